@@ -1,0 +1,3 @@
+from stillery.cli.main import main
+
+main()

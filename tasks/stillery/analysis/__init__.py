@@ -1,0 +1,1 @@
+"""Arrays in, decisions out. Nothing here reads or writes files."""

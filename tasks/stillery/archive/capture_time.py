@@ -1,0 +1,84 @@
+"""Choose each picture's capture time from all that claims to know it."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+
+import polars as pl
+
+from stillery.archive.names import times_in_names
+
+# Stands in for the date where only a time of day is known.
+UNKNOWN_DATE = date(1970, 1, 1)
+
+_RESET_DAYS = [date(1904, 1, 1), date(1969, 12, 31), date(1970, 1, 1)]
+_RESET_MOMENTS = [datetime(year, 1, 1) for year in (1900, 1980, 2000, 2001)]
+
+
+@dataclass(frozen=True)
+class _Claim:
+    source: str
+    time: pl.Expr
+    offset_s: pl.Expr | None = None
+    is_utc: bool = False
+    known: str = "full"
+
+
+def _claims() -> list[_Claim]:
+    """In order of trust."""
+    col = pl.col
+    agrees_with_xmp = (col("exif_time") - col("xmp_time")).abs() < timedelta(seconds=1)
+    exif_offset = pl.coalesce("exif_offset_s", pl.when(agrees_with_xmp).then("xmp_offset_s"))
+    edit_fits_name = (col("edit_time").dt.date() == col("name_date")).fill_null(True)
+    return [
+        _Claim("exif", col("exif_time"), exif_offset),
+        _Claim("xmp", col("xmp_time"), col("xmp_offset_s")),
+        _Claim("gps", col("gps_time"), is_utc=True),
+        _Claim("name", col("name_time")),
+        _Claim("name", col("name_instant"), is_utc=True),
+        _Claim("exif", pl.when(edit_fits_name).then("edit_time")),
+        _Claim("name", col("name_date").cast(pl.Datetime("us")), known="date"),
+    ]
+
+
+def _last_resorts() -> list[_Claim]:
+    time_of_day = pl.lit(UNKNOWN_DATE).dt.combine(pl.col("name_time_of_day"))
+    modified = pl.col("modified").dt.replace_time_zone(None)
+    return [
+        _Claim("name", time_of_day, known="time_of_day"),
+        _Claim("mtime", modified, is_utc=True, known="none"),
+    ]
+
+
+def with_capture_time(pictures: pl.DataFrame, source_root: str) -> pl.DataFrame:
+    """Add `recorded`, `recorded_in_utc`, `offset_s`, `time_source`, `time_known` and `trust`."""
+    claims = [*_claims(), *_last_resorts()]
+    holds = [_is_plausible(claim.time) for claim in _claims()]
+    holds += [claim.time.is_not_null() for claim in _last_resorts()]
+    trust = pl.coalesce(pl.when(held).then(rank) for rank, held in enumerate(holds))
+
+    def chosen(values: list[pl.Expr]) -> pl.Expr:
+        return pl.coalesce(
+            pl.when(pl.col("trust") == rank).then(value) for rank, value in enumerate(values)
+        )
+
+    no_offset = pl.lit(None, pl.Int32)
+    names = times_in_names(pictures, source_root)
+    return (
+        pictures.hstack(names)
+        .with_columns(trust=trust)
+        .with_columns(
+            recorded=chosen([claim.time for claim in claims]),
+            recorded_in_utc=chosen([pl.lit(claim.is_utc) for claim in claims]),
+            offset_s=chosen([no_offset if c.offset_s is None else c.offset_s for c in claims]),
+            time_source=chosen([pl.lit(claim.source) for claim in claims]),
+            time_known=chosen([pl.lit(claim.known) for claim in claims]),
+        )
+        .drop(names.columns)
+    )
+
+
+def _is_plausible(time: pl.Expr) -> pl.Expr:
+    """Rule out the far past, the future, and what clocks show after a reset."""
+    latest = datetime.now(UTC).replace(tzinfo=None) + timedelta(days=366)
+    is_reset = time.dt.date().is_in(_RESET_DAYS) | time.is_in(_RESET_MOMENTS)
+    return time.is_between(datetime(1900, 1, 1), latest) & ~is_reset

@@ -1,0 +1,52 @@
+"""Tell from a key what kind of file it is, and whether a run should look at it."""
+
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+from stillery.media.formats import PICTURE_EXTENSIONS
+
+_LITTER_FOLDER = (
+    r"@eaDir|\.?@__thumb|@Recycle|@Recently-Snapshot|#recycle|#snapshot|\.snapshots?|\.zfs"
+    r"|\.thumbnails|\.wdmc|__MACOSX|\.AppleDouble|\.Trash(?:es|-\d+)?|\.Spotlight-V100|\.fseventsd"
+    r"|\.TemporaryItems|\$RECYCLE\.BIN|System Volume Information|lost\+found|\.stversions|\.git"
+    r"|\.dtrash|\.picasaoriginals|[^/]*\.lrdata|THMBNL"
+)
+_LITTER_FILE = (
+    r"\._[^/]*|\.DS_Store|e?h?thumbs\.db|desktop\.ini|\.nomedia|\.?picasa\.ini|\.directory"
+    r"|\.(?:trashed|pending)-\d+-[^/]*|SYNO(?:PHOTO|FILE)_THUMB[^/]*"
+)
+
+KEY = pl.col("key")
+FILE_NAME = KEY.str.extract(r"([^/]*)$")
+FOLDER = KEY.str.extract(r"(?s)^(.*/)").fill_null("")
+STEM = FILE_NAME.str.replace(r"\.[^.]*$", "")
+EXTENSION = KEY.str.extract(r"\.([^./]*)$").str.to_lowercase().fill_null("")
+IS_LITTER = KEY.str.contains(rf"(?i)(?:^|/)(?:(?:{_LITTER_FOLDER})/|(?:{_LITTER_FILE})$)")
+IS_NAMED_AS_PICTURE = EXTENSION.is_in(list(PICTURE_EXTENSIONS))
+
+
+def is_litter_folder(name: str) -> bool:
+    return re.fullmatch(_LITTER_FOLDER, name, re.IGNORECASE) is not None
+
+
+def in_scope(include: Sequence[str], exclude: Sequence[str]) -> pl.Expr:
+    included = matches(KEY, include) if include else KEY.is_not_null()
+    return included & ~matches(KEY, exclude) if exclude else included
+
+
+def matches(path: pl.Expr, patterns: Sequence[str]) -> pl.Expr:
+    """Whether a pattern matches the path or a folder above it, in any letter case.
+
+    `*` and `?` are the only wildcards. A pattern with no slash may match at any depth.
+    """
+    return path.str.contains("(?is)" + "|".join(map(_as_regex, patterns)))
+
+
+def _as_regex(pattern: str) -> str:
+    body = pattern.removeprefix("./").strip("/")
+    start = "^" if "/" in pattern.rstrip("/") else "(?:^|/)"
+    wildcards = {"**/": "(?:.*/)?", "*": ".*", "?": "."}
+    parts = re.split(r"(\*\*/|\*|\?)", body)
+    return start + "".join(wildcards.get(part) or pl.escape_regex(part) for part in parts) + "(?:/|$)"

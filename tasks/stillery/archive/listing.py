@@ -1,0 +1,87 @@
+"""List an archive: every object's key, size and change token. Any error fails the whole listing."""
+
+import os
+from collections.abc import Iterator
+from itertools import islice
+
+import polars as pl
+from botocore.exceptions import BotoCoreError
+
+from stillery.archive.kinds import is_litter_folder
+from stillery.errors import StilleryError, UsageError
+from stillery.location import Location, key_of_file_name
+
+# key, size, change token, modification time in microseconds, whether it is in cold storage
+Entry = tuple[str, int, str, int | None, bool]
+
+_SCHEMA = pl.Schema(
+    {"key": pl.String, "size": pl.Int64, "token": pl.String, "modified": pl.Int64, "cold": pl.Boolean}
+)
+_COLD_CLASSES = {"GLACIER", "DEEP_ARCHIVE"}
+_ENTRIES_PER_CHUNK = 50_000
+
+
+def list_objects(source: Location) -> pl.DataFrame:
+    lister = {"file": _list_folder, "s3": _list_bucket}.get(source.protocol, _list_other)
+    entries = lister(source)
+    chunks = [pl.DataFrame(schema=_SCHEMA)]
+    try:
+        while chunk := list(islice(entries, _ENTRIES_PER_CHUNK)):
+            chunks.append(pl.DataFrame(chunk, _SCHEMA, orient="row"))
+    except (OSError, BotoCoreError) as error:
+        raise StilleryError(f"Could not list {source}, so nothing was changed: {error}") from error
+    return pl.concat(chunks).cast({"modified": pl.Datetime("us", "UTC")}).sort("key")
+
+
+def _list_folder(source: Location) -> Iterator[Entry]:
+    if os.path.isfile(source.root):
+        raise UsageError(f"{source} is a file. Give the folder that holds the archive.")
+    return _walk(source.root, "", ())
+
+
+def _walk(folder: str, prefix: str, ancestors: tuple[tuple[int, int], ...]) -> Iterator[Entry]:
+    identity = ((stat := os.stat(folder)).st_dev, stat.st_ino)
+    if identity in ancestors:  # A link back up the tree.
+        return
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            key = prefix + key_of_file_name(entry.name)
+            if entry.is_dir():
+                if not is_litter_folder(entry.name):
+                    yield from _walk(entry.path, f"{key}/", (*ancestors, identity))
+            elif entry.is_file():
+                try:
+                    stat = entry.stat()
+                except FileNotFoundError:  # Deleted since the folder was read.
+                    continue
+                token = f"{stat.st_size}-{stat.st_mtime_ns}"
+                yield key, stat.st_size, token, stat.st_mtime_ns // 1000, False
+
+
+def _list_bucket(source: Location) -> Iterator[Entry]:
+    """Page by page, because `find` holds a dictionary per object and normalises odd keys."""
+    bucket, _, prefix = f"{source.root}/".partition("/")
+    position: dict[str, str] = {}
+    while True:
+        page = source.fs.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, **position)
+        for item in page.get("Contents", []):
+            if not item["Key"].endswith("/"):
+                yield (
+                    item["Key"][len(prefix) :],
+                    item["Size"],
+                    "{}-{}".format(item["Size"], item["ETag"].strip('"')),
+                    int(item["LastModified"].timestamp()) * 10**6,
+                    item.get("StorageClass") in _COLD_CLASSES,
+                )
+        if not page["IsTruncated"]:
+            return
+        position = {"ContinuationToken": page["NextContinuationToken"]}
+
+
+def _list_other(source: Location) -> Iterator[Entry]:
+    root = source.fs._strip_protocol(source.root)
+    for path, info in source.fs.find(root, detail=True).items():
+        if info["type"] == "file":
+            modified = source.fs.modified(path).timestamp()
+            token = f"{info['size']}-{info.get('etag', modified)}"
+            yield path[len(root) + 1 :], info["size"], token, int(modified * 10**6), False

@@ -1,0 +1,53 @@
+"""Decide which files show the same moment, and so share one frame."""
+
+import hashlib
+from datetime import timedelta
+
+import polars as pl
+
+from stillery.archive.kinds import EXTENSION, FOLDER, STEM
+from stillery.media.formats import RAW_EXTENSIONS
+
+_SAME_SHOT = timedelta(seconds=2)
+
+
+def with_frame_ids(pictures: pl.DataFrame) -> pl.DataFrame:
+    """Add `frame_id`, and `is_primary` for the one file that stands for each frame."""
+    pictures = pictures.join(_raw_partners(pictures), on=["owner", "content_id"], how="left")
+    shown = pictures.select("owner", pl.coalesce("partner", "content_id"))
+    ids = pl.Series([frame_id(*frame) for frame in shown.iter_rows()], dtype=pl.String)
+    # The copy that knows its time best speaks for the others. "a (1).jpg" yields to "a.jpg".
+    preference = (
+        pl.col("partner").is_not_null(),
+        "trust",
+        pl.col("state") != "ok",
+        STEM.str.len_bytes(),
+        "key",
+    )
+    return (
+        pictures.with_columns(frame_id=ids)
+        .sort(preference)
+        .with_columns(is_primary=pl.col("frame_id").is_first_distinct())
+        .drop("partner")
+    )
+
+
+def frame_id(owner: str, content_id: str, position_s: float | None = None) -> str:
+    return hashlib.sha256(f"{owner}\0{content_id}\0{position_s}".encode()).hexdigest()[:24]
+
+
+def _raw_partners(pictures: pl.DataFrame) -> pl.DataFrame:
+    """For each RAW file, the content of the JPEG or HEIC that the camera wrote with it."""
+    is_raw = EXTENSION.is_in(list(RAW_EXTENSIONS))
+    shot = STEM.str.to_lowercase().str.replace(r"\.raw-\d+\..*", "")
+    files = pictures.select("owner", "content_id", "exif_time", raw=is_raw, shot=shot, folder=FOLDER)
+    raws, developed = files.filter("raw"), files.filter(~pl.col("raw"))
+    raws = raws.join(developed, on=["owner", "content_id"], how="anti")
+    # Counters wrap around, so a shared name needs the same time, or failing that the same folder.
+    same_time = (pl.col("exif_time") - pl.col("exif_time_right")).abs() <= _SAME_SHOT
+    return (
+        raws.join(developed, on=["owner", "shot"])
+        .filter(same_time.fill_null(pl.col("folder") == pl.col("folder_right")))
+        .group_by("owner", "content_id")
+        .agg(partner=pl.col("content_id_right").min())
+    )

@@ -1,0 +1,46 @@
+"""From raw facts about files to frames with an owner, a camera, a time and a day."""
+
+import hashlib
+
+import polars as pl
+
+from stillery.archive import owners
+from stillery.archive.capture_time import with_capture_time
+from stillery.archive.kinds import FOLDER
+from stillery.archive.moments import with_frame_ids
+from stillery.archive.zones import with_zones
+from stillery.settings import Settings
+
+UNDATED = "undated"
+IS_DATED = pl.col("time_known").is_in(["full", "date"])
+
+
+def derive_frames(
+    pictures: pl.DataFrame, settings: Settings, source_root: str
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """One row per frame, and each picture's `key` with its `frame_id` and `day`."""
+    pictures = pictures.with_columns(camera=owners.camera(), lat="file_lat", lon="file_lon")
+    pictures = with_frame_ids(with_capture_time(pictures, source_root))
+    frames = with_zones(pictures.filter("is_primary"), settings).with_columns(
+        position_s=pl.lit(None, pl.Float64),
+        place=pl.lit(None, pl.String),
+        activity=pl.lit(None, pl.String),
+    )
+    frames = frames.with_columns(day=_day(frames))
+    members = pictures.select("key", "frame_id").join(frames.select("frame_id", "day"), "frame_id")
+    return frames, members
+
+
+def month(day: pl.Expr) -> pl.Expr:
+    return day.str.slice(0, len("2015-04")).fill_null("none")
+
+
+def _day(frames: pl.DataFrame) -> pl.Expr:
+    """The local date. Undated frames are spread by folder over names that reveal nothing."""
+    folders = frames.filter(~IS_DATED).select(FOLDER.unique()).to_series()
+    buckets = {name: f"{UNDATED}-{hashlib.sha256(name.encode()).hexdigest()[:2]}" for name in folders}
+    return (
+        pl.when(IS_DATED)
+        .then(pl.col("local_time").dt.date().cast(pl.String))
+        .otherwise(FOLDER.replace_strict(buckets, default=None, return_dtype=pl.String))
+    )

@@ -1,0 +1,87 @@
+"""The recipe: all that decides whether two embeddings may be compared."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from stillery.errors import StilleryError, UsageError
+
+# Raise this when a change to decoding or resizing makes new features differ from stored ones.
+PREPROCESSING = 1
+FAMILIES = ("siglip", "clip")
+
+_MODEL_FILES = ("*.json", "*.safetensors", "*.model", "*.txt")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: str
+    revision: str
+    preprocessing: int = PREPROCESSING
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(f"{self.revision}/{self.preprocessing}".encode()).hexdigest()[:16]
+
+    def folder(self) -> Path:
+        """The model's files on this host, downloaded on first use."""
+        if Path(self.model).is_absolute():
+            if not Path(self.model).is_dir():
+                raise UsageError(f"The model folder {self.model} must exist on every worker.")
+            return Path(self.model)
+        return _download(self.model, self.revision, _MODEL_FILES)
+
+
+def resolve(model: str, revision: str | None, published: Recipe | None) -> Recipe:
+    """Pin a model setting. A store keeps its revision when the hub's default branch moves."""
+    if (folder := Path(model).expanduser()).is_dir():
+        _check_family(model, folder)
+        return Recipe(str(folder.resolve()), _digest(folder))
+    if published and published.model == model and revision in (None, published.revision):
+        return Recipe(model, published.revision)
+    if model.startswith((".", "/", "~")):
+        raise UsageError(f"The model folder {model} does not exist.")
+    folder = _download(model, revision, ("config.json",))
+    _check_family(model, folder)
+    return Recipe(model, folder.name)
+
+
+def read_config(folder: Path, name: str = "config.json") -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / name).read_bytes()))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"The model in {folder} has no readable {name}: {error}") from error
+
+
+def _check_family(model: str, folder: Path) -> None:
+    if (family := read_config(folder).get("model_type")) not in FAMILIES:
+        raise UsageError(
+            f"{model} is a {family!r} model. Stillery needs a fixed-resolution SigLIP, "
+            "SigLIP 2 or CLIP model."
+        )
+
+
+def _digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(path for pattern in _MODEL_FILES for path in folder.glob(pattern)):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:40]
+
+
+def _download(model: str, revision: str | None, patterns: tuple[str, ...]) -> Path:
+    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    disable_progress_bars()
+    try:
+        return Path(snapshot_download(model, revision=revision, allow_patterns=list(patterns)))
+    except (errors.HFValidationError, errors.RepositoryNotFoundError) as error:
+        raise UsageError(f"The model {model} is neither a folder nor a name on the hub.") from error
+    except (OSError, errors.HfHubHTTPError) as error:
+        raise StilleryError(
+            f"Could not download the model {model}: {error}\n"
+            "On a closed network, set `model` to a folder that holds it."
+        ) from error

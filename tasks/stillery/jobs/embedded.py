@@ -1,0 +1,86 @@
+"""A Dask cluster on this machine, listening on loopback only."""
+
+import logging
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+import psutil
+from dask.system import CPU_COUNT
+from distributed import LocalCluster
+
+from stillery.settings import Settings
+
+_LOOPBACK = "127.0.0.1"
+# Tasks in one process share a model. Beyond this many, they wait for the interpreter's lock.
+_TASKS_PER_CPU_WORKER = 4
+_TASKS_PER_GPU_WORKER = 2
+_WORKER_ENVIRONMENT = {
+    "DASK_LOGGING__DISTRIBUTED": "error",
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+
+
+@contextmanager
+def embedded_cluster(settings: Settings) -> Iterator[tuple[str, int]]:
+    """Yield the scheduler's address and the number of workers that are on their way."""
+    with ExitStack() as stack:
+        scheduler = LocalCluster(
+            n_workers=0,
+            host=_LOOPBACK,
+            protocol="tcp://",
+            dashboard_address=f"{_LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        )
+        stack.enter_context(scheduler)
+        workers = _worker_layout(settings)
+        for tasks, gpu in workers:
+            stack.callback(_kill, _start_worker(scheduler.scheduler_address, tasks, gpu))
+        yield scheduler.scheduler_address, len(workers)
+
+
+def _worker_layout(settings: Settings) -> list[tuple[int, str]]:
+    """For each worker, how many tasks it runs at once and which GPU it sees."""
+    gpus = [] if settings.device == "cpu" else _visible_gpus()
+    if index := settings.device.partition(":")[2]:
+        gpus = gpus[int(index) : int(index) + 1]
+    if gpus:
+        return [(_TASKS_PER_GPU_WORKER, gpu) for gpu in gpus]
+    cores = settings.threads or CPU_COUNT
+    workers = -(-cores // _TASKS_PER_CPU_WORKER)
+    return [(len(range(worker, cores, workers)), "") for worker in range(workers)]
+
+
+def _visible_gpus() -> list[str]:
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [gpu for gpu in visible.split(",") if gpu not in {"", "-1"}]
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+    result = subprocess.run(query, capture_output=True, text=True, check=False)
+    return result.stdout.split() if result.returncode == 0 else []
+
+
+def _start_worker(address: str, tasks: int, gpu: str) -> psutil.Popen:
+    # A fresh interpreter, because multiprocessing would import the caller's script again.
+    command = [
+        *(sys.executable, "-P", "-m", "distributed.cli.dask_worker", address),
+        *("--host", _LOOPBACK, "--no-dashboard", "--dashboard-address", f"{_LOOPBACK}:0"),
+        *("--nthreads", str(tasks), "--memory-limit", "0", "--death-timeout", "30"),
+    ]
+    environment = os.environ | _WORKER_ENVIRONMENT | {"CUDA_VISIBLE_DEVICES": gpu}
+    return psutil.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+
+
+def _kill(nanny: psutil.Popen) -> None:
+    """Workers hold nothing that is not in the store, so there is no need to wait for them."""
+    with suppress(psutil.NoSuchProcess):
+        for process in [nanny, *nanny.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+    nanny.wait()

@@ -1,0 +1,123 @@
+"""The extract task: read one shard's objects once, and stage their rows."""
+
+import hashlib
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+from botocore.exceptions import BotoCoreError
+
+from stillery.errors import BadFileError
+from stillery.features.recipe import Recipe
+from stillery.jobs import worker
+from stillery.location import Location
+from stillery.store.files import read_parquet, write_parquet
+from stillery.store.schemas import SHARD
+from stillery.threads import IO_THREADS, ahead
+
+if TYPE_CHECKING:
+    from stillery.features.extractor import Extractor
+    from stillery.media.pictures import Picture
+
+MAX_FILE_BYTES = 1 << 30
+
+Row = dict[str, Any]
+
+# Files above this size are read one at a time, which bounds a worker's memory.
+_LARGE_BYTES = 48 << 20
+_BYTES_AHEAD = 96 << 20
+_large_file = threading.Lock()
+
+
+def staging_folder(recipe: Recipe) -> str:
+    return f"staging/{recipe.id}"
+
+
+@dataclass(frozen=True)
+class Extraction:
+    source: Location
+    store: Location
+    recipe: Recipe
+    device: str
+    precision: str
+    known_contents: str
+
+
+def extract_shard(job: Extraction, objects: list[Row]) -> int:
+    rows = _Shard(job, objects).extract()
+    name = f"{staging_folder(job.recipe)}/{uuid.uuid4().hex}.parquet"
+    write_parquet(job.store, name, pa.Table.from_pylist(rows, SHARD))
+    return len(rows)
+
+
+class _Shard:
+    def __init__(self, job: Extraction, rows: list[Row]) -> None:
+        self._job = job
+        self._rows = rows
+        self._cores = worker.cores()
+        self._decoders = threading.Semaphore(self._cores)
+        self._first_copies: dict[str, Row] = {}
+        known = read_parquet(job.store, job.known_contents)
+        self._known = set(known["content_id"].to_pylist())
+
+    def extract(self) -> list[Row]:
+        work = self._new_pictures()
+        # A shard of moved or unreadable files needs no model.
+        if first := next(work, None):
+            worker.start_torch(self._cores)
+            self._extractor.fill_rows(chain([first], work))
+        for row in self._rows:
+            first_copy = self._first_copies.get(row.get("content_id", ""), row)
+            row.update(error=first_copy.get("error"), retry=first_copy.get("retry", False))
+            row.setdefault("state", "failed" if row["error"] else "ok")
+        return self._rows
+
+    @cached_property
+    def _extractor(self) -> "Extractor":
+        worker.start_torch(self._cores)
+        return worker.load_extractor(self._job.recipe, self._job.device, self._job.precision)
+
+    def _new_pictures(self) -> Iterator[tuple[Row, "Picture"]]:
+        largest = max(min(row["size"], _LARGE_BYTES) for row in self._rows)
+        fetchers = min(IO_THREADS, _BYTES_AHEAD // max(largest, 1))
+        threads = max(self._cores, 2 if self._job.source.is_local else fetchers)
+        pictures = ahead(self._picture, self._rows, threads, window=4 * threads)
+        for row, picture in zip(self._rows, pictures, strict=True):
+            if picture:
+                yield row, picture
+
+    def _picture(self, row: Row) -> "Picture | None":
+        """The decoded picture, unless it is unusable or its content has been seen before."""
+        if row["size"] > MAX_FILE_BYTES:
+            row["error"] = f"larger than the limit of {MAX_FILE_BYTES >> 30} GiB"
+            return None
+        with _large_file if row["size"] > _LARGE_BYTES else nullcontext():
+            if (data := self._read(row)) is None:
+                return None
+            content = row["content_id"] = hashlib.sha256(data).hexdigest()[:32]
+            if content in self._known or self._first_copies.setdefault(content, row) is not row:
+                return None
+            try:
+                with self._decoders:
+                    return self._extractor.decode(data, row["key"])
+            except BadFileError as error:
+                row["error"] = str(error)
+            except MemoryError:
+                row.update(error="the worker ran out of memory", retry=True)
+        return None
+
+    def _read(self, row: Row) -> bytes | None:
+        try:
+            return self._job.source.read(row["key"])
+        except (OSError, BotoCoreError) as error:
+            row.update(error=f"could not be read: {type(error).__name__}: {error}", retry=True)
+            answer = getattr(error.__cause__, "response", {})
+            if answer.get("Error", {}).get("Code") == "InvalidObjectState":
+                row.update(state="archived", error="in cold storage; restore it to have it read")
+            return None

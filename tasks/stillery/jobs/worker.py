@@ -1,0 +1,87 @@
+"""What surrounds every task on a worker: checks, its share of the cores, and the loaded model."""
+
+import socket
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from stillery.errors import UsageError
+from stillery.features.recipe import Recipe
+from stillery.location import Location
+from stillery.version import __version__
+
+if TYPE_CHECKING:
+    from stillery.features.extractor import Extractor
+
+_task = threading.local()
+# Importing torch and transformers from two threads at once can deadlock.
+_importing = threading.Lock()
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Host:
+    """What the driver knows and a worker does not."""
+
+    version: str
+    store: Location
+    cores: int | None
+    slots: dict[str, int]
+
+
+def run_task(task: Callable[[], Any], host: Host) -> Any:
+    from dask.system import CPU_COUNT
+    from distributed import get_worker
+
+    if host.version != __version__:
+        raise UsageError(
+            f"The worker on {socket.gethostname()} has Stillery {__version__}, and this run has "
+            f"{host.version}. Install the same version on both."
+        )
+    _check_store(host.store)
+    worker = get_worker()
+    slots = host.slots.get(worker.address.rpartition(":")[0], worker.state.nthreads)
+    _task.cores = max(1, (host.cores or CPU_COUNT) // slots)
+    return task()
+
+
+def cores() -> int:
+    """The calling task's share of its host's cores."""
+    share: int = _task.cores
+    return share
+
+
+def start_torch(threads: int) -> None:
+    with _importing:
+        import torch
+
+        from stillery.features import extractor, hardware, text  # noqa: F401
+
+    torch.set_num_threads(threads)
+    hardware.keep_freed_memory()
+
+
+def load_extractor(recipe: Recipe, device: str, precision: str) -> "Extractor":
+    """The model stays loaded from one task to the next."""
+    with _loading:
+        return _extractor(recipe, device, precision)
+
+
+@lru_cache(maxsize=1)
+def _extractor(recipe: Recipe, device: str, precision: str) -> "Extractor":
+    from stillery.features.extractor import Extractor
+    from stillery.features.hardware import choose_device
+
+    chosen = choose_device(device)
+    return Extractor(recipe.folder(), chosen, precision)
+
+
+@cache
+def _check_store(store: Location) -> None:
+    if not store.exists("lease"):
+        raise UsageError(
+            f"The worker on {socket.gethostname()} cannot see the store {store}. On a cluster, "
+            "keep the source and the store in object storage or on a shared mount."
+        )

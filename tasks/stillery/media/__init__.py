@@ -1,0 +1,1 @@
+"""Bytes in, upright pixels and metadata out."""

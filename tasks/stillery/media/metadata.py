@@ -1,0 +1,140 @@
+"""What a picture file says about when, where and how it was taken."""
+
+import re
+import struct
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from PIL import Image, IptcImagePlugin
+from PIL.ExifTags import GPS, IFD, Base
+
+from stillery.errors import BadFileError
+from stillery.media import stamps
+from stillery.media.stamps import Stamp, as_number, as_text
+from stillery.media.xmp import Xmp, read_xmp
+
+Tags = Mapping[int, Any]
+
+_EPOCH = datetime(1970, 1, 1)
+_RECONYX_HYPERFIRE = b"\x01\xf1\x03\x00"
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """Each source's own claim. Choosing between them is left to the merge stage."""
+
+    exif_time: datetime | None
+    exif_offset_s: int | None
+    xmp_time: datetime | None
+    xmp_offset_s: int | None
+    gps_time: datetime | None
+    edit_time: datetime | None
+    file_lat: float | None
+    file_lon: float | None
+    make: str | None
+    model: str | None
+    serial: str | None
+    lens: str | None
+    exposure_s: float | None
+    f_number: float | None
+    iso: float | None
+    focal_length_mm: float | None
+    flash: bool | None
+
+
+def read_metadata(image: Image.Image, tags: Tags) -> Metadata:
+    gps = tags.get(IFD.GPSInfo, {})
+    tags = {**tags, **tags.get(IFD.Exif, {})}
+    xmp = _embedded_xmp(image, tags)
+    exif = _exif_stamp(tags)
+    described = xmp.taken if xmp.taken.wall_clock else _iptc_stamp(image)
+    lat, lon = stamps.position(
+        _degrees(gps, GPS.GPSLatitude, GPS.GPSLatitudeRef),
+        _degrees(gps, GPS.GPSLongitude, GPS.GPSLongitudeRef),
+    )
+    flash = as_number(tags.get(Base.Flash))
+    return Metadata(
+        exif_time=exif.wall_clock or _maker_time(image, tags),
+        exif_offset_s=exif.offset_s,
+        xmp_time=described.wall_clock,
+        xmp_offset_s=described.offset_s,
+        gps_time=_gps_time(gps) or xmp.gps_time,
+        edit_time=stamps.parse_stamp(tags.get(Base.DateTime)).wall_clock,
+        file_lat=xmp.lat if lat is None else lat,
+        file_lon=xmp.lon if lon is None else lon,
+        make=as_text(tags.get(Base.Make)),
+        model=as_text(tags.get(Base.Model)),
+        serial=as_text(tags.get(Base.BodySerialNumber)),
+        lens=as_text(tags.get(Base.LensModel)),
+        exposure_s=as_number(tags.get(Base.ExposureTime)),
+        f_number=as_number(tags.get(Base.FNumber)),
+        iso=as_number(tags.get(Base.ISOSpeedRatings)),
+        focal_length_mm=as_number(tags.get(Base.FocalLength)),
+        flash=None if flash is None else bool(int(flash) & 1),
+    )
+
+
+def _exif_stamp(tags: Tags) -> Stamp:
+    for time_tag, fraction_tag, offset_tag in (
+        (Base.DateTimeOriginal, Base.SubsecTimeOriginal, Base.OffsetTimeOriginal),
+        (Base.DateTimeDigitized, Base.SubsecTimeDigitized, Base.OffsetTimeDigitized),
+    ):
+        wall_clock, inline_offset = stamps.parse_stamp(tags.get(time_tag))
+        if wall_clock is None:
+            continue
+        fraction = as_number(f"0.{as_text(tags.get(fraction_tag)) or 0}") or 0
+        offsets = [stamps.parse_offset(tags.get(offset_tag)), inline_offset]
+        # OffsetTime belongs to the last edit, which may have been made in another zone.
+        if tags.get(Base.DateTime) in (None, tags[time_tag]):
+            offsets.append(stamps.parse_offset(tags.get(Base.OffsetTime)))
+        return Stamp(
+            wall_clock.replace(microsecond=min(round(fraction * 1e6), 999_999)),
+            next((offset for offset in offsets if offset is not None), None),
+        )
+    return Stamp()
+
+
+def _maker_time(image: Image.Image, tags: Tags) -> datetime | None:
+    """The time from cameras that keep it outside the standard tags."""
+    note = tags.get(Base.MakerNote)
+    with suppress(ValueError, struct.error):
+        if isinstance(note, bytes) and note.startswith(_RECONYX_HYPERFIRE):
+            second, minute, hour, month, day, year = struct.unpack_from("<6H", note, 22)
+            return datetime(year, month, day, hour, minute, second)
+    picture_info = getattr(image, "app", {}).get("APP12", b"")
+    if match := re.search(rb"TimeDate=(\d{1,10})\b", picture_info):
+        return _EPOCH + timedelta(seconds=int(match[1]))
+    return None
+
+
+def _embedded_xmp(image: Image.Image, tags: Tags) -> Xmp:
+    packet = image.info.get("xmp") or tags.get(Base.XMLPacket)
+    # Damaged metadata must not cost the picture.
+    with suppress(BadFileError):
+        if isinstance(packet, bytes):
+            return read_xmp(packet.rstrip(b"\0"))
+    return Xmp()
+
+
+def _iptc_stamp(image: Image.Image) -> Stamp:
+    with suppress(OSError, SyntaxError, ValueError, TypeError, IndexError):
+        iptc = IptcImagePlugin.getiptcinfo(image) or {}
+        return stamps.parse_stamp(f"{as_text(iptc.get((2, 55)))} {as_text(iptc.get((2, 60)))}")
+    return Stamp()
+
+
+def _degrees(gps: Tags, value_tag: int, side_tag: int) -> float | None:
+    degrees = stamps.sexagesimal(gps.get(value_tag))
+    is_negative = (as_text(gps.get(side_tag)) or "").upper().startswith(("S", "W"))
+    return -abs(degrees) if degrees and is_negative else degrees
+
+
+def _gps_time(gps: Tags) -> datetime | None:
+    midnight = stamps.parse_stamp(f"{as_text(gps.get(GPS.GPSDateStamp))} 00:00").wall_clock
+    hours = stamps.sexagesimal(gps.get(GPS.GPSTimeStamp))
+    if midnight is None or hours is None or not 0 <= hours < 24:
+        return None
+    return midnight + timedelta(seconds=round(hours * 3600, 3))

@@ -1,0 +1,149 @@
+"""Decode a picture once: upright, in 8-bit RGB and no larger than it needs to be."""
+
+import io
+import threading
+import warnings
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import numpy as np
+import pi_heif
+from numpy.typing import NDArray
+from PIL import Image, UnidentifiedImageError
+from PIL.ExifTags import Base
+
+from stillery.errors import BadFileError
+from stillery.media import formats, raw
+from stillery.media.metadata import Metadata, read_metadata
+
+MAX_PIXELS = 300_000_000
+
+# Pillow knows more formats, but some of them start other programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "AVIF", "HEIF", "BMP")
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_JPEG_END = b"\xff\xd9"
+# A GPU decodes at full size only, so larger pictures are better reduced on the CPU.
+_GPU_PIXELS = 64_000_000
+# Decodes above this size take turns, which bounds a worker's memory.
+_LARGE_PIXELS = 26_000_000
+_large_decode = threading.Lock()
+
+pi_heif.register_heif_opener(thumbnails=False, depth_images=False, decode_threads=1)
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
+@dataclass(frozen=True)
+class Jpeg:
+    """A picture left compressed, for the GPU to decode. The size is as stored."""
+
+    data: bytes
+    size: tuple[int, int]
+    orientation: int
+
+
+@dataclass(frozen=True)
+class Picture:
+    pixels: NDArray[np.uint8] | Jpeg
+    width: int
+    height: int
+    metadata: Metadata
+
+
+def decode(data: bytes, key: str, least_side: int, *, for_gpu: bool = False) -> Picture:
+    """Decode with both sides at least `least_side` long, where the original's are."""
+    if not data:
+        raise BadFileError("the file is empty")
+    try:
+        return _decode(data, key, least_side, for_gpu)
+    except (BadFileError, MemoryError):
+        raise
+    except UnidentifiedImageError as error:
+        raise BadFileError("not a picture in a known format, or its header is damaged") from error
+    except Image.DecompressionBombError as error:
+        raise _too_many_pixels() from error
+    except Exception as error:  # Decoders raise all sorts of errors on damaged files.
+        raise BadFileError(f"damaged picture: {error}") from error
+
+
+def _decode(data: bytes, key: str, least_side: int, for_gpu: bool) -> Picture:
+    container_tags = {}
+    if formats.is_raw(key, data):
+        container_tags = raw.container_tags(data)
+        data, for_gpu = raw.largest_preview(data) or data, False
+    with Image.open(stream := io.BytesIO(data), formats=_FORMATS) as image:
+        size = image.size
+        if size[0] * size[1] > MAX_PIXELS:
+            raise _too_many_pixels()
+        # The GPU would fill in a file that breaks off, so only whole ones go there.
+        for_gpu = for_gpu and _is_plain_jpeg(image) and data.rfind(_JPEG_END) > stream.tell()
+        image.draft("RGB", (least_side, least_side))
+        with _large_decode if image.width * image.height > _LARGE_PIXELS else nullcontext():
+            tags = _tags(image) | container_tags
+            orientation = _orientation(image, tags)
+            pixels: NDArray[np.uint8] | Jpeg
+            if for_gpu:
+                pixels = Jpeg(data, size, orientation)
+            else:
+                rgb = _as_rgb(image, least_side)
+                pixels = np.asarray(rgb.transpose(_TURNS[orientation]) if orientation > 1 else rgb)
+        width, height = reversed(size) if orientation >= 5 else size
+        return Picture(pixels, width, height, read_metadata(image, tags))
+
+
+def _is_plain_jpeg(image: Image.Image) -> bool:
+    return (
+        image.format in {"JPEG", "MPO"}
+        and image.mode == "RGB"
+        and not image.info.get("progressive")
+        and image.info.get("adobe_transform") != 0
+        and image.width * image.height <= _GPU_PIXELS
+    )
+
+
+def _orientation(image: Image.Image, tags: dict[int, object]) -> int:
+    # Pillow turns TIFF upright itself, and libheif applies the container's rotation.
+    tag = None if image.format in {"TIFF", "HEIF"} else tags.get(Base.Orientation)
+    return tag if isinstance(tag, int) and tag in _TURNS else 1
+
+
+def _tags(image: Image.Image) -> dict[int, object]:
+    try:
+        return raw.nested_tags(image.getexif())
+    except Exception:  # Damaged metadata must not cost the picture.
+        return {}
+
+
+def _as_rgb(image: Image.Image, least_side: int) -> Image.Image:
+    image.load()
+    if image.mode.startswith(("I", "F")):
+        image = _as_eight_bit(image)
+    if image.mode in {"P", "PA", "1"} or "transparency" in image.info:
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    if (factor := min(image.size) // least_side) > 1:
+        image = image.reduce(factor)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def _as_eight_bit(image: Image.Image) -> Image.Image:
+    samples = np.asarray(image)
+    brightest = float(np.nanmax(samples))
+    # Scientific cameras put 12-bit samples in 16-bit files; float files run from 0 to 1.
+    whites = (1, 255, 65535) if image.mode == "F" else (4095, 65535)
+    white = next((white for white in whites if brightest <= white), brightest)
+    scaled = samples * np.float32(255 / white) + np.float32(0.5)
+    return Image.fromarray(np.nan_to_num(scaled, copy=False).clip(0, 255).astype(np.uint8))
+
+
+def _too_many_pixels() -> BadFileError:
+    return BadFileError(f"more than the limit of {MAX_PIXELS // 10**6} megapixels")

@@ -1,0 +1,36 @@
+"""The one way that XML from users' files is parsed."""
+
+import io
+from collections.abc import Iterator
+
+from lxml import etree
+
+from stillery.errors import BadFileError
+
+MAX_DEPTH = 100
+
+Element = etree._Element
+
+
+def walk(data: bytes) -> Iterator[tuple[str, str, Element]]:
+    """Stream ("start" or "end", lower-case tag without namespace, element)."""
+    events = etree.iterparse(
+        io.BytesIO(data.lstrip(b" \t\r\n")),
+        events=("start", "end"),
+        resolve_entities=False,
+        remove_comments=True,
+        remove_pis=True,
+    )
+    depth = 0
+    try:
+        for event, element in events:
+            depth += 1 if event == "start" else -1
+            if depth > MAX_DEPTH:
+                raise BadFileError(f"XML is nested more than {MAX_DEPTH} levels deep")
+            yield event, local_name(element.tag), element
+    except etree.XMLSyntaxError as error:
+        raise BadFileError(f"not well-formed XML: {error.msg}") from error
+
+
+def local_name(name: object) -> str:
+    return str(name).rpartition("}")[2].lower()

@@ -1,0 +1,131 @@
+"""Every setting, once. The TOML file, environment variables, flags and docs all come from here."""
+
+import difflib
+import tomllib
+import zoneinfo
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
+from pydantic_settings.exceptions import SettingsError
+
+from stillery.errors import UsageError
+
+ENV_PREFIX = "STILLERY_"
+
+
+def near_matches(word: str, choices: Iterable[str]) -> str:
+    matches = difflib.get_close_matches(word, list(choices), n=3)
+    return f" Did you mean {' or '.join(matches)}?" if matches else ""
+
+
+def zone_name(name: str) -> str:
+    zones = {zone.casefold(): zone for zone in zoneinfo.available_timezones() if zone != "localtime"}
+    if (zone := zones.get(name.strip().casefold())) is None:
+        hint = near_matches(name, zones.values())
+        raise ValueError(f"{name!r} is not a time zone name such as Europe/Dublin.{hint}")
+    return zone
+
+
+def _as_list(value: Any) -> Any:
+    values = [value] if isinstance(value, str | PathLike) else value
+    return [_as_text(one) for one in values] if isinstance(values, list | tuple) else values
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, PathLike) else value
+
+
+Zone = Annotated[str, AfterValidator(zone_name)]
+Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Texts = Annotated[list[Text], NoDecode, BeforeValidator(_as_list)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=ENV_PREFIX, env_ignore_empty=True, frozen=True, use_attribute_docstrings=True
+    )
+
+    scheduler: str | None = None
+    """Address of a Dask scheduler. Without one, a cluster is started on this machine."""
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    """`auto`, `cpu`, `cuda`, or `cuda:N` for one card of this machine."""
+    threads: int | None = Field(None, ge=1)
+    """Cores to use on each worker host. The default is all of them."""
+    worker_wait_s: float = Field(300, gt=0)
+    """How long to wait while the cluster has no worker."""
+
+    model: Text = "google/siglip2-base-patch16-224"
+    """A SigLIP, SigLIP 2 or CLIP model: a Hugging Face name, or a folder."""
+    revision: str | None = None
+    """The hub revision of the model. The default is the one that the store was built with."""
+    precision: Literal["auto", "int8", "bfloat16", "float32"] = "auto"
+    """`auto`, `int8`, `bfloat16` or `float32`. `auto` is the fastest that stays faithful."""
+
+    timezone: Zone | None = None
+    """The zone of photos that name neither an offset nor a position, such as `Europe/Dublin`."""
+    camera_timezones: dict[str, Zone] = {}
+    """Zones that replace `timezone` for some cameras, by name or pattern."""
+    owner: Text | None = None
+    """One owner for the whole archive."""
+    owner_level: int | None = Field(None, ge=1)
+    """The folder level that names the owner, from 1 at the top."""
+
+    include: Texts = []
+    """Look only at keys that match one of these folders or patterns."""
+    exclude: Texts = []
+    """Do not look at keys that match one of these folders or patterns."""
+    keep_expired: bool = False
+    """Keep the features of originals that have left the archive."""
+
+    event_gap_minutes: float = Field(30, gt=0)
+    """A pause this long always ends an event."""
+    event_detail: float = Field(1, gt=0)
+    """Above 1 gives more and shorter events, below 1 fewer."""
+    keyframes: int = Field(5, ge=1, le=20)
+    """The most key frames per event."""
+    scene_similarity: float = Field(0.85, gt=0, lt=1)
+    """The mean cosine similarity at which events count as the same scene."""
+    places: Texts = []
+    """Places to name events by, in place of the built-in ones."""
+    activities: Texts = []
+    """Activities to name events by, in place of the built-in ones."""
+
+    retry_failed: bool = False
+    """Try again the files that failed for their content."""
+    confirm_model_change: bool = False
+    """Allow a changed model, which extracts the whole archive again."""
+    confirm_removals: bool = False
+    """Allow a run to remove most or all of the archive's pictures, or of one owner's."""
+
+
+def load_settings(config: str | PathLike[str] | None, overrides: Mapping[str, Any]) -> Settings:
+    """Arguments win over environment variables, which win over the file."""
+    given = {name: value for name, value in overrides.items() if value is not None}
+    try:
+        values = _read_file(config) | EnvSettingsSource(Settings)() | given
+        for name in values.keys() - Settings.model_fields.keys():
+            hint = near_matches(name, Settings.model_fields)
+            raise UsageError(f"There is no setting {name!r}.{hint}")
+        return Settings(**values)
+    except SettingsError as error:
+        raise UsageError(f"An environment variable is not valid JSON: {error}") from error
+    except ValidationError as error:
+        problems = (
+            f"Setting {problem['loc'][0]} = {problem['input']!r}: "
+            + problem["msg"].removeprefix("Value error, ")
+            for problem in error.errors()
+        )
+        raise UsageError("\n".join(problems)) from error
+
+
+def _read_file(config: str | PathLike[str] | None) -> dict[str, Any]:
+    if config is None:
+        return {}
+    try:
+        return tomllib.loads(Path(config).expanduser().read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot read the settings in {config} as UTF-8 TOML: {error}") from error

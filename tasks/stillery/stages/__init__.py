@@ -1,0 +1,1 @@
+"""The five stages. Each takes a run, keeps its state in the store and can be run again."""

@@ -1,0 +1,84 @@
+"""The `assets` table after a run, from the table before it, the listing and the shards."""
+
+import polars as pl
+
+from stillery.archive import kinds, owners
+from stillery.settings import Settings
+from stillery.store.schemas import FACTS, OUTCOME
+
+_OBJECT = ("key", "size", "token", "modified")
+_STATE = pl.col("state")
+
+
+def updated_assets(
+    known: pl.DataFrame,
+    listed: pl.DataFrame,
+    staged: pl.DataFrame,
+    settings: Settings,
+    keeps_recipe: bool,
+) -> pl.DataFrame:
+    unlisted = known.join(listed, on="key", how="anti")
+    scope = kinds.in_scope(settings.include, settings.exclude)
+    kept = [unlisted.filter(~scope)]
+    if not keeps_recipe:
+        known = known.clear()
+    elif settings.keep_expired:
+        expired = unlisted.filter(scope & pl.col("frame_id").is_not_null())
+        kept.append(expired.with_columns(state=pl.lit("expired"), error=None, retry=False))
+    objects = [_unchanged(known, listed), _read(known, listed, staged), *kept]
+
+    # Facts belong to content, so a moved or copied file has them without being decoded.
+    facts = pl.concat(rows.select("content_id", *FACTS) for rows in (known, staged))
+    facts = facts.filter(pl.col("width").is_not_null()).unique("content_id", keep="first")
+    assets = pl.concat([rows.select(*_OBJECT, *OUTCOME) for rows in objects], how="vertical_relaxed")
+    assets = assets.join(facts, on="content_id", how="left")
+    lost = (_STATE == "ok") & pl.col("width").is_null()
+    return assets.with_columns(
+        owner=owners.owner(settings),
+        state=pl.when(lost).then(pl.lit("failed")).otherwise(_STATE),
+        error=pl.when(lost).then(pl.lit("its features were not stored")).otherwise("error"),
+        retry=pl.col("retry") | lost,
+    )
+
+
+def _unchanged(known: pl.DataFrame, listed: pl.DataFrame) -> pl.DataFrame:
+    rows = listed.filter(~pl.col("due")).join(known.select("key", *OUTCOME), on="key")
+    usable = pl.when("cold").then(pl.lit("archived")).otherwise(pl.lit("ok"))
+    return rows.with_columns(state=pl.when(_STATE == "failed").then(_STATE).otherwise(usable))
+
+
+def _read(known: pl.DataFrame, listed: pl.DataFrame, staged: pl.DataFrame) -> pl.DataFrame:
+    best = staged.sort(_STATE != "ok", "retry").unique(["key", "token"], keep="first")
+    rows = listed.filter("due").join(best.select("key", "token", *OUTCOME), on=["key", "token"], how="left")
+    rows = rows.join(known.select("key", before="content_id"), on="key", how="left")
+    is_unstaged = _STATE.is_null()
+    retry = pl.col("retry").fill_null(True)
+    return rows.with_columns(
+        # A file that cannot be read for now keeps the features that it had.
+        content_id=pl.when(retry).then("before").otherwise("content_id"),
+        state=pl.when(is_unstaged)
+        .then(pl.lit("failed"))
+        .when((_STATE == "ok") & pl.col("cold"))
+        .then(pl.lit("archived"))
+        .otherwise(_STATE),
+        error=pl.when(is_unstaged).then(pl.lit("its shard was not stored")).otherwise("error"),
+        retry=retry,
+    )
+
+
+def count_assets(
+    assets: pl.DataFrame, listed: pl.DataFrame, planned: pl.DataFrame, staged: pl.DataFrame
+) -> dict[str, int]:
+    """Each listed picture counts as extracted, unchanged or failed."""
+    assets = assets.join(listed, on="key", how="semi")
+    usable = assets.filter(pl.col("error").is_null())
+    extracted = usable.join(planned, on="key", how="semi").height
+    embedded = staged.filter(pl.col("width").is_not_null()).join(planned, ["key", "token"], "semi")
+    return {
+        "extracted": extracted,
+        "unchanged": usable.height - extracted,
+        "failed": assets.height - usable.height,
+        "embedded": embedded.height,
+        "unread": assets.filter("retry", state="failed").height,
+        "archived": assets.filter(state="archived").height,
+    }

@@ -1,0 +1,1 @@
+def export(run): pass

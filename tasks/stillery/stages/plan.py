@@ -1,0 +1,127 @@
+"""Plan: compare the archive with the published tables, and cut what is new into shards."""
+
+import logging
+from dataclasses import asdict
+from datetime import UTC, datetime
+
+import polars as pl
+
+from stillery.archive import kinds
+from stillery.archive.listing import list_objects
+from stillery.archive.removals import check_removals
+from stillery.archive.shards import with_shards
+from stillery.errors import StilleryError, UsageError
+from stillery.features import recipe
+from stillery.stages.run import Run, State
+from stillery.stages.staged import read_staged
+from stillery.store.schemas import ASSETS, TABLES
+from stillery.store.writer import digest
+from stillery.version import __version__
+
+# Settings that change how a run is done, and not what it gives.
+_OPERATIONAL = {
+    *("scheduler", "device", "threads", "worker_wait_s", "precision", "model", "revision"),
+    *("retry_failed", "confirm_model_change", "confirm_removals"),
+}
+
+log = logging.getLogger(__name__)
+
+
+def plan(run: Run) -> None:
+    settings = run.settings
+    started = datetime.now(UTC).isoformat()
+    run.writer.restore(TABLES, run.published)
+
+    everything = list_objects(run.source).filter(~kinds.IS_LITTER)
+    scope = kinds.in_scope(settings.include, settings.exclude)
+    objects = everything.filter(scope)
+    pictures = objects.filter(kinds.IS_NAMED_AS_PICTURE)
+    known = run.published.read(ASSETS, ["key", "size", "token", "content_id", "state", "retry", "owner", "frame_id"])
+    if pictures.is_empty() and not (settings.confirm_removals or settings.keep_expired):
+        raise StilleryError(_nothing_found(run, everything.height, known.height))
+    missing = known.filter(scope).join(pictures, on="key", how="anti")
+    if not (settings.confirm_removals or settings.keep_expired):
+        check_removals(known, missing, arrived=pictures.join(known, on="key", how="anti"))
+
+    chosen = recipe.resolve(settings.model, settings.revision, run.published_recipe)
+    inputs = digest(
+        *(__version__, chosen.id, str(run.source), settings.model_dump(exclude=_OPERATIONAL)),
+        objects.hash_rows().sum(),
+    )
+    run.state = State(
+        started=started,
+        recipe=asdict(chosen),
+        inputs=inputs,
+        changed=inputs != (run.published.run or {}).get("inputs"),
+        versions=dict(run.published.versions),
+        counts={"removed": 0 if settings.keep_expired else missing.height},
+        skipped=_count_by_type(objects.join(pictures, on="key", how="anti")),
+    )
+    if not run.keeps_recipe:
+        _check_model_change(run, known, pictures)
+        known = known.clear()
+    _plan_work(run, pictures, known)
+
+
+def _plan_work(run: Run, pictures: pl.DataFrame, known: pl.DataFrame) -> None:
+    is_settled = ~pl.col("retry")
+    if run.settings.retry_failed:
+        is_settled &= pl.col("state") != "failed"
+    due = pictures.join(known.filter(is_settled), on=["key", "token"], how="anti")
+    staged = read_staged(run, ["content_id", "state", "retry", "width"])
+    work = due.join(staged.filter(is_settled), on=["key", "token"], how="anti")
+
+    run.state.changed |= not due.is_empty()
+    run.state.counts |= {"to_read": work.height, "resumed": due.height - work.height}
+    log.info("plan: %s pictures, %s to read", f"{pictures.height:,}", f"{work.height:,}")
+    if not run.state.changed:
+        return
+    # A file can only be a moved or copied one if it has the size of a known one.
+    stored = known.filter(pl.col("frame_id").is_not_null()).join(work, on="size", how="semi")
+    finished = staged.filter(pl.col("width").is_not_null()).join(pictures, on=["key", "token"])
+    finished = finished.join(work, on="size", how="semi")
+    run.save("contents", pl.concat([stored.select("content_id"), finished.select("content_id")]))
+    run.save("pictures", pictures.with_columns(due=kinds.KEY.is_in(due["key"].implode())))
+    run.save("shards", with_shards(work, run.source))
+
+
+def _check_model_change(run: Run, known: pl.DataFrame, pictures: pl.DataFrame) -> None:
+    before = run.published_recipe
+    extracted = known.filter(pl.col("frame_id").is_not_null())
+    if before is None or extracted.is_empty():
+        return
+    if not run.settings.confirm_model_change:
+        lost = extracted.join(pictures.filter(~pl.col("cold")), on="key", how="anti").height
+        raise UsageError(
+            f"This store was built with {before.model} (revision {before.revision[:8]}), and this "
+            f"run asks for {run.recipe.model} (revision {run.recipe.revision[:8]}). Embeddings of "
+            f"two models cannot be mixed, so all {extracted.height:,} pictures would be extracted "
+            "again"
+            + (f", and {lost:,} whose originals cannot be read would be lost" if lost else "")
+            + ". Pass --confirm-model-change to do that, or set `model` back."
+        )
+    if not extracted.filter(~kinds.in_scope(run.settings.include, run.settings.exclude)).is_empty():
+        raise UsageError(
+            "A new model has to cover every picture in the store. Run it without the `include` and "
+            "`exclude` settings that leave some of them out."
+        )
+
+
+def _nothing_found(run: Run, files: int, known: int) -> str:
+    is_narrowed = run.settings.include or run.settings.exclude
+    message = f"Found no pictures in {run.source} ({files:,} files in all)"
+    if is_narrowed:
+        return f"{message} that `include` and `exclude` let through. Nothing was changed."
+    if known:
+        return (
+            f"{message}, but the store holds {known:,}. Nothing was changed. Check that the "
+            "archive is mounted, or pass --confirm-removals if it is meant to be empty."
+        )
+    return f"{message}. Check the path."
+
+
+def _count_by_type(skipped: pl.DataFrame) -> dict[str, int]:
+    # Text after a dot that is no plausible extension may be part of a private name.
+    kind = pl.when(kinds.EXTENSION.str.contains(r"^[a-z0-9]{1,5}$")).then(kinds.EXTENSION)
+    counts = skipped.group_by(kind.fill_null("other").alias("type")).len()
+    return dict(counts.sort("len", "type", descending=[True, False]).iter_rows())

@@ -1,0 +1,98 @@
+"""What the stages of one run share. All of it is kept in the store between stages."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from stillery.errors import StilleryError
+from stillery.features.recipe import Recipe
+from stillery.jobs.cluster import Cluster
+from stillery.location import Location
+from stillery.settings import Settings
+from stillery.store.files import read_parquet, write_parquet
+from stillery.store.store import Snapshot, Store, as_frame
+from stillery.store.writer import Writer, digest
+
+_FRAMES_PER_TASK = 4096
+_DAYS_PER_TASK = 32
+
+
+@dataclass
+class State:
+    started: str
+    recipe: dict[str, Any]
+    # A fingerprint of the listing and the settings, and whether the published run had another.
+    inputs: str
+    changed: bool
+    versions: dict[str, int]
+    counts: dict[str, int]
+    skipped: dict[str, int]
+    seconds: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class Run:
+    id: str
+    source: Location
+    store: Store
+    settings: Settings
+    writer: Writer
+    cluster: Cluster
+
+    @cached_property
+    def published(self) -> Snapshot:
+        return self.store.published()
+
+    @cached_property
+    def state(self) -> State:
+        try:
+            return State(**json.loads(self.store.location.read(self.path("state.json"))))
+        except FileNotFoundError as error:
+            raise StilleryError(f"The run {self.id} has no plan. Run the plan stage.") from error
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(**self.state.recipe)
+
+    @property
+    def published_recipe(self) -> Recipe | None:
+        run = self.published.run
+        return Recipe(run["model"], run["revision"], run["preprocessing"]) if run else None
+
+    @property
+    def keeps_recipe(self) -> bool:
+        return self.published_recipe is not None and self.published_recipe.id == self.recipe.id
+
+    def unpublished(self) -> Snapshot:
+        """The tables as this run's stages have left them so far."""
+        return Snapshot(self.store.location, dict(self.state.versions))
+
+    def path(self, name: str) -> str:
+        return f"work/{digest(self.id)}/{name}"
+
+    def save_state(self) -> None:
+        self.store.location.write(self.path("state.json"), json.dumps(asdict(self.state)).encode())
+
+    def save(self, name: str, rows: pl.DataFrame) -> None:
+        write_parquet(self.store.location, self.path(f"{name}.parquet"), rows.to_arrow())
+
+    def load(self, name: str) -> pl.DataFrame:
+        return as_frame(read_parquet(self.store.location, self.path(f"{name}.parquet")))
+
+
+def day_groups(frames_per_day: Mapping[str, int]) -> Iterator[list[str]]:
+    """Neighbouring days, gathered into tasks that are neither tiny nor large."""
+    group: list[str] = []
+    frames = 0
+    for day, count in sorted(frames_per_day.items()):
+        if group and (frames + count > _FRAMES_PER_TASK or len(group) == _DAYS_PER_TASK):
+            yield group
+            group, frames = [], 0
+        group.append(day)
+        frames += count
+    if group:
+        yield group

@@ -1,0 +1,118 @@
+"""Run stages in order under the lease, and publish after the last."""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
+from os import PathLike
+from typing import Any
+
+from stillery.errors import StilleryError, UsageError
+from stillery.jobs.cluster import Cluster
+from stillery.location import Location
+from stillery.settings import Settings
+from stillery.stages.analyze import analyze
+from stillery.stages.export import export
+from stillery.stages.extract import extract
+from stillery.stages.merge import merge
+from stillery.stages.plan import plan
+from stillery.stages.run import Run
+from stillery.store.lease import Lease
+from stillery.store.store import Store, storage_errors
+from stillery.store.writer import Writer
+from stillery.version import __version__
+
+STAGES: dict[str, Callable[[Run], None]] = {
+    stage.__name__: stage for stage in (plan, extract, merge, analyze, export)
+}
+# Below this many, failures count as a few bad files whatever their share.
+_FEW_FAILURES = 20
+
+log = logging.getLogger(__name__)
+
+
+@storage_errors()
+def run_stages(
+    stages: Sequence[str],
+    run_id: str | None,
+    source: str | PathLike[str],
+    store: str | PathLike[str],
+    settings: Settings,
+) -> dict[str, Any]:
+    if unknown := set(stages) - STAGES.keys():
+        raise UsageError(f"There is no stage {unknown.pop()!r}. They are: {', '.join(STAGES)}.")
+    archive, location = Location.parse(source), Location.parse(store)
+    if archive.contains(location) or location.contains(archive):
+        raise UsageError(
+            f"The store {location} and the source {archive} overlap. The source is never written "
+            "to, so choose a store outside it."
+        )
+    run_id = run_id or f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:6]}"
+    starts_run, ends_run = "plan" in stages, "export" in stages
+    opened = Store.open_or_create(location) if starts_run else Store.open(store)
+    if not starts_run and (last := opened.published().run) and last["run_id"] == run_id:
+        if not (location / "work").names():
+            return _report(location, run_id, last)
+
+    lease = Lease(location, run_id)
+    with (
+        lease.held(starts_run=starts_run, ends_run=ends_run),
+        closing(Cluster(settings, location)) as cluster,
+    ):
+        run = Run(run_id, archive, opened, settings, Writer(opened, lease), cluster)
+        for stage in stages:
+            _run_stage(run, stage)
+        if ends_run:
+            _publish(run)
+            _fail_if_mostly_unread(run.state.counts)
+    return _report(location, run_id, vars(run.state))
+
+
+def _run_stage(run: Run, stage: str) -> None:
+    earlier = list(STAGES)[: list(STAGES).index(stage)]
+    if missing := [name for name in earlier if name not in run.state.seconds]:
+        raise UsageError(f"The {missing[0]} stage of run {run.id} must finish before {stage}.")
+    log.info("%s: started", stage)
+    started = time.monotonic()
+    STAGES[stage](run)
+    # Later stages have to follow again.
+    run.state.seconds = {name: run.state.seconds[name] for name in earlier}
+    run.state.seconds[stage] = round(time.monotonic() - started, 2)
+    run.save_state()
+
+
+def _publish(run: Run) -> None:
+    state = run.state
+    run.writer.publish(
+        vars(state)
+        | state.recipe
+        | {
+            "run_id": run.id,
+            "started": datetime.fromisoformat(state.started),
+            "finished": datetime.now(UTC),
+            "stillery_version": __version__,
+        }
+    )
+    for scratch in ("work", "staging"):
+        (run.store.location / scratch).clear()
+
+
+def _fail_if_mostly_unread(counts: Mapping[str, int]) -> None:
+    """A scheduler should hear of it when access to the source is lost."""
+    unread = counts["unread"]
+    if unread > counts["extracted"] and (unread >= _FEW_FAILURES or not counts["frames"]):
+        raise StilleryError(
+            f"{unread:,} files could not be read, and will be tried again by the next run. "
+            "The rest is published. `stillery status` gives the reasons."
+        )
+
+
+def _report(store: Location, run_id: str, run: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "run_id": run_id,
+        **run["counts"],
+        "seconds": run["seconds"],
+        "site": str(store / "site/index.html"),
+    }

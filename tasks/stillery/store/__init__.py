@@ -1,0 +1,1 @@
+"""Tables, publishing and the writers' lease. The only package that knows Delta."""

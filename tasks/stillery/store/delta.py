@@ -1,0 +1,100 @@
+"""Delta logs: create, list, swap partitions and restore."""
+
+import json
+import os
+import time
+from collections.abc import Collection, Sequence
+
+import pyarrow as pa
+from deltalake import DeltaTable, PostCommitHookProperties
+from deltalake.exceptions import DeltaError, TableNotFoundError
+from deltalake.transaction import AddAction
+
+from stillery.location import Location
+from stillery.store.files import DataFile
+
+__all__ = ["DeltaError", "Log"]
+
+# Published runs name old versions, so the log is never trimmed behind their backs.
+_KEEP_LOG = PostCommitHookProperties(cleanup_expired_logs=False)
+_NO_STATISTICS = {"delta.dataSkippingNumIndexedCols": "0"}
+
+
+class Log:
+    """One table's log, at one version."""
+
+    def __init__(self, name: str, table: DeltaTable) -> None:
+        self.name = name
+        self._table = table
+
+    @classmethod
+    def open(cls, store: Location, name: str, version: int | None = None) -> "Log | None":
+        try:
+            return cls(name, DeltaTable(_uri(store, name), version, _storage_options(store)))
+        except TableNotFoundError:
+            return None
+
+    @classmethod
+    def create(cls, store: Location, name: str, schema: pa.Schema, partition: str | None) -> "Log":
+        table = DeltaTable.create(
+            _uri(store, name),
+            schema,
+            mode="ignore",
+            partition_by=partition,
+            configuration=_NO_STATISTICS,
+            storage_options=_storage_options(store),
+        )
+        return cls(name, table)
+
+    @property
+    def version(self) -> int:
+        return self._table.version()
+
+    def files(self) -> list[DataFile]:
+        actions = pa.table(self._table.get_add_actions(flatten=True))
+        listed = actions.select(["path", "size_bytes", "num_records"]).to_pydict().values()
+        return [
+            DataFile(self.name, name.partition("/")[0].partition("=")[2], name, size, rows)
+            for name, size, rows in sorted(zip(*listed, strict=True))
+        ]
+
+    def swap(self, added: Sequence[DataFile], emptied: Collection[str] = ()) -> None:
+        """In one commit, replace the partitions of `added` and drop those in `emptied`."""
+        columns = self._table.metadata().partition_columns
+        partitions = sorted({file.partition for file in added} | set(emptied))
+        now_ms = time.time_ns() // 10**6
+        actions = [
+            AddAction(
+                *(file.name, file.size, dict.fromkeys(columns, file.partition), now_ms, True),
+                json.dumps({"numRecords": file.rows}),
+            )
+            for file in added
+        ]
+        self._table.create_write_transaction(
+            actions,
+            "overwrite",
+            self._table.schema(),
+            partition_by=columns,
+            partition_filters=[(column, "in", partitions) for column in columns] or None,
+            post_commithook_properties=_KEEP_LOG,
+        )
+        self._table.update_incremental()
+
+    def restore(self, version: int) -> None:
+        self._table.restore(version, post_commithook_properties=_KEEP_LOG)
+
+
+def _uri(store: Location, name: str) -> str:
+    return str(store / f"tables/{name}")
+
+
+def _storage_options(store: Location) -> dict[str, str]:
+    """Have Delta use the endpoint that s3fs found, wherever that was configured."""
+    if store.protocol != "s3":
+        return {}
+    client = store.fs.s3.meta
+    options = {"AWS_REGION": os.environ.get("AWS_REGION") or client.region_name or "us-east-1"}
+    if not client.endpoint_url.endswith(".amazonaws.com"):
+        options["AWS_ENDPOINT_URL"] = client.endpoint_url
+        options["AWS_ALLOW_HTTP"] = str(client.endpoint_url.startswith("http:")).lower()
+    return options

@@ -1,0 +1,160 @@
+"""The columns of every table. docs/tables.md says what they mean."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+TEXT = pa.string()
+TEXTS = pa.list_(pa.string())
+COUNT = pa.int64()
+SMALL = pa.int32()
+REAL = pa.float32()
+PRECISE = pa.float64()
+VECTOR = pa.list_(pa.float32())
+WALL_CLOCK = pa.timestamp("us")
+INSTANT = pa.timestamp("us", "UTC")
+
+CAMERA_SETTINGS = {
+    "lens": TEXT,
+    "exposure_s": REAL,
+    "f_number": REAL,
+    "iso": REAL,
+    "focal_length_mm": REAL,
+    "flash": pa.bool_(),
+}
+# What a picture's bytes say, apart from its pixels.
+FACTS = {
+    "width": SMALL,
+    "height": SMALL,
+    "exif_time": WALL_CLOCK,
+    "exif_offset_s": SMALL,
+    "xmp_time": WALL_CLOCK,
+    "xmp_offset_s": SMALL,
+    "gps_time": WALL_CLOCK,
+    "edit_time": WALL_CLOCK,
+    "file_lat": PRECISE,
+    "file_lon": PRECISE,
+    "make": TEXT,
+    "model": TEXT,
+    "serial": TEXT,
+    **CAMERA_SETTINGS,
+}
+FEATURES = {
+    "quality": REAL,
+    "modified_laplacian": REAL,
+    "laplacian_variance": REAL,
+    "colour_diversity": REAL,
+    "brightness": REAL,
+    "exposure": REAL,
+    "colour": VECTOR,
+    "embedding": VECTOR,
+}
+OUTCOME = {"content_id": TEXT, "state": TEXT, "error": TEXT, "retry": pa.bool_()}
+FRAME_METADATA = {
+    "frame_id": TEXT,
+    "key": TEXT,
+    "content_id": TEXT,
+    "owner": TEXT,
+    "camera": TEXT,
+    "local_time": WALL_CLOCK,
+    "utc_time": INSTANT,
+    "time_source": TEXT,
+    "time_known": TEXT,
+    "zone_source": TEXT,
+    "width": SMALL,
+    "height": SMALL,
+    "position_s": PRECISE,
+    "lat": PRECISE,
+    "lon": PRECISE,
+    "place": TEXT,
+    "activity": TEXT,
+    **CAMERA_SETTINGS,
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    partition: str
+    columns: dict[str, pa.DataType]
+
+    @property
+    def file_schema(self) -> pa.Schema:
+        """As in Delta generally, the partition column is in the log and not in the files."""
+        return pa.schema(self.columns)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema({**self.columns, self.partition: TEXT})
+
+
+ASSETS = Table(
+    "assets",
+    "month",
+    {
+        "key": TEXT,
+        "size": COUNT,
+        "token": TEXT,
+        "modified": INSTANT,
+        **OUTCOME,
+        "owner": TEXT,
+        "frame_id": TEXT,
+        "day": TEXT,
+        **FACTS,
+    },
+)
+PICTURES = Table("pictures", "day", {"content_id": TEXT, **FEATURES, "thumbnail": pa.binary()})
+FRAMES = Table("frames", "day", {**FRAME_METADATA, **FEATURES})
+EVENTS = Table(
+    "events",
+    "month",
+    {
+        "event_id": TEXT,
+        "owner": TEXT,
+        "day": TEXT,
+        "start": WALL_CLOCK,
+        "end": WALL_CLOCK,
+        "start_order": COUNT,
+        "duration_s": PRECISE,
+        "time_known": TEXT,
+        "label": TEXT,
+        "place_label": TEXT,
+        "activity_label": TEXT,
+        "event_type": TEXT,
+        "scene_id": TEXT,
+        "frame_count": SMALL,
+        "frame_ids": TEXTS,
+        "keys": TEXTS,
+        "keyframes": TEXTS,
+        "keyframe_ids": TEXTS,
+        "frame_days": TEXTS,
+        "embedding": VECTOR,
+        "period": TEXT,
+        "inputs": TEXT,
+    },
+)
+SCENES = Table(
+    "scenes",
+    "part",
+    {"scene_id": TEXT, "label": TEXT, "events": SMALL, "days": SMALL, "embedding": VECTOR},
+)
+RUNS = pa.schema(
+    {
+        "number": COUNT,
+        "run_id": TEXT,
+        "started": INSTANT,
+        "finished": INSTANT,
+        "stillery_version": TEXT,
+        "model": TEXT,
+        "revision": TEXT,
+        "preprocessing": SMALL,
+        "inputs": TEXT,
+        "versions": TEXT,
+        "counts": TEXT,
+        "skipped": TEXT,
+        "seconds": TEXT,
+    }
+)
+SHARD = pa.schema({"key": TEXT, "token": TEXT, **OUTCOME, **FACTS} | PICTURES.columns)
+
+TABLES = (ASSETS, PICTURES, FRAMES, EVENTS, SCENES)

@@ -1,0 +1,114 @@
+"""A store, and the published snapshot that readers see."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+import pyarrow as pa
+from botocore.exceptions import BotoCoreError
+
+from stillery.errors import StilleryError, UsageError
+from stillery.location import Location
+from stillery.store.delta import DeltaError, Log
+from stillery.store.files import DataFile, read_parquet
+from stillery.store.schemas import RUNS, Table
+from stillery.threads import ahead
+
+FORMAT = 1
+JSON_RUN_COLUMNS = ("versions", "counts", "skipped", "seconds")
+
+_MARKER = "stillery.json"
+_FOLDERS = ("tables", "site", "staging", "work", "cache", "lease")
+
+
+@contextmanager
+def storage_errors() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, BotoCoreError, DeltaError) as error:
+        raise StilleryError(f"Storage failed: {type(error).__name__}: {error}") from error
+
+
+def as_frame(table: pa.Table) -> pl.DataFrame:
+    return pl.DataFrame(table)
+
+
+@dataclass(frozen=True)
+class Store:
+    location: Location
+
+    @classmethod
+    def open(cls, place: str | PathLike[str]) -> Self:
+        location = Location.parse(place)
+        if not location.exists(_MARKER):
+            raise UsageError(f"There is no store at {location}. `stillery run` makes one.")
+        if (found := json.loads(location.read(_MARKER))["format"]) > FORMAT:
+            raise UsageError(f"The store has format {found}, which needs a newer Stillery.")
+        return cls(location)
+
+    @classmethod
+    def open_or_create(cls, location: Location) -> Self:
+        if not location.exists(_MARKER):
+            if taken := [name for name in _FOLDERS if location.exists(name)]:
+                raise UsageError(
+                    f"{location} is not a store, and a store would overwrite its {taken[0]!r}. "
+                    "Choose a new folder."
+                )
+            if location.is_local:
+                Path(location.root).mkdir(mode=0o700, parents=True, exist_ok=True)
+            location.create(_MARKER, json.dumps({"format": FORMAT}).encode())
+        return cls.open(str(location))
+
+    def runs(self) -> pa.Table:
+        files = log.files() if (log := Log.open(self.location, "runs")) else []
+        return read_parquet(self.location, files[0].path) if files else RUNS.empty_table()
+
+    def published(self) -> "Snapshot":
+        if not (runs := self.runs()).num_rows:
+            return Snapshot(self.location, {})
+        (run,) = runs.slice(runs.num_rows - 1).to_pylist()
+        run |= {name: json.loads(run[name]) for name in JSON_RUN_COLUMNS}
+        return Snapshot(self.location, run["versions"], run)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Every table at one version. A table without a version is empty."""
+
+    location: Location
+    versions: dict[str, int]
+    run: dict[str, Any] | None = None
+    _files: dict[str, dict[str, DataFile]] = field(default_factory=dict, repr=False)
+
+    def files(self, table: Table) -> dict[str, DataFile]:
+        """The table's files by partition."""
+        if table.name not in self.versions:
+            return {}
+        if table.name not in self._files:
+            if not (log := Log.open(self.location, table.name, self.versions[table.name])):
+                raise StilleryError(f"The table {table.name} is missing from {self.location}.")
+            self._files[table.name] = {file.partition: file for file in log.files()}
+        return self._files[table.name]
+
+    def count(self, table: Table) -> int:
+        return sum(file.rows for file in self.files(table).values())
+
+    def read(
+        self,
+        table: Table,
+        columns: Sequence[str] | None = None,
+        partitions: Collection[str] | None = None,
+    ) -> pl.DataFrame:
+        columns = list(columns or table.columns)
+        paths = [
+            file.path
+            for partition, file in self.files(table).items()
+            if partitions is None or partition in partitions
+        ]
+        parts = ahead(lambda path: as_frame(read_parquet(self.location, path, columns)), paths)
+        return pl.concat([as_frame(table.file_schema.empty_table().select(columns)), *parts])
