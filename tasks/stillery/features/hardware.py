@@ -44,6 +44,11 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 
 
+def return_freed_memory() -> None:
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _cpu_has(*features: str) -> bool:
     capabilities = torch.cpu.get_capabilities()
     return any(capabilities.get(feature) for feature in features)

@@ -18,6 +18,7 @@ _BATCH = 8
 def embed_texts(folder: Path, texts: Sequence[str]) -> NDArray[np.float32]:
     tower = load_tower(folder, "text")
     tokens = _tokenize(folder, texts, tower.config.max_position_embeddings)
+    hardware.return_freed_memory()
     reduced = hardware.fastest_float(torch.device("cpu")) == torch.bfloat16
     # Autocast leaves the token table, which is most of the model, unread in its file.
     with torch.autocast("cpu", torch.bfloat16, enabled=reduced, cache_enabled=False):

@@ -1,1 +1,81 @@
-def analyze(run): pass
+"""Analyze: redo the events of each period whose inputs changed, then update the scenes."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import polars as pl
+
+from stillery.archive.streams import with_periods
+from stillery.archive.timeline import month
+from stillery.jobs.analyze import Analysis, analyze_periods
+from stillery.progress import progress
+from stillery.stages.run import Run, day_groups
+from stillery.stages.scenes import updated_scenes
+from stillery.store.schemas import EVENTS, FRAMES, SCENES
+from stillery.store.writer import digest, fingerprints
+from stillery.version import __version__
+
+
+def analyze(run: Run) -> None:
+    state, settings = run.state, run.settings
+    if not state.changed:
+        return
+    run.writer.restore([EVENTS, SCENES], run.published)
+    analysis = Analysis(
+        run.recipe,
+        run.vocabulary,
+        settings.event_gap_minutes * 60,
+        settings.event_detail,
+        settings.keyframes,
+    )
+    order = with_periods(run.load("timeline"), analysis.gap_s)
+    wanted = _fingerprints(run, order, analysis)
+    held = dict(run.published.read(EVENTS, ["period", "inputs"]).unique().iter_rows())
+    stale = {period for period in wanted | held if wanted.get(period) != held.get(period)}
+    is_stale = pl.col("period").is_in(list(stale))
+
+    fresh = _find_events(run, analysis, order.filter(is_stale)).with_columns(
+        inputs=pl.col("period").replace_strict(wanted, return_dtype=pl.String)
+    )
+    months = set(pl.DataFrame({"period": list(stale)}, {"period": pl.String}).select(month(pl.col("period"))).to_series())
+    before = run.published.read(EVENTS, partitions=months)
+    fresh, scenes = updated_scenes(run, fresh, replaced=before.filter(is_stale), stale=stale)
+    events = pl.concat([before.filter(~is_stale), fresh]).sort("period", "start_s", "event_id")
+    events = events.with_columns(month=month(pl.col("period")))
+    state.versions[EVENTS.name] = run.writer.replace(EVENTS, events, months)
+    state.versions[SCENES.name] = run.writer.replace(SCENES, scenes)
+    state.counts |= {
+        "events": run.unpublished().count(EVENTS),
+        "scenes": scenes.filter(pl.col("events") > 1).height,
+    }
+
+
+def _fingerprints(run: Run, order: pl.DataFrame, analysis: Analysis) -> dict[str, str]:
+    days = {day: file.fingerprint for day, file in run.unpublished().files(FRAMES).items()}
+    contents = pl.col("day").replace_strict(days, return_dtype=pl.String)
+    options = {**vars(analysis), "recipe": analysis.recipe.id}
+    salt = digest(__version__, options, run.settings.scene_similarity)
+    return fingerprints(order.with_columns(contents=contents), "period", salt)
+
+
+def _find_events(run: Run, analysis: Analysis, order: pl.DataFrame) -> pl.DataFrame:
+    files = run.unpublished().files(FRAMES)
+    order = order.with_columns(stream=pl.struct("period", "stream").hash())
+    frames_of = order.partition_by("period", as_dict=True)
+    groups = list(day_groups({period: frames.height for (period,), frames in frames_of.items()}))
+
+    def tasks() -> Iterator[Callable[[], int]]:
+        for number, group in enumerate(groups):
+            frames = pl.concat(frames_of[period,] for period in group)
+            paths = [files[day].path for day in frames["day"].unique()]
+            output = run.path(f"events/{number}.parquet")
+            table = frames.to_arrow(compat_level=pl.CompatLevel.oldest())
+            yield partial(analyze_periods, run.store.location, analysis, table, paths, output)
+
+    if groups:
+        list(run.cluster.run(run.prompt_tasks()))
+    with progress("analyze", order.height, "frames") as advance:
+        for count in run.cluster.run(tasks()):
+            advance(count)
+    found = (run.load(f"events/{number}") for number in range(len(groups)))
+    return pl.concat([run.published.read(EVENTS, partitions=[]), *found])

@@ -26,6 +26,8 @@ def extract(run: Run) -> None:
     work = run.load("shards").join(finished, on=["key", "token"], how="anti", maintain_order="left")
 
     def tasks() -> Iterator[Callable[[], int]]:
+        # One core can embed the vocabulary while another loads the vision model.
+        yield from run.prompt_tasks()
         for _, shard in work.group_by("shard", maintain_order=True):
             yield partial(extract_shard, job, shard.drop("shard").to_dicts())
 

@@ -41,9 +41,9 @@ def merge(run: Run) -> None:
     _rebuild_days(run, frames, _sources(run, known, staged, contents))
     assets = assets.with_columns(month=month(pl.col("day")))
     state.versions[ASSETS.name] = run.writer.replace(ASSETS, assets)
-    run.save("timeline", frames.select("frame_id", "key", "owner", "day", "local_time", "utc_time", "time_known"))
+    run.save("timeline", frames.select("frame_id", "key", "owner", "day", "local_time", "utc_time", "time_known", "zone_source"))
     state.counts |= count_assets(assets, listed, run.load("shards"), staged)
-    state.counts["frames"] = frames.height
+    state.counts |= {"frames": frames.height, "problems": 0}
 
 
 def _sources(

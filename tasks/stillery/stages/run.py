@@ -1,16 +1,18 @@
 """What the stages of one run share. All of it is kept in the store between stages."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import polars as pl
 
+from stillery.analysis.labels import Vocabulary
 from stillery.errors import StilleryError
 from stillery.features.recipe import Recipe
 from stillery.jobs.cluster import Cluster
+from stillery.jobs.prompts import embed_prompts, prompts_path
 from stillery.location import Location
 from stillery.settings import Settings
 from stillery.store.files import read_parquet, write_parquet
@@ -66,6 +68,16 @@ class Run:
     @property
     def keeps_recipe(self) -> bool:
         return self.published_recipe is not None and self.published_recipe.id == self.recipe.id
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary.of(self.settings.places, self.settings.activities)
+
+    def prompt_tasks(self) -> list[Callable[[], int]]:
+        """The task that embeds the vocabulary, unless the store has its result."""
+        store, prompts = self.store.location, self.vocabulary.prompts
+        is_stored = store.exists(prompts_path(self.recipe, prompts))
+        return [] if is_stored else [partial(embed_prompts, store, self.recipe, prompts)]
 
     def unpublished(self) -> Snapshot:
         """The tables as this run's stages have left them so far."""

@@ -6,8 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from stillery.location import Location
 from stillery.store.schemas import Table
@@ -49,6 +52,11 @@ def stream_parquet(store: Location, path: str, columns: Sequence[str]) -> Iterat
         parquet = pq.ParquetFile(file, pre_buffer=True)
         for group in range(parquet.num_row_groups):
             yield parquet.read_row_group(group, columns, use_threads=False)
+
+
+def as_matrix(vectors: pa.ChunkedArray) -> NDArray[np.float32]:
+    values: NDArray[np.float32] = pc.list_flatten(vectors).to_numpy()
+    return values.reshape(len(vectors), -1 if len(vectors) else 0)
 
 
 def write_parquet(store: Location, path: str, table: pa.Table) -> int:

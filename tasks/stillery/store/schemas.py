@@ -114,7 +114,7 @@ EVENTS = Table(
         "day": TEXT,
         "start": WALL_CLOCK,
         "end": WALL_CLOCK,
-        "start_order": COUNT,
+        "start_s": PRECISE,
         "duration_s": PRECISE,
         "time_known": TEXT,
         "label": TEXT,
@@ -126,8 +126,8 @@ EVENTS = Table(
         "frame_ids": TEXTS,
         "keys": TEXTS,
         "keyframes": TEXTS,
-        "keyframe_ids": TEXTS,
-        "frame_days": TEXTS,
+        "stills": pa.list_(pa.struct({"key": TEXT, "content_id": TEXT, "day": TEXT})),
+        "cover": SMALL,
         "embedding": VECTOR,
         "period": TEXT,
         "inputs": TEXT,
@@ -136,7 +136,7 @@ EVENTS = Table(
 SCENES = Table(
     "scenes",
     "part",
-    {"scene_id": TEXT, "label": TEXT, "events": SMALL, "days": SMALL, "embedding": VECTOR},
+    {"scene_id": TEXT, "label": TEXT, "events": SMALL, "days": SMALL, "similarity": PRECISE, "embedding": VECTOR},
 )
 RUNS = pa.schema(
     {

@@ -1,0 +1,104 @@
+"""Split a stream of frames into events, by content and time together."""
+
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating]
+
+_COLOUR_WEIGHT = 0.35
+# What a boundary must explain, in units of the usual change from one frame to the next.
+_PENALTY = 6.5
+# How far apart neighbouring events must lie, in units of the spread inside them.
+_SEPARATION = 0.65
+# A camera that stands still has almost no noise, which would make every flicker a boundary.
+_LEAST_NOISE = 0.04
+# The search looks this far back. Longer events are found in pieces, which are joined again.
+_WINDOW = 512
+
+
+def event_starts(
+    embeddings: Floats, colours: Floats, seconds: Floats, gap_s: float, detail: float = 1
+) -> list[int]:
+    """The index of each event's first frame.
+
+    A pause of `gap_s` always ends an event, and frames beyond such a pause have no say in it.
+    """
+    features = np.hstack([embeddings, _COLOUR_WEIGHT * np.sqrt(colours)])
+    pauses = np.diff(seconds, prepend=seconds[0])
+    sessions = [0, *(np.flatnonzero(pauses[1:] >= gap_s) + 1).tolist(), len(seconds)]
+    return [
+        first + start
+        for first, stop in pairwise(sessions)
+        for start in _split_session(features[first:stop], pauses[first:stop], gap_s, detail)
+    ]
+
+
+def boundary_f1(found: list[int], truth: list[int], tolerance: int = 5) -> float:
+    """F1 of boundaries, matched one to one within `tolerance` frames."""
+    unmatched = sorted(found)
+    for boundary in sorted(truth):
+        if near := [index for index in unmatched if abs(index - boundary) <= tolerance]:
+            unmatched.remove(near[0])
+    return 2 * (len(found) - len(unmatched)) / (len(found) + len(truth)) if found or truth else 1
+
+
+def _split_session(features: Floats, pauses: Floats, gap_s: float, detail: float) -> list[int]:
+    if len(features) == 1:
+        return [0]
+    features = features - features.mean(0)
+    noise = max(float(np.median(np.square(np.diff(features, axis=0)).sum(1))) / 2, _LEAST_NOISE)
+    # The longer a pause is than the camera's usual one, the less change it takes to split there.
+    resistance = np.exp(-3 * np.maximum(pauses - np.median(pauses[1:]), 0) / gap_s) / detail
+    resistance[0] = 0
+    starts = _change_points(features, _PENALTY * noise * resistance)
+    return _join_similar(features, starts, _SEPARATION * resistance)
+
+
+def _change_points(features: Floats, penalties: Floats) -> list[int]:
+    """The split with the least squared error around segment means, plus a penalty per start."""
+    count = len(features)
+    costs = np.zeros(count + 1)
+    previous = np.zeros(count + 1, int)
+    # For each possible start, the squared length of the sum of the frames since then.
+    energies = np.zeros(count)
+    lengths = np.arange(_WINDOW, 0, -1)
+    for block in range(0, count, _WINDOW):
+        base = max(block - _WINDOW, 0)
+        products = features[block : block + _WINDOW] @ features[base : block + _WINDOW].T
+        for last, row in enumerate(products, block):
+            starts = slice(max(last + 1 - _WINDOW, 0), last + 1)
+            with_last = row[starts.start - base : last + 1 - base]
+            energies[starts] += 2 * with_last[::-1].cumsum()[::-1] - with_last[-1]
+            options = costs[starts] + penalties[starts] - energies[starts] / lengths[-len(with_last) :]
+            best = int(options.argmin())
+            costs[last + 1], previous[last + 1] = options[best], starts.start + best
+    found = [int(previous[count])]
+    while found[-1]:
+        found.append(int(previous[found[-1]]))
+    return found[::-1]
+
+
+def _join_similar(features: Floats, starts: list[int], least: Floats) -> list[int]:
+    """In a long event even slight drift pays its penalty, so join neighbours that overlap."""
+    sums = list(np.add.reduceat(features, starts, dtype=float))
+    squares = list(np.add.reduceat(np.square(features).sum(1), starts, dtype=float))
+    sizes = np.diff(starts, append=len(features)).tolist()
+
+    def margin(right: int) -> float:
+        pair = (right - 1, right)
+        means = [sums[side] / sizes[side] for side in pair]
+        spread = sum(squares[side] / sizes[side] for side in pair) - sum(m @ m for m in means)
+        distance = np.square(means[0] - means[1]).sum()
+        return float(distance / max(spread / 2, _LEAST_NOISE) / least[starts[right]])
+
+    margins = [np.inf, *map(margin, range(1, len(starts)))]
+    while margins[weakest := int(np.argmin(margins))] < 1:
+        for totals in (sums, squares, sizes):
+            totals[weakest - 1] += totals[weakest]
+            del totals[weakest]
+        del starts[weakest], margins[weakest]
+        for right in {weakest - 1, weakest} & set(range(1, len(starts))):
+            margins[right] = margin(right)
+    return starts

@@ -1,0 +1,43 @@
+"""Group events into recurring scenes, a night at a time."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stillery.analysis.events import Floats
+
+_EVENTS_AT_ONCE = 2048
+
+
+def assign_scenes(events: Floats, means: Floats, sizes: Floats, similarity: float) -> NDArray[np.int64]:
+    """A scene number for each new event. Numbers below `len(means)` are the existing scenes.
+
+    New events are clustered among themselves, and each cluster then joins the nearest scene or
+    founds one. Both steps use average linkage: for unit vectors that is the product of two means,
+    so an old event's embedding is never needed again.
+    """
+    from sklearn.cluster import AgglomerativeClustering
+
+    clustering = AgglomerativeClustering(
+        None, metric="precomputed", linkage="average", distance_threshold=1 - similarity
+    )
+    numbers = np.empty(len(events), np.int64)
+    sums, sizes = means * sizes[:, None], sizes.copy()
+    for first in range(0, len(events), _EVENTS_AT_ONCE):
+        chunk = events[first : first + _EVENTS_AT_ONCE]
+        distances = np.maximum(1 - chunk @ chunk.T, 0)
+        clusters = clustering.fit_predict(distances) if len(chunk) > 1 else np.zeros(1, int)
+        counts = np.bincount(clusters).astype(chunk.dtype)
+        totals = np.zeros((len(counts), chunk.shape[1]), chunk.dtype)
+        np.add.at(totals, clusters, chunk)
+
+        linkage = (totals / counts[:, None]) @ sums.T / sizes
+        is_new = linkage.max(1, initial=-1) < similarity
+        scene_of = len(sizes) + is_new.cumsum() - 1
+        if not is_new.all():
+            scene_of[~is_new] = linkage[~is_new].argmax(1)
+        sums = np.pad(sums, [(0, int(is_new.sum())), (0, 0)])
+        sizes = np.pad(sizes, (0, int(is_new.sum())))
+        np.add.at(sums, scene_of, totals)
+        np.add.at(sizes, scene_of, counts)
+        numbers[first : first + len(chunk)] = scene_of[clusters]
+    return numbers

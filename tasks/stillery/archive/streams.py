@@ -1,0 +1,59 @@
+"""Order frames into streams, and cut those into periods that can be analysed apart."""
+
+from datetime import timedelta
+
+import polars as pl
+
+from stillery.archive.kinds import FOLDER, KEY
+
+# A camera that never pauses has its stream cut at this hour.
+_QUIET_HOUR = timedelta(hours=5)
+_ENDLESS = timedelta(hours=20)
+# Modification times closer than this come from copying, and say nothing of order or pauses.
+_BULK_COPY_S = 2
+
+_STREAM = ("owner", "time_known", "folder")
+
+
+def with_periods(frames: pl.DataFrame, gap_s: float) -> pl.DataFrame:
+    """Frames in stream order, with their `stream`, `period`, and `seconds` on a steady clock.
+
+    A period is normally a day, but keeps an evening that runs past midnight in one piece. Frames
+    whose time is only partly known form streams of their own, one per folder.
+    """
+    is_timed = pl.col("time_known") == "full"
+    frames = _with_seconds(frames).with_columns(folder=pl.when(~is_timed).then(FOLDER))
+    pause = pl.col("seconds").sort().diff().median().over(_STREAM)
+    is_copied = (pl.col("time_known") == "none") & (pause < _BULK_COPY_S)
+    # Padded numbers put 9.jpg before 10.jpg.
+    name = KEY.str.replace_all(r"\d+", "000000000000$0").str.replace_all(r"0*(\d{12})", "$1")
+    frames = frames.with_columns(
+        seconds=pl.when(is_copied).then(0.0).otherwise("seconds")
+    ).sort(*_STREAM, "seconds", name, KEY)
+
+    starts_stream = pl.struct(_STREAM).is_first_distinct()
+    session = (starts_stream | (pl.col("seconds").diff() >= gap_s)).cum_sum()
+    local = pl.col("local_time")
+    is_endless = pl.col("seconds").last() - pl.col("seconds").first() > _ENDLESS.total_seconds()
+    first_day = local.first().dt.date()
+    rolling_day = pl.max_horizontal(first_day, (local - _QUIET_HOUR).dt.date().cum_max())
+    period = pl.when(is_endless).then(rolling_day).otherwise(first_day).over("session")
+    return (
+        frames.with_columns(session=session, stream=pl.struct(_STREAM).hash())
+        .with_columns(period=pl.when(is_timed).then(period.cast(pl.String)).otherwise("day"))
+        .select("frame_id", "day", "stream", "period", "seconds")
+    )
+
+
+def _with_seconds(frames: pl.DataFrame) -> pl.DataFrame:
+    """A frame without a zone is ordered by the offset of its owner's nearest day that has one."""
+    local, utc = pl.col("local_time"), pl.col("utc_time").dt.replace_time_zone(None)
+    frames = frames.with_columns(date=local.dt.date())
+    zoned = frames.filter(pl.col("zone_source").is_not_null(), time_known="full")
+    offsets = zoned.group_by("owner", "date").agg(offset=(local - utc).sort().first()).sort("date")
+    days = frames.select("owner", "date").unique().sort("date")
+    days = days.join_asof(offsets, on="date", by="owner", strategy="nearest", check_sortedness=False)
+    steady = pl.coalesce(utc, local - pl.col("offset"), local)
+    return frames.join(days, on=["owner", "date"], how="left").with_columns(
+        seconds=steady.dt.epoch("us") / 1e6
+    )

@@ -1,0 +1,61 @@
+"""Results as text for people."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+_FAILURES_SHOWN = 20
+
+
+def run_lines(report: Mapping[str, Any]) -> Iterator[str]:
+    yield _counts(report, "extracted", "unchanged", "removed", "failed") + "."
+    yield f"The store holds {_counts(report, 'frames', 'events', 'scenes')}."
+    yield _stage_times(report["seconds"])
+    if report["failed"] or report["archived"] or report["problems"]:
+        yield "Some files could not be used or are in cold storage. `stillery status` has details."
+    yield f"Open {report['site']}"
+
+
+def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
+    if not (run := status["last_run"]):
+        yield "No run has been published yet."
+        return
+    counts = status["counts"]
+    yield f"Last run  {run['run_id']}, finished {run['finished']}"
+    yield f"          {_counts(run, 'extracted', 'unchanged', 'removed', 'failed')}"
+    yield f"          {_stage_times(run['seconds'])}"
+    yield f"Model     {run['model']} ({run['revision'][:8]})"
+    yield f"Pictures  {_counts(counts, 'ok', 'failed', 'archived', 'expired')}"
+    yield f"Tables    {_counts(counts, 'frames', 'events', 'scenes', 'days', 'owners')}"
+    if skipped := status["skipped"]:
+        yield f"Skipped   {_counts(skipped, *skipped)}"
+    for failure in status["failures"][:_FAILURES_SHOWN]:
+        yield f"{failure['state'].capitalize():9} {failure['key']}: {failure['error']}"
+    if (more := len(status["failures"]) - _FAILURES_SHOWN) > 0:
+        yield f"          and {more:,} more, which --json lists"
+
+
+def event_lines(events: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    if not events:
+        yield "No events."
+    names_owner = len({event["owner"] for event in events}) > 1
+    for event in events:
+        known = event["time_known"]
+        day = event["start"][:10] if known in {"full", "date"} else "undated"
+        hours = f"{event['start'][11:16]}-{event['end'][11:16]}"
+        hours = hours if known in {"full", "time_of_day"} else ""
+        owner = f"{event['owner']}: " if names_owner else ""
+        yield f"{day:10}  {hours:11}  {len(event['keys']):5} frames  {owner}{event['label']}"
+
+
+def printable(line: str) -> str:
+    """File names may hold control characters, which a terminal would obey."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
+
+
+def _counts(values: Mapping[str, Any], *names: str) -> str:
+    return ", ".join(f"{values[name]:,} {name}" for name in names)
+
+
+def _stage_times(seconds: Mapping[str, float]) -> str:
+    stages = ", ".join(f"{stage} {time:.1f}" for stage, time in seconds.items())
+    return f"Took {sum(seconds.values()):.1f} s: {stages}."

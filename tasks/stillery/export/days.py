@@ -1,0 +1,81 @@
+"""The export task: write day pages, each with one sheet of its events' covers."""
+
+import base64
+import io
+import zlib
+from collections.abc import Mapping, Sequence
+from datetime import datetime, time
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from PIL import Image, ImageOps
+
+from stillery.export.render import COVER_SIZE, COVERS_PER_ROW, render
+from stillery.location import Location
+from stillery.store.files import stream_parquet
+
+Event = dict[str, Any]
+
+_MOST_HOUR_MARKS = 8
+
+
+def write_day_pages(
+    store: Location, pages: Sequence[list[Event]], picture_files: Mapping[str, str]
+) -> int:
+    for events in pages:
+        stills = [still for event in events for still in event["stills"]]
+        thumbnails = _thumbnails(store, stills, picture_files)
+        for still in stills:
+            jpeg = thumbnails[still["content_id"]]
+            width, height = Image.open(io.BytesIO(jpeg)).size
+            still.update(data=base64.b64encode(jpeg).decode(), shape=round(width / height, 2))
+        for event in events:
+            # One colour per kind of place, on every page.
+            event["hue"] = zlib.crc32(event["place_label"].encode()) % 360
+        covers = [thumbnails[event["stills"][event["cover"]]["content_id"]] for event in events]
+        name = f"site/days/{events[0]['page']}"
+        store.write(f"{name}.jpg", _sheet(covers))
+        store.write(f"{name}.html", render("day.html", events=events, **_ribbon(events)))
+    return len(pages)
+
+
+def _thumbnails(
+    store: Location, stills: Sequence[Event], picture_files: Mapping[str, str]
+) -> dict[str, bytes]:
+    wanted = pa.array({still["content_id"] for still in stills})
+    found: dict[str, bytes] = {}
+    for day in {still["day"] for still in stills}:
+        for piece in stream_parquet(store, picture_files[day], ["content_id", "thumbnail"]):
+            columns = piece.filter(pc.is_in(piece["content_id"], wanted)).to_pydict()
+            found.update(zip(*columns.values(), strict=True))
+    return found
+
+
+def _sheet(covers: Sequence[bytes]) -> bytes:
+    width, height = COVER_SIZE
+    rows = -(-len(covers) // COVERS_PER_ROW)
+    sheet = Image.new("RGB", (COVERS_PER_ROW * width, rows * height))
+    for tile, jpeg in enumerate(covers):
+        row, column = divmod(tile, COVERS_PER_ROW)
+        cover = ImageOps.fit(Image.open(io.BytesIO(jpeg)), COVER_SIZE)
+        sheet.paste(cover, (column * width, row * height))
+    sheet.save(encoded := io.BytesIO(), "JPEG", quality=80, subsampling=0)
+    return encoded.getvalue()
+
+
+def _ribbon(events: Sequence[Event]) -> dict[str, Any]:
+    """Place the timed events and some hour marks along one axis, in percent."""
+    timed = [event for event in events if event["time_known"] == "full"]
+    if not timed:
+        return {"timed": [], "marks": []}
+    midnight = datetime.combine(timed[0]["start"].date(), time())
+    starts = [(event["start"] - midnight).total_seconds() / 3600 for event in timed]
+    lengths = [event["duration_s"] / 3600 for event in timed]
+    first = int(min(starts))
+    hours = int(max(map(sum, zip(starts, lengths, strict=True)))) + 1 - first
+    for event, start, length in zip(timed, starts, lengths, strict=True):
+        event.update(left=100 * (start - first) / hours, width=100 * length / hours)
+    step = -(-hours // _MOST_HOUR_MARKS)
+    marks = [(100 * hour / hours, f"{(first + hour) % 24:02}:00") for hour in range(0, hours, step)]
+    return {"timed": timed, "marks": marks}

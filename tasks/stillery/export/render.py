@@ -1,0 +1,49 @@
+"""Fill the site's templates. All text from the archive is escaped."""
+
+from datetime import date
+from functools import cache
+from typing import Any
+
+import jinja2
+
+COVER_SIZE = (240, 180)
+COVERS_PER_ROW = 6
+
+
+def render(template: str, **values: Any) -> bytes:
+    return _environment().get_template(template).render(**values).encode()
+
+
+def duration(seconds: float) -> str:
+    hours, minutes = divmod(round(seconds / 60), 60)
+    if hours:
+        return f"{hours} h {minutes} min" if minutes else f"{hours} h"
+    return f"{minutes} min" if minutes else "a moment"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def page_title(page: str, pattern: str = "%A, {day} %B %Y") -> str:
+    """A day's page is named by its date, with a part number from the second part on."""
+    name, _, part = page.partition("_")
+    suffix = f", part {part}" if part else ""
+    if not name[0].isdigit():
+        return f"Undated{suffix}"
+    day = date.fromisoformat(name)
+    return day.strftime(pattern.format(day=day.day)) + suffix
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("stillery.export"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(duration=duration, counted=counted, page_title=page_title)
+    environment.globals["covers_per_row"] = COVERS_PER_ROW
+    return environment

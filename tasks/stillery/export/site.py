@@ -1,0 +1,92 @@
+"""Keep the static site in step with the tables."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import polars as pl
+
+from stillery.archive.timeline import IS_DATED, UNDATED
+from stillery.export.days import write_day_pages
+from stillery.export.overviews import MOST_SCENES, overview_pages
+from stillery.export.render import render
+from stillery.jobs.cluster import Cluster
+from stillery.progress import progress
+from stillery.store.schemas import EVENTS, PICTURES, SCENES
+from stillery.store.store import Snapshot
+from stillery.store.writer import digest, fingerprints
+from stillery.threads import ahead
+from stillery.version import __version__
+
+_MANIFEST = "manifest.json"
+_EVENTS_PER_PAGE = 120
+_PAGES_PER_TASK = 8
+_SHOWN = (
+    *("event_id", "owner", "day", "start", "end", "start_s", "duration_s", "time_known"),
+    *("label", "place_label", "scene_id", "frame_count", "stills", "cover"),
+)
+
+
+def update_site(tables: Snapshot, cluster: Cluster) -> None:
+    site = tables.location / "site"
+    present = set(site.names())
+    manifest = json.loads(site.read(_MANIFEST)) if _MANIFEST in present else {}
+    held = {name: mark for name, mark in manifest.get("files", {}).items() if name in present}
+    inputs = digest(__version__, tables.versions, [f.name for f in tables.files(EVENTS).values()])
+    if manifest.get("inputs") == inputs and held == manifest["files"]:
+        return
+
+    scenes = tables.read(SCENES, ["scene_id", "label", "events", "days"]).filter(pl.col("events") > 1)
+    scenes = scenes.sort("days", "events", "scene_id", descending=True).head(MOST_SCENES)
+    events = _on_pages(tables.read(EVENTS, _SHOWN), scenes)
+    overviews = dict(overview_pages(events, scenes)) | {"style.css": render("style.css")}
+    wanted = {name: digest(page.decode()) for name, page in overviews.items()}
+    for page, mark in fingerprints(events, "page", salt=__version__).items():
+        wanted |= {f"days/{page}.html": mark, f"days/{page}.jpg": mark}
+    stale = {name for name in wanted if wanted[name] != held.get(name)}
+
+    # Should this run die, the next one must not trust the pages that were being rewritten.
+    unchanged = {name: mark for name, mark in wanted.items() if name not in stale}
+    site.write(_MANIFEST, json.dumps({"files": unchanged}).encode())
+    days = {name.removeprefix("days/").rpartition(".")[0] for name in stale - overviews.keys()}
+    _write_days(tables, cluster, events.filter(pl.col("page").is_in(list(days))))
+    list(ahead(lambda name: site.write(name, overviews[name]), stale & overviews.keys()))
+    outdated = [name for name in present - wanted.keys() if name.startswith(("days/", "months/"))]
+    list(ahead(site.remove, outdated))
+    site.write(_MANIFEST, json.dumps({"inputs": inputs, "files": wanted}).encode())
+
+
+def _on_pages(events: pl.DataFrame, scenes: pl.DataFrame) -> pl.DataFrame:
+    """Give each event its page, its tile on that page's sheet, and the page's neighbours."""
+    name = pl.when(IS_DATED).then("day").otherwise(pl.lit(UNDATED))
+    events = events.with_columns(name=name, is_dated=IS_DATED).sort(
+        "name", pl.col("time_known") != "full", "day", "start_s", "event_id"
+    )
+    place = pl.int_range(pl.len()).over("name")
+    part = place // _EVENTS_PER_PAGE + 1
+    events = events.with_columns(
+        page=pl.when(part == 1).then("name").otherwise(pl.format("{}_{}", "name", part)),
+        tile=place % _EVENTS_PER_PAGE,
+        recurs=pl.col("scene_id").is_in(scenes["scene_id"].implode()),
+        names_owner=pl.col("owner").n_unique() > 1,
+    )
+    pages = events.select(pl.col("page").unique(maintain_order=True)).with_columns(
+        previous=pl.col("page").shift(1), next=pl.col("page").shift(-1)
+    )
+    return events.join(pages, on="page", maintain_order="left")
+
+
+def _write_days(tables: Snapshot, cluster: Cluster, events: pl.DataFrame) -> None:
+    pages = events.partition_by("page")
+    files = tables.files(PICTURES)
+
+    def tasks() -> Iterator[Callable[[], int]]:
+        for first in range(0, len(pages), _PAGES_PER_TASK):
+            group = [page.to_dicts() for page in pages[first : first + _PAGES_PER_TASK]]
+            days = {still["day"] for page in group for event in page for still in event["stills"]}
+            paths = {day: files[day].path for day in days}
+            yield partial(write_day_pages, tables.location, group, paths)
+
+    with progress("export", len(pages), "pages") as advance:
+        for count in cluster.run(tasks()):
+            advance(count)

@@ -1,0 +1,93 @@
+"""The analyze task: find, illustrate and name the events of some periods."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from stillery.analysis.events import event_starts
+from stillery.analysis.keyframes import choose_keyframes
+from stillery.analysis.labels import Vocabulary, title
+from stillery.features.recipe import Recipe
+from stillery.jobs.prompts import read_prompts
+from stillery.location import Location
+from stillery.store.files import as_matrix, read_parquet, write_parquet
+from stillery.store.schemas import EVENTS
+
+_DESCRIPTION = ["frame_id", "key", "content_id", "owner", "local_time", "time_known"]
+_FEATURES = ["quality", "colour", "embedding"]
+
+
+@dataclass(frozen=True)
+class Analysis:
+    recipe: Recipe
+    vocabulary: Vocabulary
+    gap_s: float
+    detail: float
+    keyframes: int
+
+
+def analyze_periods(
+    store: Location, analysis: Analysis, order: pa.Table, frame_files: Sequence[str], output: str
+) -> int:
+    """Write events to `output`. `order` lists the frames, each period's streams one by one."""
+    prompts = read_prompts(store, analysis.recipe, analysis.vocabulary.prompts)
+    frames = pa.concat_tables(
+        read_parquet(store, path, _DESCRIPTION + _FEATURES) for path in frame_files
+    )
+    rows = pc.index_in(order["frame_id"], frames["frame_id"].combine_chunks())
+    streams = order["stream"].to_numpy()
+    edges = [0, *(np.flatnonzero(streams[1:] != streams[:-1]) + 1).tolist(), len(streams)]
+    events = [
+        event
+        for first, stop in pairwise(edges)
+        for event in _events(analysis, frames.take(rows[first:stop]), order[first:stop], prompts)
+    ]
+    write_parquet(store, output, pa.Table.from_pylist(events, EVENTS.file_schema))
+    return order.num_rows
+
+
+def _events(
+    analysis: Analysis, frames: pa.Table, order: pa.Table, prompts: NDArray[np.float32]
+) -> Iterator[dict[str, Any]]:
+    embeddings, colours = as_matrix(frames["embedding"]), as_matrix(frames["colour"])
+    quality, seconds = frames["quality"].to_numpy(), order["seconds"].to_numpy()
+    described = frames.select(_DESCRIPTION).append_column("day", order["day"]).to_pylist()
+    starts = event_starts(embeddings, colours, seconds, analysis.gap_s, analysis.detail)
+    for first, stop in pairwise([*starts, len(seconds)]):
+        span = slice(first, stop)
+        members = described[span]
+        opening = members[0]
+        chosen = choose_keyframes(embeddings[span], quality[span], analysis.keyframes)
+        keyframes = [members[index] for index in sorted(chosen)]
+        place, activity = analysis.vocabulary.describe(embeddings[span], quality[span], prompts)
+        centre = np.average(embeddings[span], axis=0, weights=quality[span] + 0.05)
+        times = [frame["local_time"] for frame in members]
+        is_unordered = opening["time_known"] == "none"
+        yield {
+            "event_id": hashlib.sha256(f"event {opening['frame_id']}".encode()).hexdigest()[:16],
+            "owner": opening["owner"],
+            "day": opening["day"],
+            "start": min(times) if is_unordered else times[0],
+            "end": max(times) if is_unordered else times[-1],
+            "start_s": seconds[first],
+            "duration_s": seconds[stop - 1] - seconds[first],
+            "time_known": opening["time_known"],
+            "label": title(place, activity),
+            "place_label": place,
+            "activity_label": activity,
+            "frame_count": len(members),
+            "frame_ids": [frame["frame_id"] for frame in members],
+            "keys": [frame["key"] for frame in members],
+            "keyframes": [frame["key"] for frame in keyframes],
+            "stills": keyframes,
+            "cover": sorted(chosen).index(chosen[0]),
+            "embedding": centre / np.linalg.norm(centre),
+            "period": order["period"][0].as_py(),
+        }

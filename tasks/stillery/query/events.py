@@ -1,0 +1,43 @@
+"""List events."""
+
+import re
+from datetime import date, datetime, timedelta
+from typing import Any
+
+import polars as pl
+
+from stillery.archive.timeline import IS_DATED
+from stillery.errors import UsageError
+from stillery.store.schemas import EVENTS
+from stillery.store.store import Snapshot, storage_errors
+
+_LISTED = (
+    *("event_id", "start", "end", "label", "event_type", "keys", "keyframes"),
+    *("owner", "time_known", "scene_id"),
+)
+_YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d))")
+
+
+@storage_errors()
+def list_events(tables: Snapshot, day: date | str | None) -> list[dict[str, Any]]:
+    columns = [*_LISTED, "day", "start_s"]
+    if day is None:
+        events = tables.read(EVENTS, columns)
+    else:
+        chosen = parse_day(day)
+        # An event just after midnight is stored with the evening that it continues.
+        months = {f"{chosen + timedelta(days):%Y-%m}" for days in (-1, 0, 1)}
+        events = tables.read(EVENTS, columns, months).filter(day=chosen.isoformat())
+    events = events.sort(~IS_DATED, "start_s", "start", "event_id").select(_LISTED)
+    return events.with_columns(pl.col("start", "end").dt.strftime("%Y-%m-%dT%H:%M:%S")).to_dicts()
+
+
+def parse_day(day: date | str) -> date:
+    if isinstance(day, date):
+        return day.date() if isinstance(day, datetime) else day
+    if not (match := _YEAR_FIRST.fullmatch(day.strip())):
+        raise UsageError(f"Cannot read the date {day!r}. Write the year first, as in 2015-04-01.")
+    try:
+        return date(*(int(part) for part in match.groups() if part))
+    except ValueError as error:
+        raise UsageError(f"The date {day!r} does not exist: {error}.") from error
