@@ -14,8 +14,8 @@ from pathlib import Path
 
 import torch
 import transformers
-from photos import distinct_jpegs
 
+from photos import distinct_jpegs
 from stillery.features.extractor import Extractor
 from stillery.threads import ahead
 

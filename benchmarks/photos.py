@@ -23,5 +23,7 @@ def distinct_jpegs(count, size=(1024, 768), seed=0):
             box = (left, top, photo.width - right, photo.height - bottom)
             collage.paste(photo.resize(tile, Image.Resampling.BILINEAR, box), corner)
         jpeg = io.BytesIO()
-        ImageEnhance.Brightness(collage).enhance(rng.uniform(0.7, 1.2)).save(jpeg, "JPEG", quality=90)
+        ImageEnhance.Brightness(collage).enhance(rng.uniform(0.7, 1.2)).save(
+            jpeg, "JPEG", quality=90
+        )
         yield jpeg.getvalue()

@@ -12,7 +12,9 @@ Place = str | PathLike[str]
 STAGES = ("plan", "extract", "merge", "analyze", "export")
 
 
-def run(source: Place, store: Place, config: Place | None = None, **settings: Any) -> dict[str, Any]:
+def run(
+    source: Place, store: Place, config: Place | None = None, **settings: Any
+) -> dict[str, Any]:
     """Bring `store` up to date with the archive at `source`, and report what was done.
 
     Keyword arguments are settings. They override the environment and the TOML file `config`.

@@ -36,7 +36,9 @@ def _bar(stage: str, total: int) -> Iterator[Callable[[int, str], None]]:
     from rich.progress import BarColumn, Progress
 
     columns = (stage, BarColumn(), "{task.description}")
-    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=2) as bar:
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, refresh_per_second=2
+    ) as bar:
         task = bar.add_task("starting", total=total)
         yield lambda done, text: bar.update(task, completed=done, description=text)
 

@@ -23,7 +23,9 @@ def near_matches(word: str, choices: Iterable[str]) -> str:
 
 
 def zone_name(name: str) -> str:
-    zones = {zone.casefold(): zone for zone in zoneinfo.available_timezones() if zone != "localtime"}
+    zones = {
+        zone.casefold(): zone for zone in zoneinfo.available_timezones() if zone != "localtime"
+    }
     if (zone := zones.get(name.strip().casefold())) is None:
         hint = near_matches(name, zones.values())
         raise ValueError(f"{name!r} is not a time zone name such as Europe/Dublin.{hint}")
@@ -87,7 +89,7 @@ class Settings(BaseSettings):
     """Above 1 gives more and shorter events, below 1 fewer."""
     keyframes: int = Field(5, ge=1, le=20)
     """The most key frames per event."""
-    scene_similarity: float = Field(0.85, gt=0, lt=1)
+    scene_similarity: float = Field(0.91, gt=0, lt=1)
     """The mean cosine similarity at which events count as the same scene."""
     places: Texts = []
     """Places to name events by, in place of the built-in ones."""

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating]
 
-_COLOUR_WEIGHT = 0.35
+_COLOUR_WEIGHT = 0.3
 # What a boundary must explain, in units of the usual change from one frame to the next.
 _PENALTY = 6.5
 # How far apart neighbouring events must lie, in units of the spread inside them.
-_SEPARATION = 0.65
+_SEPARATION = 0.62
 # A camera that stands still has almost no noise, which would make every flicker a boundary.
 _LEAST_NOISE = 0.04
 # The search looks this far back. Longer events are found in pieces, which are joined again.
@@ -49,11 +49,17 @@ def _split_session(features: Floats, pauses: Floats, gap_s: float, detail: float
         return [0]
     features = features - features.mean(0)
     noise = max(float(np.median(np.square(np.diff(features, axis=0)).sum(1))) / 2, _LEAST_NOISE)
-    # The longer a pause is than the camera's usual one, the less change it takes to split there.
-    resistance = np.exp(-3 * np.maximum(pauses - np.median(pauses[1:]), 0) / gap_s) / detail
-    resistance[0] = 0
+    resistance = _resistance(pauses, gap_s) / detail
     starts = _change_points(features, _PENALTY * noise * resistance)
     return _join_similar(features, starts, _SEPARATION * resistance)
+
+
+def _resistance(pauses: Floats, gap_s: float) -> Floats:
+    """The more unusual a pause is for this camera, the less change it takes to split there."""
+    usual, long = np.percentile(pauses[1:], [50, 90])
+    scale = min(max(5 * long, 60), gap_s / 3)
+    resistance: Floats = np.exp(-np.clip((pauses - usual) / scale, 0, 20))
+    return resistance
 
 
 def _change_points(features: Floats, penalties: Floats) -> list[int]:
@@ -71,7 +77,9 @@ def _change_points(features: Floats, penalties: Floats) -> list[int]:
             starts = slice(max(last + 1 - _WINDOW, 0), last + 1)
             with_last = row[starts.start - base : last + 1 - base]
             energies[starts] += 2 * with_last[::-1].cumsum()[::-1] - with_last[-1]
-            options = costs[starts] + penalties[starts] - energies[starts] / lengths[-len(with_last) :]
+            options = (
+                costs[starts] + penalties[starts] - energies[starts] / lengths[-len(with_last) :]
+            )
             best = int(options.argmin())
             costs[last + 1], previous[last + 1] = options[best], starts.start + best
     found = [int(previous[count])]
@@ -87,11 +95,14 @@ def _join_similar(features: Floats, starts: list[int], least: Floats) -> list[in
     sizes = np.diff(starts, append=len(features)).tolist()
 
     def margin(right: int) -> float:
-        pair = (right - 1, right)
-        means = [sums[side] / sizes[side] for side in pair]
-        spread = sum(squares[side] / sizes[side] for side in pair) - sum(m @ m for m in means)
-        distance = np.square(means[0] - means[1]).sum()
-        return float(distance / max(spread / 2, _LEAST_NOISE) / least[starts[right]])
+        pair = slice(right - 1, right + 1)
+        counts = np.array(sizes[pair])
+        means = np.array(sums[pair]) / counts[:, None]
+        spreads = np.array(squares[pair]) / counts - np.square(means).sum(1)
+        # Chance alone puts the means of short events some way apart.
+        by_chance = (spreads / np.maximum(counts - 1, 1)).sum()
+        distance = np.square(means[0] - means[1]).sum() - by_chance
+        return float(distance / max(spreads.mean(), _LEAST_NOISE) / least[starts[right]])
 
     margins = [np.inf, *map(margin, range(1, len(starts)))]
     while margins[weakest := int(np.argmin(margins))] < 1:

@@ -23,20 +23,26 @@ class Vocabulary:
 
     @classmethod
     def of(cls, places: Sequence[str], activities: Sequence[str]) -> Self:
-        built_in = tomllib.loads((files("stillery.analysis") / "vocabulary.toml").read_text("utf-8"))
+        built_in = tomllib.loads(
+            (files("stillery.analysis") / "vocabulary.toml").read_text("utf-8")
+        )
         return cls(tuple(places or built_in["places"]), tuple(activities or built_in["activities"]))
 
     @property
     def prompts(self) -> list[str]:
-        return [f"this is a photo of {name}." for name in (*self.places, *self.activities)]
+        return [f"a photo of a {place}." for place in self.places] + [
+            f"a photo of someone {activity}." for activity in self.activities
+        ]
 
-    def describe(self, embeddings: Floats, quality: Floats, prompts: Floats) -> tuple[str, str | None]:
+    def describe(
+        self, embeddings: Floats, quality: Floats, prompts: Floats
+    ) -> tuple[str, str | None]:
         """The place and the activity that most of an event's usable frames vote for."""
         logits = _SHARPNESS * embeddings @ prompts.T
         weights = quality + 0.05
         split = len(self.places)
         place = int(_votes(logits[:, :split], weights).argmax())
-        # An activity has to stand out against the average place as well as its own kind.
+        # An activity has to beat the likelier places as well as the other activities.
         rival = np.percentile(logits[:, :split], 90, axis=1, keepdims=True)
         votes = _votes(np.hstack([logits[:, split:], rival]), weights)[:-1]
         activity = self.activities[votes.argmax()] if votes.max() >= _CLEAR_ACTIVITY else None

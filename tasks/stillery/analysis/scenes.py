@@ -8,7 +8,9 @@ from stillery.analysis.events import Floats
 _EVENTS_AT_ONCE = 2048
 
 
-def assign_scenes(events: Floats, means: Floats, sizes: Floats, similarity: float) -> NDArray[np.int64]:
+def assign_scenes(
+    events: Floats, means: Floats, sizes: Floats, similarity: float
+) -> NDArray[np.int64]:
     """A scene number for each new event. Numbers below `len(means)` are the existing scenes.
 
     New events are clustered among themselves, and each cluster then joins the nearest scene or

@@ -49,4 +49,6 @@ def _as_regex(pattern: str) -> str:
     start = "^" if "/" in pattern.rstrip("/") else "(?:^|/)"
     wildcards = {"**/": "(?:.*/)?", "*": ".*", "?": "."}
     parts = re.split(r"(\*\*/|\*|\?)", body)
-    return start + "".join(wildcards.get(part) or pl.escape_regex(part) for part in parts) + "(?:/|$)"
+    return (
+        start + "".join(wildcards.get(part) or pl.escape_regex(part) for part in parts) + "(?:/|$)"
+    )

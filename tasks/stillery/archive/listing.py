@@ -15,7 +15,13 @@ from stillery.location import Location, key_of_file_name
 Entry = tuple[str, int, str, int | None, bool]
 
 _SCHEMA = pl.Schema(
-    {"key": pl.String, "size": pl.Int64, "token": pl.String, "modified": pl.Int64, "cold": pl.Boolean}
+    {
+        "key": pl.String,
+        "size": pl.Int64,
+        "token": pl.String,
+        "modified": pl.Int64,
+        "cold": pl.Boolean,
+    }
 )
 _COLD_CLASSES = {"GLACIER", "DEEP_ARCHIVE"}
 _ENTRIES_PER_CHUNK = 50_000

@@ -40,7 +40,9 @@ def _raw_partners(pictures: pl.DataFrame) -> pl.DataFrame:
     """For each RAW file, the content of the JPEG or HEIC that the camera wrote with it."""
     is_raw = EXTENSION.is_in(list(RAW_EXTENSIONS))
     shot = STEM.str.to_lowercase().str.replace(r"\.raw-\d+\..*", "")
-    files = pictures.select("owner", "content_id", "exif_time", raw=is_raw, shot=shot, folder=FOLDER)
+    files = pictures.select(
+        "owner", "content_id", "exif_time", raw=is_raw, shot=shot, folder=FOLDER
+    )
     raws, developed = files.filter("raw"), files.filter(~pl.col("raw"))
     raws = raws.join(developed, on=["owner", "content_id"], how="anti")
     # Counters wrap around, so a shared name needs the same time, or failing that the same folder.

@@ -35,7 +35,9 @@ def times_in_names(keys: pl.DataFrame, source_root: str) -> pl.DataFrame:
         name_time=pl.coalesce(
             pl.when(~is_utc).then("stamped"), pl.col("clip_date").dt.combine(time_of_day)
         ),
-        name_instant=pl.coalesce(pl.when(is_utc).then("stamped"), unix_time.dt.cast_time_unit("us")),
+        name_instant=pl.coalesce(
+            pl.when(is_utc).then("stamped"), unix_time.dt.cast_time_unit("us")
+        ),
         name_date=pl.coalesce(_date(stem.str.extract_groups(_DATE_IN_NAME)), "folder_date"),
         name_time_of_day=time_of_day,
     )

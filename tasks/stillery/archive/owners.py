@@ -38,7 +38,9 @@ def camera() -> pl.Expr:
     device = pl.concat_str(
         pl.when(~repeats_brand.fill_null(False)).then(brand),
         model,
-        pl.coalesce("serial", FILE_NAME.str.extract(r"(?i)^b\d{8}_([a-z0-9]{6})_").str.to_uppercase()),
+        pl.coalesce(
+            "serial", FILE_NAME.str.extract(r"(?i)^b\d{8}_([a-z0-9]{6})_").str.to_uppercase()
+        ),
         separator=" ",
         ignore_nulls=True,
     )

@@ -22,7 +22,9 @@ def with_shards(work: pl.DataFrame, source: Location) -> pl.DataFrame:
     """Number the shards in key order, which keeps days together. Likely copies share a shard."""
     is_jpeg = EXTENSION.is_in(["jpg", "jpeg"])
     bytes_per_unit = pl.when(is_jpeg).then(_JPEG_BYTES_PER_UNIT).otherwise(_OTHER_BYTES_PER_UNIT)
-    work = work.with_columns(cost=1 + pl.col("size") / bytes_per_unit, likeness=_likeness(work, source))
+    work = work.with_columns(
+        cost=1 + pl.col("size") / bytes_per_unit, likeness=_likeness(work, source)
+    )
     shard_cost = min(max(work["cost"].sum() / _WANTED_SHARDS, _LEAST_COST), _MOST_COST)
     cost_before = pl.col("cost").cum_sum() - pl.col("cost")
     return (

@@ -27,9 +27,9 @@ def with_periods(frames: pl.DataFrame, gap_s: float) -> pl.DataFrame:
     is_copied = (pl.col("time_known") == "none") & (pause < _BULK_COPY_S)
     # Padded numbers put 9.jpg before 10.jpg.
     name = KEY.str.replace_all(r"\d+", "000000000000$0").str.replace_all(r"0*(\d{12})", "$1")
-    frames = frames.with_columns(
-        seconds=pl.when(is_copied).then(0.0).otherwise("seconds")
-    ).sort(*_STREAM, "seconds", name, KEY)
+    frames = frames.with_columns(seconds=pl.when(is_copied).then(0.0).otherwise("seconds")).sort(
+        *_STREAM, "seconds", name, KEY
+    )
 
     starts_stream = pl.struct(_STREAM).is_first_distinct()
     session = (starts_stream | (pl.col("seconds").diff() >= gap_s)).cum_sum()
@@ -52,7 +52,9 @@ def _with_seconds(frames: pl.DataFrame) -> pl.DataFrame:
     zoned = frames.filter(pl.col("zone_source").is_not_null(), time_known="full")
     offsets = zoned.group_by("owner", "date").agg(offset=(local - utc).sort().first()).sort("date")
     days = frames.select("owner", "date").unique().sort("date")
-    days = days.join_asof(offsets, on="date", by="owner", strategy="nearest", check_sortedness=False)
+    days = days.join_asof(
+        offsets, on="date", by="owner", strategy="nearest", check_sortedness=False
+    )
     steady = pl.coalesce(utc, local - pl.col("offset"), local)
     return frames.join(days, on=["owner", "date"], how="left").with_columns(
         seconds=steady.dt.epoch("us") / 1e6

@@ -38,7 +38,9 @@ def month(day: pl.Expr) -> pl.Expr:
 def _day(frames: pl.DataFrame) -> pl.Expr:
     """The local date. Undated frames are spread by folder over names that reveal nothing."""
     folders = frames.filter(~IS_DATED).select(FOLDER.unique()).to_series()
-    buckets = {name: f"{UNDATED}-{hashlib.sha256(name.encode()).hexdigest()[:2]}" for name in folders}
+    buckets = {
+        name: f"{UNDATED}-{hashlib.sha256(name.encode()).hexdigest()[:2]}" for name in folders
+    }
     return (
         pl.when(IS_DATED)
         .then(pl.col("local_time").dt.date().cast(pl.String))

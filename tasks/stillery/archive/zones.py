@@ -40,7 +40,9 @@ def with_zones(pictures: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     recorded, in_utc = pl.col("recorded"), pl.col("recorded_in_utc")
     offset = pl.duration(seconds="offset_s")
     return pl.concat([pictures.clear(), *parts]).with_columns(
-        local_time=pl.when(in_utc).then((recorded + offset).fill_null(recorded)).otherwise(recorded),
+        local_time=pl.when(in_utc)
+        .then((recorded + offset).fill_null(recorded))
+        .otherwise(recorded),
         utc_time=pl.when(in_utc)
         .then(recorded)
         .otherwise(recorded - offset)
@@ -82,7 +84,9 @@ def _offsets(pictures: pl.DataFrame, zone: str) -> pl.Series:
             before=offset_at_instant(wall - timedelta(days=2), zone),
             date=wall.dt.date(),
         )
-        .with_columns(offset=pl.col("first"), changing=pl.col("first").ne(pl.col("second")).fill_null(True))
+        .with_columns(
+            offset=pl.col("first"), changing=pl.col("first").ne(pl.col("second")).fill_null(True)
+        )
     )
     near_change = pl.col("changing").any().over("camera", "date")
     rows = pl.concat(
@@ -91,12 +95,16 @@ def _offsets(pictures: pl.DataFrame, zone: str) -> pl.Series:
             rows.filter(near_change).with_columns(offset=_across_change().over("camera", "date")),
         ]
     )
-    return rows.sort("index").select(
-        pl.when("recorded_in_utc")
-        .then(offset_at_instant(wall, zone))
-        .otherwise("offset")
-        .cast(pl.Int32)
-    ).to_series()
+    return (
+        rows.sort("index")
+        .select(
+            pl.when("recorded_in_utc")
+            .then(offset_at_instant(wall, zone))
+            .otherwise("offset")
+            .cast(pl.Int32)
+        )
+        .to_series()
+    )
 
 
 def _across_change() -> pl.Expr:

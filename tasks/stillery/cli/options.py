@@ -15,7 +15,10 @@ def setting_options(command: Command) -> Command:
     for name, field in reversed(Settings.model_fields.items()):
         if get_origin(field.annotation) is dict:
             continue
-        shape: dict[str, Any] = {"metavar": "VALUE", "multiple": get_origin(field.annotation) is list}
+        shape: dict[str, Any] = {
+            "metavar": "VALUE",
+            "multiple": get_origin(field.annotation) is list,
+        }
         if field.annotation is bool:
             shape = {"is_flag": True, "default": None}
         description = (field.description or "").replace("`", "")

@@ -36,7 +36,9 @@ def update_site(tables: Snapshot, cluster: Cluster) -> None:
     if manifest.get("inputs") == inputs and held == manifest["files"]:
         return
 
-    scenes = tables.read(SCENES, ["scene_id", "label", "events", "days"]).filter(pl.col("events") > 1)
+    scenes = tables.read(SCENES, ["scene_id", "label", "events", "days"]).filter(
+        pl.col("events") > 1
+    )
     scenes = scenes.sort("days", "events", "scene_id", descending=True).head(MOST_SCENES)
     events = _on_pages(tables.read(EVENTS, _SHOWN), scenes)
     overviews = dict(overview_pages(events, scenes)) | {"style.css": render("style.css")}

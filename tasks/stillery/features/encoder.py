@@ -59,7 +59,9 @@ class ImageEncoder:
         """The tower in int8, and its agreement with float32 on a photo that it has not seen."""
         photos = [sample_photo(name) for name in (_HELD_OUT, _DOCUMENT, *_CALIBRATION)]
         photos.append(ImageEnhance.Brightness(sample_photo(_DIMMED)).enhance(0.4))
-        pixels = torch.cat([self.preprocessing.resize(pil_to_tensor(photo)[None]) for photo in photos])
+        pixels = torch.cat(
+            [self.preprocessing.resize(pil_to_tensor(photo)[None]) for photo in photos]
+        )
         expected = self._embed(tower, pixels[:1])
 
         encoder = getattr(tower, "vision_model", tower).encoder

@@ -63,7 +63,9 @@ class Extractor:
             batch = list(self._decoded_on_cpu(batch))
         except torch.OutOfMemoryError as error:
             if len(batch) == 1:
-                raise StilleryError("The GPU has too little free memory for one picture.") from error
+                raise StilleryError(
+                    "The GPU has too little free memory for one picture."
+                ) from error
             self.batch_size = min(self.batch_size, len(batch) // 2)
             log.warning("Out of GPU memory; going on with batches of %d.", self.batch_size)
         else:

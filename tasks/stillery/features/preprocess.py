@@ -30,7 +30,9 @@ class Preprocessing:
         return cls(
             side=size if isinstance(size, int) else size["height"],
             crops=is_clip,
-            interpolation="bilinear" if config.get("resample") == Resampling.BILINEAR else "bicubic",
+            interpolation="bilinear"
+            if config.get("resample") == Resampling.BILINEAR
+            else "bicubic",
             mean=tuple(config["image_mean"]),
             std=tuple(config["image_std"]),
         )

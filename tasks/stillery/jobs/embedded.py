@@ -74,7 +74,9 @@ def _start_worker(address: str, tasks: int, gpu: str) -> psutil.Popen:
         *("--nthreads", str(tasks), "--memory-limit", "0", "--death-timeout", "30"),
     ]
     environment = os.environ | _WORKER_ENVIRONMENT | {"CUDA_VISIBLE_DEVICES": gpu}
-    return psutil.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+    return psutil.Popen(
+        command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
+    )
 
 
 def _kill(nanny: psutil.Popen) -> None:

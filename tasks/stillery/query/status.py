@@ -19,7 +19,10 @@ def read_status(tables: Snapshot) -> dict[str, Any]:
         "last_run": {
             **{name: run[name] for name in ("number", "run_id", "model", "revision", "seconds")},
             **{name: run[name].isoformat(timespec="seconds") for name in ("started", "finished")},
-            **{name: run["counts"][name] for name in ("extracted", "unchanged", "removed", "failed")},
+            **{
+                name: run["counts"][name]
+                for name in ("extracted", "unchanged", "removed", "failed")
+            },
         },
         "counts": {
             "assets": assets.height,

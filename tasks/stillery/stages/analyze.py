@@ -37,7 +37,11 @@ def analyze(run: Run) -> None:
     fresh = _find_events(run, analysis, order.filter(is_stale)).with_columns(
         inputs=pl.col("period").replace_strict(wanted, return_dtype=pl.String)
     )
-    months = set(pl.DataFrame({"period": list(stale)}, {"period": pl.String}).select(month(pl.col("period"))).to_series())
+    months = set(
+        pl.DataFrame({"period": list(stale)}, {"period": pl.String})
+        .select(month(pl.col("period")))
+        .to_series()
+    )
     before = run.published.read(EVENTS, partitions=months)
     fresh, scenes = updated_scenes(run, fresh, replaced=before.filter(is_stale), stale=stale)
     events = pl.concat([before.filter(~is_stale), fresh]).sort("period", "start_s", "event_id")

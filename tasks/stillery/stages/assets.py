@@ -30,7 +30,9 @@ def updated_assets(
     # Facts belong to content, so a moved or copied file has them without being decoded.
     facts = pl.concat(rows.select("content_id", *FACTS) for rows in (known, staged))
     facts = facts.filter(pl.col("width").is_not_null()).unique("content_id", keep="first")
-    assets = pl.concat([rows.select(*_OBJECT, *OUTCOME) for rows in objects], how="vertical_relaxed")
+    assets = pl.concat(
+        [rows.select(*_OBJECT, *OUTCOME) for rows in objects], how="vertical_relaxed"
+    )
     assets = assets.join(facts, on="content_id", how="left")
     lost = (_STATE == "ok") & pl.col("width").is_null()
     return assets.with_columns(
@@ -49,7 +51,9 @@ def _unchanged(known: pl.DataFrame, listed: pl.DataFrame) -> pl.DataFrame:
 
 def _read(known: pl.DataFrame, listed: pl.DataFrame, staged: pl.DataFrame) -> pl.DataFrame:
     best = staged.sort(_STATE != "ok", "retry").unique(["key", "token"], keep="first")
-    rows = listed.filter("due").join(best.select("key", "token", *OUTCOME), on=["key", "token"], how="left")
+    rows = listed.filter("due").join(
+        best.select("key", "token", *OUTCOME), on=["key", "token"], how="left"
+    )
     rows = rows.join(known.select("key", before="content_id"), on="key", how="left")
     is_unstaged = _STATE.is_null()
     retry = pl.col("retry").fill_null(True)

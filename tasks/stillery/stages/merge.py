@@ -25,7 +25,9 @@ def merge(run: Run) -> None:
         assert run.published.run is not None
         before = run.published.run["counts"]
         unchanged = before["extracted"] + before["unchanged"]
-        state.counts = before | state.counts | {"extracted": 0, "embedded": 0, "unchanged": unchanged}
+        state.counts = (
+            before | state.counts | {"extracted": 0, "embedded": 0, "unchanged": unchanged}
+        )
         return
     run.writer.restore([ASSETS, PICTURES, FRAMES], run.published)
     known = run.published.read(ASSETS)
@@ -41,7 +43,12 @@ def merge(run: Run) -> None:
     _rebuild_days(run, frames, _sources(run, known, staged, contents))
     assets = assets.with_columns(month=month(pl.col("day")))
     state.versions[ASSETS.name] = run.writer.replace(ASSETS, assets)
-    run.save("timeline", frames.select("frame_id", "key", "owner", "day", "local_time", "utc_time", "time_known", "zone_source"))
+    run.save(
+        "timeline",
+        frames.select(
+            "frame_id", "key", "owner", "day", "local_time", "utc_time", "time_known", "zone_source"
+        ),
+    )
     state.counts |= count_assets(assets, listed, run.load("shards"), staged)
     state.counts |= {"frames": frames.height, "problems": 0}
 
@@ -54,7 +61,9 @@ def _sources(
     paths = {day: file.path for day, file in files.items()}
     source = pl.col("day").replace_strict(paths, default=None, return_dtype=pl.String)
     stored = known.select("day", "content_id", source=source).drop_nulls().unique()
-    anywhere = pl.concat([stored.drop("day"), staged.filter(_HAS_PICTURE).select("content_id", "source")])
+    anywhere = pl.concat(
+        [stored.drop("day"), staged.filter(_HAS_PICTURE).select("content_id", "source")]
+    )
     return (
         contents.join(stored, on=["day", "content_id"], how="left")
         .join(anywhere.unique("content_id", keep="first"), on="content_id", how="left")

@@ -36,7 +36,9 @@ def plan(run: Run) -> None:
     scope = kinds.in_scope(settings.include, settings.exclude)
     objects = everything.filter(scope)
     pictures = objects.filter(kinds.IS_NAMED_AS_PICTURE)
-    known = run.published.read(ASSETS, ["key", "size", "token", "content_id", "state", "retry", "owner", "frame_id"])
+    known = run.published.read(
+        ASSETS, ["key", "size", "token", "content_id", "state", "retry", "owner", "frame_id"]
+    )
     if pictures.is_empty() and not (settings.confirm_removals or settings.keep_expired):
         raise StilleryError(_nothing_found(run, everything.height, known.height))
     missing = known.filter(scope).join(pictures, on="key", how="anti")

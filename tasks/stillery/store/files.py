@@ -16,7 +16,6 @@ from stillery.location import Location
 from stillery.store.schemas import Table
 
 
-
 @dataclass(frozen=True)
 class DataFile:
     """The one file that holds a partition. Its name starts with the fingerprint of its inputs."""

@@ -101,7 +101,9 @@ class Lease:
     def _own_claim(self) -> _Claim:
         process = psutil.Process()
         expires = time.time() + LIFETIME_S
-        return _Claim(self._run_id, expires, socket.gethostname(), process.pid, process.create_time())
+        return _Claim(
+            self._run_id, expires, socket.gethostname(), process.pid, process.create_time()
+        )
 
     def _write(self, claim: _Claim) -> None:
         self.check()

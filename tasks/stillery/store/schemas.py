@@ -136,7 +136,14 @@ EVENTS = Table(
 SCENES = Table(
     "scenes",
     "part",
-    {"scene_id": TEXT, "label": TEXT, "events": SMALL, "days": SMALL, "similarity": PRECISE, "embedding": VECTOR},
+    {
+        "scene_id": TEXT,
+        "label": TEXT,
+        "events": SMALL,
+        "days": SMALL,
+        "similarity": PRECISE,
+        "embedding": VECTOR,
+    },
 )
 RUNS = pa.schema(
     {

@@ -1,0 +1,80 @@
+"""Event boundaries and embedding fidelity on real photos, with default settings.
+
+Needs STILLERY_DATA, the folder that holds `edub-seg-day` and the other labelled sets.
+"""
+
+import argparse
+import csv
+import os
+import shutil
+import tempfile
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+from PIL import Image, ImageOps
+
+import stillery
+from stillery.analysis.events import boundary_f1
+from stillery.settings import Settings
+from stillery.store.schemas import FRAMES
+from stillery.store.store import Store
+
+SETS = ("edub-seg-day", "sun-scenes", "coco-val", "cufed-albums", "multiview")
+
+
+def lay_out_as_narrative_clip(data, folder):
+    shutil.copytree(
+        data / "edub-seg-day/images", folder / "2015/04/01", copy_function=shutil.copyfile
+    )
+
+
+def event_f1(data, events):
+    with (data / "edub-seg-day/labels.csv").open() as file:
+        labels = [row["label"] for row in csv.DictReader(file)]
+    truth = [index for index, (a, b) in enumerate(pairwise(labels), 1) if a != b]
+    return boundary_f1(list(accumulate(len(event["keys"]) for event in events[:-1])), truth)
+
+
+@torch.inference_mode()
+def cosines(source, store, most):
+    """Stored embeddings against the float32 model with its own preprocessing."""
+    frames = Store.open(store).published().read(FRAMES, ["key", "embedding"]).sort("key")
+    frames = frames.sample(min(most, frames.height), seed=0)
+    transformers.logging.set_verbosity_error()
+    tower = transformers.SiglipVisionModel.from_pretrained(Settings().model)
+    processor = transformers.AutoImageProcessor.from_pretrained(Settings().model)
+    found = []
+    for key, stored in frames.iter_rows():
+        photo = ImageOps.exif_transpose(Image.open(source / key)).convert("RGB")
+        expected = tower(**processor(photo, return_tensors="pt")).pooler_output
+        found.append(torch.cosine_similarity(expected, torch.tensor([stored])).item())
+    return np.array(found)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sets", nargs="+", default=SETS)
+    parser.add_argument("--sample", type=int, default=200, help="frames to compare per set")
+    options = parser.parse_args()
+    data = Path(os.environ["STILLERY_DATA"])
+    for name in options.sets:
+        with tempfile.TemporaryDirectory() as scratch:
+            source, store = data / name, Path(scratch, "store")
+            if name == "edub-seg-day":
+                lay_out_as_narrative_clip(data, source := Path(scratch, "archive"))
+            stillery.run(source, store)
+            if name == "edub-seg-day":
+                print(f"{name}: event boundary F1 {event_f1(data, stillery.events(store)):.3f}")
+            found = cosines(source, store, options.sample)
+            print(
+                f"{name}: {len(found)} frames, mean cosine {found.mean():.4f}, "
+                f"1st percentile {np.percentile(found, 1):.4f}, worst {found.min():.4f}",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,143 @@
+"""Real servers on loopback, started and stopped by the tests."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+BIN = Path(sys.executable).parent
+HOST = "127.0.0.1"
+KEY, SECRET = "testkey", "testsecret123"
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
+        return [server.getsockname()[1] for server in sockets]
+
+
+def wait_for(condition, seconds=60, pause=0.1):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        time.sleep(pause)
+    return result
+
+
+def is_listening(port):
+    with suppress(OSError), socket.create_connection((HOST, port), 1):
+        return True
+    return False
+
+
+def kill_tree(process):
+    with suppress(psutil.NoSuchProcess):
+        for member in [process, *process.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+    process.wait()
+
+
+@contextmanager
+def running(command, log, env=None):
+    with open(log, "ab") as output:
+        process = psutil.Popen(
+            [str(word) for word in command], stdout=output, stderr=output, env=env, cwd=log.parent
+        )
+    try:
+        yield process
+    finally:
+        kill_tree(process)
+
+
+def s3_environment(port):
+    return {
+        "AWS_ACCESS_KEY_ID": KEY,
+        "AWS_SECRET_ACCESS_KEY": SECRET,
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_ENDPOINT_URL": f"http://{HOST}:{port}",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    }
+
+
+@contextmanager
+def moto(folder, port):
+    with running([BIN / "moto_server", "-H", HOST, "-p", port], folder / "moto.log"):
+        wait_for(lambda: is_listening(port))
+        yield
+
+
+@contextmanager
+def seaweedfs(weed, folder, port):
+    identity = {
+        "name": "test",
+        "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
+        "actions": ["Admin", "Read", "Write", "List", "Tagging"],
+    }
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    names = ["master.port", "volume.port", "filer.port"]
+    names += [f"{name}.grpc" for name in [*names, "s3.port"]]
+    command = [
+        *(weed, "server", f"-dir={folder}", f"-ip={HOST}", f"-ip.bind={HOST}"),
+        *("-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-volume.max=200"),
+        *("-s3", f"-s3.port={port}", "-s3.port.iceberg=0", "-s3.config=s3.json"),
+        *(f"-{name}={free}" for name, free in zip(names, free_ports(len(names)), strict=True)),
+    ]
+    with running(command, folder / "weed.log"):
+        wait_for(lambda: is_listening(port))
+        yield
+
+
+@contextmanager
+def dask_cluster(folder, threads=2):
+    (port,) = free_ports(1)
+    address = f"tcp://{HOST}:{port}"
+    private = ["--host", HOST, "--no-dashboard", "--dashboard-address", f"{HOST}:0"]
+    scheduler = [BIN / "dask", "scheduler", "--port", port, *private]
+    worker = [BIN / "dask", "worker", address, "--nthreads", threads, *private]
+    with running(scheduler, folder / "scheduler.log"), running(worker, folder / "worker.log"):
+        wait_for(lambda: is_listening(port))
+        yield address
+
+
+class Airflow:
+    """An API server, a scheduler and a DAG processor."""
+
+    def __init__(self, home, dags):
+        (self.port,) = free_ports(1)
+        self.home = home
+        self.env = os.environ | {
+            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+            "AIRFLOW_HOME": str(home),
+            "AIRFLOW__CORE__DAGS_FOLDER": str(dags),
+            "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+            "AIRFLOW__CORE__PARALLELISM": "1",
+            "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
+            "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False",
+            "AIRFLOW__API__HOST": HOST,
+            "AIRFLOW__API__PORT": str(self.port),
+            "AIRFLOW__API__BASE_URL": f"http://{HOST}:{self.port}",
+        }
+
+    def cli(self, *arguments):
+        command = [BIN / "airflow", *map(str, arguments)]
+        result = subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=120)
+        assert result.returncode == 0, result.stderr
+
+    @contextmanager
+    def started(self):
+        self.cli("db", "migrate")
+        with ExitStack() as stack:
+            for part in (["api-server"], ["scheduler", "--skip-serve-logs"], ["dag-processor"]):
+                log = self.home / f"{part[0]}.log"
+                stack.enter_context(running([BIN / "airflow", *part], log, self.env))
+            wait_for(lambda: is_listening(self.port), 120)
+            yield self

@@ -1,0 +1,79 @@
+"""The nightly DAG, under a real scheduler and with a separate Dask cluster."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from archives import MORNING, comparable
+from services import Airflow, wait_for
+from stillery.api import STAGES
+
+DAGS = Path(__file__).parents[1] / "dags"
+
+
+@pytest.fixture(scope="module")
+def airflow(tmp_path_factory):
+    with Airflow(tmp_path_factory.mktemp("airflow"), DAGS).started() as airflow:
+        wait_for(lambda: query(airflow, "select * from serialized_dag"), 120, pause=1)
+        yield airflow
+
+
+def query(airflow, sql, *values):
+    with closing(sqlite3.connect(airflow.home / "airflow.db", timeout=30)) as database:
+        return database.execute(sql, values).fetchall()
+
+
+def run_dag(airflow, run_id, **variables):
+    path = airflow.home / "variables.json"
+    path.write_text(
+        json.dumps({f"stillery_{name}": str(value) for name, value in variables.items()})
+    )
+    airflow.cli("variables", "import", path)
+    airflow.cli("dags", "trigger", "stillery_nightly", "--run-id", run_id)
+    ended = "select state from dag_run where run_id = ? and state in ('success', 'failed')"
+    assert wait_for(lambda: query(airflow, ended, run_id), 400, pause=1) == [("success",)]
+    returned = "select task_id, value from xcom where run_id = ? and key = 'return_value'"
+    return {task: json.loads(value) for task, value in query(airflow, returned, run_id)}
+
+
+def test_the_dag_gives_the_same_tables_as_the_api(airflow, archive, store, run, options, tmp_path):
+    archive.clip(MORNING, 5)
+    run()
+    (config := tmp_path / "settings.toml").write_text(f"model = '{options['model']}'")
+    nightly = tmp_path / "nightly"
+    xcom = run_dag(
+        airflow,
+        "tiny",
+        source=archive.root,
+        store=nightly,
+        scheduler=options["scheduler"],
+        config=config,
+    )
+    assert comparable(nightly) == comparable(store)
+    assert xcom.keys() == set(STAGES)
+    assert xcom["export"].pop("run_id") == "tiny"
+    assert xcom["export"]["extracted"] == 5
+    assert all(isinstance(value, int) for value in xcom["export"].values())
+
+
+def test_the_dag_on_a_real_day_in_s3(airflow, real_day, s3, bucket, scheduler, tmp_path):
+    archive, store = real_day
+    (config := tmp_path / "defaults.toml").touch()
+    source = archive.upload(s3, f"{bucket}/archive")
+    run_dag(
+        airflow, "real", source=source, store=f"{bucket}/store", scheduler=scheduler, config=config
+    )
+    assert comparable(f"{bucket}/store") == comparable(store)
+
+
+def test_the_dag_file_imports_nothing_heavy(airflow):
+    command = [sys.executable, "-X", "importtime", DAGS / "stillery_nightly.py"]
+    result = subprocess.run(command, capture_output=True, text=True, env=airflow.env, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "stillery" in imported
+    assert not imported & {"torch", "distributed", "deltalake", "polars"}
