@@ -21,6 +21,7 @@ class Embed:
     def __init__(self):
         torch.set_num_threads(max(1, len(os.sched_getaffinity(0)) // int(replicas)))
         transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
         self.tower = transformers.SiglipVisionModel.from_pretrained(model).to(getattr(torch, dtype))
 
     @daft.method.batch(

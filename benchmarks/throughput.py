@@ -35,7 +35,7 @@ def main():
     parser.add_argument("--frames", type=int, default=1500)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--daft-replicas", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--daft-batch", type=int, default=8)
+    parser.add_argument("--daft-batch", type=int, default=2)
     parser.add_argument("--peers", nargs="*", default=list(LEAST_SPEED_UP), choices=LEAST_SPEED_UP)
     options = parser.parse_args()
     model = resolve(Settings().model, None, None).folder()

@@ -6,7 +6,7 @@ Brings a store up to date with an archive, one task per stage. It reads these Ai
 |---|---|
 | `stillery_source` | the archive: a folder or an `s3://` URL |
 | `stillery_store` | where the tables and pages go |
-| `stillery_scheduler` | the Dask scheduler's address; without it, each task starts a local cluster |
+| `stillery_scheduler` | a Dask scheduler's address; without it, tasks start a local cluster |
 | `stillery_config` | a TOML file of settings (optional) |
 """
 

@@ -44,7 +44,7 @@ def _likeness(work: pl.DataFrame, source: Location) -> pl.Series:
             return hashlib.sha256(source.read(key, _SAMPLE_BYTES)).hexdigest()[:16]
         return key
 
-    # A folder's tokens say nothing of content, so files of equal size are told apart by their start.
+    # A folder's tokens say nothing of content, so files of one size are compared by their start.
     suspects = work.filter(pl.col("size").is_duplicated())["key"]
     samples = pl.Series(ahead(sample, suspects), dtype=pl.String)
     start = KEY.replace_strict(suspects, samples, default="", return_dtype=pl.String)

@@ -50,7 +50,7 @@ def analyze_periods(
         for event in _events(analysis, frames.take(rows[first:stop]), order[first:stop], prompts)
     ]
     write_parquet(store, output, pa.Table.from_pylist(events, EVENTS.file_schema))
-    return order.num_rows
+    return len(order)
 
 
 def _events(

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from PIL import Image, IptcImagePlugin
+from PIL import IptcImagePlugin
 from PIL.ExifTags import GPS, IFD, Base
+from PIL.ImageFile import ImageFile
 
 from stillery.errors import BadFileError
 from stillery.media import stamps
@@ -45,7 +46,7 @@ class Metadata:
     flash: bool | None
 
 
-def read_metadata(image: Image.Image, tags: Tags) -> Metadata:
+def read_metadata(image: ImageFile, tags: Tags) -> Metadata:
     gps = tags.get(IFD.GPSInfo, {})
     tags = {**tags, **tags.get(IFD.Exif, {})}
     xmp = _embedded_xmp(image, tags)
@@ -94,10 +95,10 @@ def _exif_stamp(tags: Tags) -> Stamp:
             wall_clock.replace(microsecond=min(round(fraction * 1e6), 999_999)),
             next((offset for offset in offsets if offset is not None), None),
         )
-    return Stamp()
+    return stamps.NO_STAMP
 
 
-def _maker_time(image: Image.Image, tags: Tags) -> datetime | None:
+def _maker_time(image: ImageFile, tags: Tags) -> datetime | None:
     """The time from cameras that keep it outside the standard tags."""
     note = tags.get(Base.MakerNote)
     with suppress(ValueError, struct.error):
@@ -110,7 +111,7 @@ def _maker_time(image: Image.Image, tags: Tags) -> datetime | None:
     return None
 
 
-def _embedded_xmp(image: Image.Image, tags: Tags) -> Xmp:
+def _embedded_xmp(image: ImageFile, tags: Tags) -> Xmp:
     packet = image.info.get("xmp") or tags.get(Base.XMLPacket)
     # Damaged metadata must not cost the picture.
     with suppress(BadFileError):
@@ -119,11 +120,11 @@ def _embedded_xmp(image: Image.Image, tags: Tags) -> Xmp:
     return Xmp()
 
 
-def _iptc_stamp(image: Image.Image) -> Stamp:
+def _iptc_stamp(image: ImageFile) -> Stamp:
     with suppress(OSError, SyntaxError, ValueError, TypeError, IndexError):
         iptc = IptcImagePlugin.getiptcinfo(image) or {}
         return stamps.parse_stamp(f"{as_text(iptc.get((2, 55)))} {as_text(iptc.get((2, 60)))}")
-    return Stamp()
+    return stamps.NO_STAMP
 
 
 def _degrees(gps: Tags, value_tag: int, side_tag: int) -> float | None:

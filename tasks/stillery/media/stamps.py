@@ -19,10 +19,13 @@ class Stamp(NamedTuple):
     offset_s: int | None = None
 
 
+NO_STAMP = Stamp()
+
+
 def parse_stamp(text: object) -> Stamp:
     """Read an EXIF or ISO 8601 time. Blank, zeroed and impossible ones give an empty stamp."""
     if not (match := _STAMP.match(as_text(text) or "")):
-        return Stamp()
+        return NO_STAMP
     *parts, fraction, rest = match.groups()
     year, month, day, hour, minute, second = (int(part or 0) for part in parts)
     try:
@@ -30,7 +33,7 @@ def parse_stamp(text: object) -> Stamp:
         minute_start = datetime(year, month, day, hour % 24 if hour == 24 else hour, minute)
         wall_clock = minute_start + timedelta(seconds=float(f"{second}.{fraction or 0}"))
     except (ValueError, OverflowError):
-        return Stamp()
+        return NO_STAMP
     return Stamp(wall_clock, parse_offset(rest))
 
 

@@ -9,10 +9,8 @@ from stillery.errors import BadFileError
 
 MAX_DEPTH = 100
 
-Element = etree._Element
 
-
-def walk(data: bytes) -> Iterator[tuple[str, str, Element]]:
+def walk(data: bytes) -> Iterator[tuple[str, str, etree._Element]]:
     """Stream ("start" or "end", lower-case tag without namespace, element)."""
     events = etree.iterparse(
         io.BytesIO(data.lstrip(b" \t\r\n")),

@@ -12,7 +12,7 @@ _COORDINATE = re.compile(r"\s*(-?[\d.]+(?:,[\d.]+){0,2})\s*([NSEW]?)", re.IGNORE
 
 @dataclass(frozen=True)
 class Xmp:
-    taken: stamps.Stamp = stamps.Stamp()
+    taken: stamps.Stamp = stamps.NO_STAMP
     gps_time: datetime | None = None
     lat: float | None = None
     lon: float | None = None
@@ -27,7 +27,7 @@ def read_xmp(packet: bytes) -> Xmp:
                 values.setdefault(xml.local_name(name), str(value or ""))
     times = (stamps.parse_stamp(values.get(name)) for name in _CAPTURE_PROPERTIES)
     return Xmp(
-        next((stamp for stamp in times if stamp.wall_clock), stamps.Stamp()),
+        next((stamp for stamp in times if stamp.wall_clock), stamps.NO_STAMP),
         stamps.as_utc(stamps.parse_stamp(values.get("gpstimestamp"))),
         *stamps.position(_degrees(values.get("gpslatitude")), _degrees(values.get("gpslongitude"))),
     )

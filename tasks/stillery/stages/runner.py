@@ -52,9 +52,10 @@ def run_stages(
     run_id = run_id or f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:6]}"
     starts_run, ends_run = "plan" in stages, "export" in stages
     opened = Store.open_or_create(location) if starts_run else Store.open(store)
-    if not starts_run and (last := opened.published().run) and last["run_id"] == run_id:
-        if not (location / "work").names():
-            return _report(location, run_id, last)
+    last = None if starts_run else opened.published().run
+    # A stage that is repeated after its run was published has nothing left to do.
+    if last and last["run_id"] == run_id and not (location / "work").names():
+        return _report(location, run_id, last)
 
     lease = Lease(location, run_id)
     with (

@@ -71,7 +71,7 @@ class Log:
             for file in added
         ]
         self._table.create_write_transaction(
-            actions,
+            list(actions),
             "overwrite",
             self._table.schema(),
             partition_by=columns,

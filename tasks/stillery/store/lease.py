@@ -40,7 +40,7 @@ class _Claim:
         with suppress(psutil.NoSuchProcess):
             process = psutil.Process(self.pid)
             is_same = abs(process.create_time() - (self.process_started or 0)) < 2
-            return is_same and process.status() != psutil.STATUS_ZOMBIE
+            return bool(is_same and process.status() != psutil.STATUS_ZOMBIE)
         return False
 
 
