@@ -29,5 +29,5 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/with-%: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".$(if $(filter core,$*),,[$*])"
+	$(BIN)/pip install --quiet --quiet --constraint constraints.txt --editable ".$(if $(filter core,$*),,[$*])"
 	@touch $@

@@ -131,7 +131,7 @@ def comparable(store):
     """Every table, less what depends on where the archive is kept."""
     return {
         name: [row | {"token": None, "modified": None} for row in table(store, name)]
-        for name in ("assets", "frames", "pictures", "events", "scenes")
+        for name in ("assets", "frames", "pictures", "events", "scenes", "context")
     }
 
 

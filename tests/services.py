@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import psutil
 
@@ -122,19 +123,33 @@ class Airflow:
             "AIRFLOW__CORE__PARALLELISM": "1",
             "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
             "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False",
+            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": "True",
             "AIRFLOW__API__HOST": HOST,
             "AIRFLOW__API__PORT": str(self.port),
             "AIRFLOW__API__BASE_URL": f"http://{HOST}:{self.port}",
         }
 
-    def cli(self, *arguments):
-        command = [BIN / "airflow", *map(str, arguments)]
+    def call(self, path, body=None):
+        base = f"http://{HOST}:{self.port}"
+        with urlopen(f"{base}/auth/token", timeout=60) as answer:
+            token = json.load(answer)["access_token"]
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        data = json.dumps(body).encode() if body else None
+        with urlopen(Request(f"{base}/api/v2/{path}", data, headers), timeout=60) as answer:
+            return json.load(answer)
+
+    def set_variables(self, values):
+        (path := self.home / "variables.json").write_text(json.dumps(values))
+        self._cli("variables", "import", path)
+
+    def _cli(self, *arguments):
+        command = [BIN / "airflow", *arguments]
         result = subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=120)
         assert result.returncode == 0, result.stderr
 
     @contextmanager
     def started(self):
-        self.cli("db", "migrate")
+        self._cli("db", "migrate")
         with ExitStack() as stack:
             for part in (["api-server"], ["scheduler", "--skip-serve-logs"], ["dag-processor"]):
                 log = self.home / f"{part[0]}.log"

@@ -1,10 +1,7 @@
 """The nightly DAG, under a real scheduler and with a separate Dask cluster."""
 
-import json
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -19,26 +16,19 @@ DAGS = Path(__file__).parents[1] / "dags"
 @pytest.fixture(scope="module")
 def airflow(tmp_path_factory):
     with Airflow(tmp_path_factory.mktemp("airflow"), DAGS).started() as airflow:
-        wait_for(lambda: query(airflow, "select * from serialized_dag"), 120, pause=1)
+        wait_for(lambda: airflow.call("dags")["dags"], 120, pause=1)
         yield airflow
 
 
-def query(airflow, sql, *values):
-    with closing(sqlite3.connect(airflow.home / "airflow.db", timeout=30)) as database:
-        return database.execute(sql, values).fetchall()
-
-
 def run_dag(airflow, run_id, **variables):
-    path = airflow.home / "variables.json"
-    path.write_text(
-        json.dumps({f"stillery_{name}": str(value) for name, value in variables.items()})
-    )
-    airflow.cli("variables", "import", path)
-    airflow.cli("dags", "trigger", "stillery_nightly", "--run-id", run_id)
-    ended = "select state from dag_run where run_id = ? and state in ('success', 'failed')"
-    assert wait_for(lambda: query(airflow, ended, run_id), 400, pause=1) == [("success",)]
-    returned = "select task_id, value from xcom where run_id = ? and key = 'return_value'"
-    return {task: json.loads(value) for task, value in query(airflow, returned, run_id)}
+    """Run the DAG to success, and return what each task put in XCom."""
+    airflow.set_variables({f"stillery_{name}": str(value) for name, value in variables.items()})
+    runs = "dags/stillery_nightly/dagRuns"
+    airflow.call(runs, {"dag_run_id": run_id, "logical_date": None})
+    wait_for(lambda: airflow.call(f"{runs}/{run_id}")["end_date"], 400, pause=1)
+    assert airflow.call(f"{runs}/{run_id}")["state"] == "success"
+    entry = runs + "/{}/taskInstances/{}/xcomEntries/return_value?stringify=false"
+    return {stage: airflow.call(entry.format(run_id, stage))["value"] for stage in STAGES}
 
 
 def test_the_dag_gives_the_same_tables_as_the_api(airflow, archive, store, run, options, tmp_path):
@@ -55,7 +45,6 @@ def test_the_dag_gives_the_same_tables_as_the_api(airflow, archive, store, run, 
         config=config,
     )
     assert comparable(nightly) == comparable(store)
-    assert xcom.keys() == set(STAGES)
     assert xcom["export"].pop("run_id") == "tiny"
     assert xcom["export"]["extracted"] == 5
     assert all(isinstance(value, int) for value in xcom["export"].values())

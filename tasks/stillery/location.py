@@ -64,6 +64,11 @@ class Location:
     def path(self, name: str) -> str:
         return f"{self.root}/{name.translate(_TO_FILE_NAME) if self.is_local else name}"
 
+    def split(self) -> "tuple[Location, str]":
+        """The location above this one, and this one's name there."""
+        folder, _, name = self.root.rpartition("/")
+        return Location(self.protocol, folder), name
+
     def contains(self, other: "Location") -> bool:
         return self.protocol == other.protocol and f"{other.root}/".startswith(f"{self.root}/")
 
@@ -147,4 +152,14 @@ class Location:
 
 @cache
 def _filesystem(protocol: str) -> Any:
-    return fsspec.filesystem(protocol, **(_S3_OPTIONS if protocol == "s3" else {}))
+    if protocol != "s3":
+        return fsspec.filesystem(protocol)
+    from s3fs import S3FileSystem
+
+    class LiteralKeys(S3FileSystem):  # type: ignore[misc]
+        def split_path(self, path: str) -> tuple[str, str, None]:
+            """s3fs would cut a key at `?versionId=`."""
+            bucket, _, key = path.removeprefix("s3://").partition("/")
+            return bucket, key, None
+
+    return LiteralKeys(**_S3_OPTIONS)

@@ -76,6 +76,13 @@ class Settings(BaseSettings):
     owner_level: int | None = Field(None, ge=1)
     """The folder level that names the owner, from 1 at the top."""
 
+    logs: Texts = []
+    """Context logs to use besides those found in the archive, as paths or URLs."""
+    log_owners: dict[str, str] = {}
+    """The owner of each log whose content, folder and name do not say, by name or pattern."""
+    log_date_order: Literal["dmy", "mdy"] | None = None
+    """`dmy` or `mdy`: how to read a log whose dates, such as 01/04/2015, could be either."""
+
     include: Texts = []
     """Look only at keys that match one of these folders or patterns."""
     exclude: Texts = []

@@ -7,7 +7,7 @@ from stillery.analysis.events import Floats
 _MOST_COMPARED = 400
 # A candidate has at least this share of the quality of the event's better frames.
 _GOOD_ENOUGH = 0.7
-_REPEAT_SIMILARITY = 0.93
+_REPEAT_SIMILARITY = 0.92
 
 
 def choose_keyframes(embeddings: Floats, quality: Floats, most: int) -> list[int]:

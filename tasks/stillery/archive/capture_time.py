@@ -26,18 +26,25 @@ class _Claim:
 def _claims() -> list[_Claim]:
     """In order of trust."""
     col = pl.col
-    agrees_with_xmp = (col("exif_time") - col("xmp_time")).abs() < timedelta(seconds=1)
-    exif_offset = pl.coalesce("exif_offset_s", pl.when(agrees_with_xmp).then("xmp_offset_s"))
     edit_fits_name = (col("edit_time").dt.date() == col("name_date")).fill_null(True)
     return [
-        _Claim("exif", col("exif_time"), exif_offset),
+        # A sidecar is where photo managers keep the corrections that people make.
+        _Claim("xmp_sidecar", col("sidecar_time"), _offset("sidecar", or_from="exif")),
+        _Claim("exif", col("exif_time"), _offset("exif", or_from="xmp")),
         _Claim("xmp", col("xmp_time"), col("xmp_offset_s")),
+        _Claim("takeout", col("takeout_time"), is_utc=True),
         _Claim("gps", col("gps_time"), is_utc=True),
         _Claim("name", col("name_time")),
         _Claim("name", col("name_instant"), is_utc=True),
         _Claim("exif", pl.when(edit_fits_name).then("edit_time")),
         _Claim("name", col("name_date").cast(pl.Datetime("us")), known="date"),
     ]
+
+
+def _offset(source: str, or_from: str) -> pl.Expr:
+    """A source's own offset, or that of another that shows the same wall clock."""
+    agree = (pl.col(f"{source}_time") - pl.col(f"{or_from}_time")).abs() < timedelta(seconds=1)
+    return pl.coalesce(f"{source}_offset_s", pl.when(agree).then(f"{or_from}_offset_s"))
 
 
 def _last_resorts() -> list[_Claim]:

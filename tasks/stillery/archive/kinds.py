@@ -24,6 +24,8 @@ FOLDER = KEY.str.extract(r"(?s)^(.*/)").fill_null("")
 STEM = FILE_NAME.str.replace(r"\.[^.]*$", "")
 EXTENSION = KEY.str.extract(r"\.([^./]*)$").str.to_lowercase().fill_null("")
 IS_LITTER = KEY.str.contains(rf"(?i)(?:^|/)(?:(?:{_LITTER_FOLDER})/|(?:{_LITTER_FILE})$)")
+# A log that a setting names outside the archive has its whole path or URL as its key.
+IS_OUTSIDE = KEY.str.contains("^/|://")
 IS_NAMED_AS_PICTURE = EXTENSION.is_in(list(PICTURE_EXTENSIONS))
 
 

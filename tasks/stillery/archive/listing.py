@@ -39,6 +39,17 @@ def list_objects(source: Location) -> pl.DataFrame:
     return pl.concat(chunks).cast({"modified": pl.Datetime("us", "UTC")}).sort("key")
 
 
+def describe_file(file: Location) -> tuple[int, str]:
+    """The size and change token of one file that a setting names."""
+    try:
+        info = file.fs.info(file.root)
+    except FileNotFoundError as error:
+        raise UsageError(f"The log {file} does not exist.") from error
+    if info["type"] != "file":
+        raise UsageError(f"The log {file} is a folder. Name each file in it.")
+    return info["size"], f"{info['size']}-{info.get('ETag') or file.fs.modified(file.root)}"
+
+
 def _list_folder(source: Location) -> Iterator[Entry]:
     if os.path.isfile(source.root):
         raise UsageError(f"{source} is a file. Give the folder that holds the archive.")

@@ -20,6 +20,7 @@ def with_frame_ids(pictures: pl.DataFrame) -> pl.DataFrame:
     preference = (
         pl.col("partner").is_not_null(),
         "trust",
+        pl.col("lat").is_null(),
         pl.col("state") != "ok",
         STEM.str.len_bytes(),
         "key",

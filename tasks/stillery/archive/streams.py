@@ -9,9 +9,14 @@ from stillery.archive.kinds import FOLDER, KEY
 # A camera that never pauses has its stream cut at this hour.
 _QUIET_HOUR = timedelta(hours=5)
 _ENDLESS = timedelta(hours=20)
+_SAME_OUTING = timedelta(hours=1)
 # Modification times closer than this come from copying, and say nothing of order or pauses.
 _BULK_COPY_S = 2
 
+COLUMNS = (
+    *("frame_id", "key", "owner", "camera", "day"),
+    *("local_time", "utc_time", "time_source", "time_known", "zone_source"),
+)
 _STREAM = ("owner", "time_known", "folder")
 
 
@@ -46,16 +51,37 @@ def with_periods(frames: pl.DataFrame, gap_s: float) -> pl.DataFrame:
 
 
 def _with_seconds(frames: pl.DataFrame) -> pl.DataFrame:
-    """A frame without a zone is ordered by the offset of its owner's nearest day that has one."""
+    """Order by instants. Where a frame's own is missing or assumed, borrow a neighbour's offset."""
     local, utc = pl.col("local_time"), pl.col("utc_time").dt.replace_time_zone(None)
+    source = pl.col("zone_source")
     frames = frames.with_columns(date=local.dt.date())
-    zoned = frames.filter(pl.col("zone_source").is_not_null(), time_known="full")
-    offsets = zoned.group_by("owner", "date").agg(offset=(local - utc).sort().first()).sort("date")
+    timed = frames.filter(time_known="full")
+
+    # Abroad, a photo without a fix belongs among its camera's others, not in the home zone.
+    located = timed.filter(zone_source="position").select(
+        "camera", "local_time", located=local - utc
+    )
+    frames = frames.sort("local_time").join_asof(
+        located.sort("local_time", "located"),
+        on="local_time",
+        by="camera",
+        strategy="nearest",
+        tolerance=_SAME_OUTING,
+        check_sortedness=False,
+    )
+    offsets = (
+        timed.drop_nulls("zone_source").group_by("owner", "date").agg(usual=(local - utc).min())
+    )
     days = frames.select("owner", "date").unique().sort("date")
     days = days.join_asof(
-        offsets, on="date", by="owner", strategy="nearest", check_sortedness=False
+        offsets.sort("date"), on="date", by="owner", strategy="nearest", check_sortedness=False
     )
-    steady = pl.coalesce(utc, local - pl.col("offset"), local)
-    return frames.join(days, on=["owner", "date"], how="left").with_columns(
-        seconds=steady.dt.epoch("us") / 1e6
+    is_assumed = (source == "setting") & pl.col("time_source").is_in(["exif", "xmp", "xmp_sidecar"])
+    steady = pl.coalesce(
+        pl.when(is_assumed | utc.is_null()).then(local - pl.col("located")),
+        utc,
+        local - pl.col("usual"),
+        local,
     )
+    frames = frames.join(days, on=["owner", "date"], how="left")
+    return frames.with_columns(seconds=steady.dt.epoch("us") / 1e6)

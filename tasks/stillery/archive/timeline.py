@@ -7,7 +7,10 @@ import polars as pl
 from stillery.archive import owners
 from stillery.archive.capture_time import with_capture_time
 from stillery.archive.kinds import FOLDER
+from stillery.archive.logs.join import with_context, with_log_zones
 from stillery.archive.moments import with_frame_ids
+from stillery.archive.sidecars import with_sidecars
+from stillery.archive.towns import with_towns
 from stillery.archive.zones import with_zones
 from stillery.settings import Settings
 
@@ -16,17 +19,18 @@ IS_DATED = pl.col("time_known").is_in(["full", "date"])
 
 
 def derive_frames(
-    pictures: pl.DataFrame, settings: Settings, source_root: str
+    pictures: pl.DataFrame,
+    companions: pl.DataFrame,
+    spans: pl.DataFrame,
+    settings: Settings,
+    source_root: str,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """One row per frame, and each picture's `key` with its `frame_id` and `day`."""
-    pictures = pictures.with_columns(camera=owners.camera(), lat="file_lat", lon="file_lon")
+    pictures = with_sidecars(pictures.with_columns(camera=owners.camera()), companions)
     pictures = with_frame_ids(with_capture_time(pictures, source_root))
-    frames = with_zones(pictures.filter("is_primary"), settings).with_columns(
-        position_s=pl.lit(None, pl.Float64),
-        place=pl.lit(None, pl.String),
-        activity=pl.lit(None, pl.String),
-    )
-    frames = frames.with_columns(day=_day(frames))
+    frames = with_zones(with_log_zones(pictures.filter("is_primary"), spans), settings)
+    frames = with_towns(with_context(frames, spans))
+    frames = frames.with_columns(day=_day(frames), position_s=pl.lit(None, pl.Float64))
     members = pictures.select("key", "frame_id").join(frames.select("frame_id", "day"), "frame_id")
     return frames, members
 

@@ -1,5 +1,6 @@
 """Give each picture both its wall clock and its instant. The host's own zone is never used."""
 
+from collections.abc import Callable
 from datetime import timedelta
 
 import polars as pl
@@ -17,37 +18,45 @@ def with_zones(pictures: pl.DataFrame, settings: Settings) -> pl.DataFrame:
         pl.when(matches(pl.col("camera"), [pattern])).then(pl.lit(zone))
         for pattern, zone in settings.camera_timezones.items()
     ]
-    zones = {
-        "position": pl.lit(zone_at(pictures)),
-        "camera": pl.coalesce(*by_camera, pl.lit(None, pl.String)),
-        "setting": pl.lit(settings.timezone, pl.String),
-    }
-    has_offset = pl.col("offset_s").is_not_null()
-    has_instant = pl.col("time_known").is_in(["full", "none"])
-    pictures = pictures.with_columns(
-        zone=pl.when(has_instant & ~has_offset).then(pl.coalesce(zones.values())),
-        zone_source=pl.when(has_instant).then(
-            pl.coalesce(
-                pl.when(has_offset).then(pl.lit("file")),
-                *(pl.when(zone.is_not_null()).then(pl.lit(name)) for name, zone in zones.items()),
-            )
-        ),
-    )
-    parts = [
-        part if zone is None else part.with_columns(offset_s=_offsets(part, zone))
-        for (zone,), part in pictures.partition_by("zone", as_dict=True).items()
+    # In order of trust.
+    zones = [
+        ("file", pl.col("offset_s").cast(pl.String)),
+        ("position", pl.lit(zone_at(pictures))),
+        ("camera", pl.coalesce(*by_camera, pl.lit(None, pl.String))),
+        ("log", pl.col("log_zone")),
+        ("setting", pl.lit(settings.timezone, pl.String)),
+        ("log", pl.col("track_zone")),
     ]
-    recorded, in_utc = pl.col("recorded"), pl.col("recorded_in_utc")
-    offset = pl.duration(seconds="offset_s")
-    return pl.concat([pictures.clear(), *parts]).with_columns(
-        local_time=pl.when(in_utc)
-        .then((recorded + offset).fill_null(recorded))
-        .otherwise(recorded),
-        utc_time=pl.when(in_utc)
-        .then(recorded)
-        .otherwise(recorded - offset)
-        .dt.replace_time_zone("UTC"),
+    has_instant = pl.col("time_known").is_in(["full", "none"])
+    sources = (pl.when(zone.is_not_null()).then(pl.lit(name)) for name, zone in zones)
+    pictures = pictures.with_columns(
+        zone=pl.when(has_instant).then(pl.coalesce(zone for _, zone in zones)),
+        zone_source=pl.when(has_instant).then(pl.coalesce(sources)),
     )
+    clocks = pictures.select("zone", "recorded", "recorded_in_utc", "camera", "key")
+    recorded, in_utc = pl.col("recorded"), pl.col("recorded_in_utc")
+    offset = pl.duration(seconds=_offsets_by_zone(clocks, _camera_offsets))
+    local_time = pl.when(in_utc).then((recorded + offset).fill_null(recorded)).otherwise(recorded)
+    utc_time = pl.when(in_utc).then(recorded).otherwise(recorded - offset)
+    return pictures.with_columns(
+        local_time=local_time, utc_time=utc_time.dt.replace_time_zone("UTC")
+    )
+
+
+def offset_in_zone(instants: pl.Series, zones: pl.Series) -> pl.Series:
+    """Each zone's offset from UTC in seconds, at the instant beside it."""
+    return _offsets_by_zone(
+        pl.DataFrame({"time": instants, "zone": zones}),
+        lambda rows, zone: rows.select(_offset_at_instant(pl.col("time"), zone)).to_series(),
+    )
+
+
+def instant_of(wall_clocks: pl.Series, zones: pl.Series) -> pl.Expr:
+    offsets = _offsets_by_zone(
+        pl.DataFrame({"time": wall_clocks, "zone": zones}),
+        lambda rows, zone: rows.select(_offset_at_wall_clock(pl.col("time"), zone)).to_series(),
+    )
+    return pl.lit(wall_clocks) - pl.duration(seconds=offsets)
 
 
 def zone_at(rows: pl.DataFrame) -> pl.Series:
@@ -61,50 +70,45 @@ def zone_at(rows: pl.DataFrame) -> pl.Series:
     return rounded.join(spots, on=["lat", "lon"], how="left", maintain_order="left")["zone"]
 
 
-def offset_at_instant(utc: pl.Expr, zone: str) -> pl.Expr:
+def _offsets_by_zone(
+    rows: pl.DataFrame, offsets_in: Callable[[pl.DataFrame, str], pl.Series]
+) -> pl.Series:
+    """A `zone` is a name in the zone database, or a fixed offset in seconds."""
+    offsets = rows["zone"].cast(pl.Int64, strict=False).rename("offset_s")
+    named = rows.with_row_index("row").filter(offsets.is_null() & rows["zone"].is_not_null())
+    for (zone,), part in named.partition_by("zone", as_dict=True).items():
+        offsets.scatter(part["row"], offsets_in(part, zone))
+    return offsets
+
+
+def _offset_at_instant(utc: pl.Expr, zone: str) -> pl.Expr:
     wall_clock = utc.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
     return (wall_clock.dt.replace_time_zone(None) - utc).dt.total_seconds()
 
 
-def _offsets(pictures: pl.DataFrame, zone: str) -> pl.Series:
+def _offset_at_wall_clock(wall: pl.Expr, zone: str, repeated: str = "earliest") -> pl.Expr:
+    placed = wall.dt.replace_time_zone(zone, ambiguous=pl.lit(repeated), non_existent="null")
+    return (placed.dt.base_utc_offset() + placed.dt.dst_offset()).dt.total_seconds()
+
+
+def _camera_offsets(pictures: pl.DataFrame, zone: str) -> pl.Series:
     """Each picture's offset from UTC, following what its camera did when the clocks changed."""
-    wall = pl.col("recorded")
-
-    def offset(ambiguous: str) -> pl.Expr:
-        placed = wall.dt.replace_time_zone(zone, ambiguous=pl.lit(ambiguous), non_existent="null")
-        return (placed.dt.base_utc_offset() + placed.dt.dst_offset()).dt.total_seconds()
-
-    rows = (
-        pictures.select("recorded", "recorded_in_utc", "camera", "key")
-        .with_row_index()
+    wall, in_utc = pl.col("recorded"), pl.col("recorded_in_utc")
+    rows = pictures.with_row_index().with_columns(
+        first=_offset_at_wall_clock(wall, zone),
+        second=_offset_at_wall_clock(wall, zone, "latest"),
+        date=wall.dt.date(),
+    )
+    offsets = rows.select(pl.when(in_utc).then(_offset_at_instant(wall, zone)).otherwise("first"))
+    near_change = (
+        rows.filter(~in_utc)
+        .with_columns(changing=(pl.col("first") != pl.col("second")).fill_null(True))
+        .filter(pl.col("changing").any().over("camera", "date"))
         .sort("key")
-        .with_columns(
-            first=offset("earliest"),
-            second=offset("latest"),
-            before=offset_at_instant(wall - timedelta(days=2), zone),
-            date=wall.dt.date(),
-        )
-        .with_columns(
-            offset=pl.col("first"), changing=pl.col("first").ne(pl.col("second")).fill_null(True)
-        )
+        .with_columns(before=_offset_at_instant(wall - timedelta(days=2), zone))
+        .select("index", offset=_across_change().over("camera", "date"))
     )
-    near_change = pl.col("changing").any().over("camera", "date")
-    rows = pl.concat(
-        [
-            rows.filter(~near_change),
-            rows.filter(near_change).with_columns(offset=_across_change().over("camera", "date")),
-        ]
-    )
-    return (
-        rows.sort("index")
-        .select(
-            pl.when("recorded_in_utc")
-            .then(offset_at_instant(wall, zone))
-            .otherwise("offset")
-            .cast(pl.Int32)
-        )
-        .to_series()
-    )
+    return offsets.to_series().scatter(near_change["index"], near_change["offset"])
 
 
 def _across_change() -> pl.Expr:

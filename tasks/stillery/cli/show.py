@@ -25,13 +25,15 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
     yield f"          {_stage_times(run['seconds'])}"
     yield f"Model     {run['model']} ({run['revision'][:8]})"
     yield f"Pictures  {_counts(counts, 'ok', 'failed', 'archived', 'expired')}"
+    yield f"Beside    {_counts(counts, 'sidecars', 'logs')}"
     yield f"Tables    {_counts(counts, 'frames', 'events', 'scenes', 'days', 'owners')}"
     if skipped := status["skipped"]:
         yield f"Skipped   {_counts(skipped, *skipped)}"
-    for failure in status["failures"][:_FAILURES_SHOWN]:
-        yield f"{failure['state'].capitalize():9} {failure['key']}: {failure['error']}"
-    if (more := len(status["failures"]) - _FAILURES_SHOWN) > 0:
-        yield f"          and {more:,} more, which --json lists"
+    for files in (status["failures"], status["problems"]):
+        for file in files[:_FAILURES_SHOWN]:
+            yield f"{file.get('state', 'problem').capitalize():9} {file['key']}: {file['error']}"
+        if (more := len(files) - _FAILURES_SHOWN) > 0:
+            yield f"          and {more:,} more, which --json lists"
 
 
 def event_lines(events: Sequence[Mapping[str, Any]]) -> Iterator[str]:

@@ -23,7 +23,7 @@ _EVENTS_PER_PAGE = 120
 _PAGES_PER_TASK = 8
 _SHOWN = (
     *("event_id", "owner", "day", "start", "end", "start_s", "duration_s", "time_known"),
-    *("label", "place_label", "scene_id", "frame_count", "stills", "cover"),
+    *("label", "place_label", "scene_id", "frame_count", "stills", "cover", "place", "town"),
 )
 
 

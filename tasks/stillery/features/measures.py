@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torchvision.io import encode_jpeg
 
 from stillery.features.preprocess import resize
@@ -11,10 +12,13 @@ from stillery.features.preprocess import resize
 THUMBNAIL_SIDE = 384
 
 _JPEG_QUALITY = 80
-_SMALLEST_SIDE = 8
+_COARSE_BLOCK = 8
+_SMALLEST_SIDE = 3 * _COARSE_BLOCK
 _WELL_EXPOSED = slice(16, 250)
 # The edge strength, relative to contrast, at which a picture counts as half sharp.
 _HALF_SHARP = 0.12
+# The same for coarse detail, relative to brightness.
+_HALF_DETAILED = 0.06
 
 
 def measure(pixels: Tensor) -> dict[str, list[Any]]:
@@ -35,9 +39,15 @@ def measure(pixels: Tensor) -> dict[str, list[Any]]:
     # Edges are judged against contrast, or every dim scene would seem blurred.
     edges = modified_laplacian * laplacian_variance.sqrt() / (contrast + 10).square()
     sharpness = edges / (edges + _HALF_SHARP**2)
+    # Sensor noise makes a blank wall seem sharp, but averages out at a coarser scale.
+    coarse, _ = _laplacians(
+        functional.avg_pool2d(grey[:, None], _COARSE_BLOCK, ceil_mode=True)[:, 0]
+    )
+    detail = (coarse / (brightness + 30)).square()
+    structure = detail / (detail + _HALF_DETAILED**2)
     content = (2 * colour_diversity).clamp_max(1) * (1.5 * exposure).clamp_max(1)
     numbers = {
-        "quality": sharpness * content.sqrt(),
+        "quality": sharpness * structure * content.sqrt(),
         "modified_laplacian": modified_laplacian,
         "laplacian_variance": laplacian_variance,
         "colour_diversity": colour_diversity,

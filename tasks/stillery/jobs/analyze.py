@@ -1,7 +1,8 @@
 """The analyze task: find, illustrate and name the events of some periods."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -20,7 +21,8 @@ from stillery.location import Location
 from stillery.store.files import as_matrix, read_parquet, write_parquet
 from stillery.store.schemas import EVENTS
 
-_DESCRIPTION = ["frame_id", "key", "content_id", "owner", "local_time", "time_known"]
+_WHERE = ["place", "town", "country"]
+_DESCRIPTION = ["frame_id", "key", "content_id", "owner", "local_time", "time_known", *_WHERE]
 _FEATURES = ["quality", "colour", "embedding"]
 
 
@@ -82,6 +84,7 @@ def _events(
             "label": title(place, activity),
             "place_label": place,
             "activity_label": activity,
+            **{name: _most_common(frame[name] for frame in members) for name in _WHERE},
             "frame_count": len(members),
             "frame_ids": [frame["frame_id"] for frame in members],
             "keys": [frame["key"] for frame in members],
@@ -91,3 +94,8 @@ def _events(
             "embedding": centre / np.linalg.norm(centre),
             "period": order["period"][0].as_py(),
         }
+
+
+def _most_common(values: Iterable[str | None]) -> str | None:
+    counts = Counter(value for value in values if value)
+    return counts.most_common(1)[0][0] if counts else None

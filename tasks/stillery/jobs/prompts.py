@@ -25,7 +25,8 @@ def embed_prompts(store: Location, recipe: Recipe, prompts: Sequence[str]) -> in
     worker.start_torch(worker.cores())
     from stillery.features.text import embed_texts
 
-    embeddings = pa.array(list(embed_texts(recipe.folder(), prompts)), VECTOR)
+    with worker.loading:
+        embeddings = pa.array(list(embed_texts(recipe.folder(), prompts)), VECTOR)
     write_parquet(store, prompts_path(recipe, prompts), pa.table({"embedding": embeddings}))
     return 0
 

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 _task = threading.local()
 # Importing torch and transformers from two threads at once can deadlock.
 _importing = threading.Lock()
-_loading = threading.Lock()
+# Loading is when a worker needs most memory, so one model loads at a time.
+loading = threading.Lock()
+_wanting_extractor = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def start_torch(threads: int) -> None:
 
 def load_extractor(recipe: Recipe, device: str, precision: str) -> "Extractor":
     """The model stays loaded from one task to the next."""
-    with _loading:
+    with _wanting_extractor:
         return _extractor(recipe, device, precision)
 
 
@@ -75,7 +77,8 @@ def _extractor(recipe: Recipe, device: str, precision: str) -> "Extractor":
     from stillery.features.hardware import choose_device
 
     chosen = choose_device(device)
-    return Extractor(recipe.folder(), chosen, precision)
+    with loading:
+        return Extractor(recipe.folder(), chosen, precision)
 
 
 @cache

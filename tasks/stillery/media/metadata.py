@@ -51,7 +51,7 @@ def read_metadata(image: ImageFile, tags: Tags) -> Metadata:
     tags = {**tags, **tags.get(IFD.Exif, {})}
     xmp = _embedded_xmp(image, tags)
     exif = _exif_stamp(tags)
-    described = xmp.taken if xmp.taken.wall_clock else _iptc_stamp(image)
+    described = _described(xmp.taken, _iptc_stamp(image))
     lat, lon = stamps.position(
         _degrees(gps, GPS.GPSLatitude, GPS.GPSLatitudeRef),
         _degrees(gps, GPS.GPSLongitude, GPS.GPSLongitudeRef),
@@ -96,6 +96,14 @@ def _exif_stamp(tags: Tags) -> Stamp:
             next((offset for offset in offsets if offset is not None), None),
         )
     return stamps.NO_STAMP
+
+
+def _described(xmp: Stamp, iptc: Stamp) -> Stamp:
+    """IPTC is XMP's forerunner. Editors write both, at times with the offset in only one."""
+    if xmp.wall_clock is None:
+        return iptc
+    agree = xmp.wall_clock.replace(microsecond=0) == iptc.wall_clock
+    return Stamp(xmp.wall_clock, iptc.offset_s) if agree and xmp.offset_s is None else xmp
 
 
 def _maker_time(image: ImageFile, tags: Tags) -> datetime | None:

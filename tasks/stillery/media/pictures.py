@@ -83,8 +83,9 @@ def _decode(data: bytes, key: str, least_side: int, for_gpu: bool) -> Picture:
         size = image.size
         if size[0] * size[1] > MAX_PIXELS:
             raise _too_many_pixels()
-        # The GPU would fill in a file that breaks off, so only whole ones go there.
-        for_gpu = for_gpu and _is_plain_jpeg(image) and data.rfind(_JPEG_END) > stream.tell()
+        if _is_plain_jpeg(image) and data.rfind(_JPEG_END) < stream.tell():
+            return _decode_unfinished(data, key, least_side)
+        for_gpu = for_gpu and _is_plain_jpeg(image) and size[0] * size[1] <= _GPU_PIXELS
         image.draft("RGB", (least_side, least_side))
         with _large_decode if image.width * image.height > _LARGE_PIXELS else nullcontext():
             tags = _tags(image) | container_tags
@@ -99,13 +100,21 @@ def _decode(data: bytes, key: str, least_side: int, for_gpu: bool) -> Picture:
         return Picture(pixels, width, height, read_metadata(image, tags))
 
 
+def _decode_unfinished(data: bytes, key: str, least_side: int) -> Picture:
+    """Some cameras leave out a JPEG's end marker. If more is missing, the decoder draws grey."""
+    picture = _decode(data.rstrip(b"\0") + b"\0" + _JPEG_END, key, least_side, for_gpu=False)
+    assert isinstance(pixels := picture.pixels, np.ndarray)
+    if any((edge == 128).all() for edge in (pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1])):
+        raise BadFileError("damaged picture: the file is truncated")
+    return picture
+
+
 def _is_plain_jpeg(image: Image.Image) -> bool:
     return (
         image.format in {"JPEG", "MPO"}
         and image.mode == "RGB"
         and not image.info.get("progressive")
         and image.info.get("adobe_transform") != 0
-        and image.width * image.height <= _GPU_PIXELS
     )
 
 

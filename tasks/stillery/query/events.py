@@ -13,7 +13,7 @@ from stillery.store.store import Snapshot, storage_errors
 
 _LISTED = (
     *("event_id", "start", "end", "label", "event_type", "keys", "keyframes"),
-    *("owner", "time_known", "scene_id"),
+    *("owner", "time_known", "scene_id", "place", "town", "country"),
 )
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d))")
 

@@ -4,17 +4,19 @@ from typing import Any
 
 import polars as pl
 
-from stillery.store.schemas import ASSETS
+from stillery.store.schemas import ASSETS, COMPANIONS
 from stillery.store.store import Snapshot, storage_errors
 
 
 @storage_errors()
 def read_status(tables: Snapshot) -> dict[str, Any]:
     if (run := tables.run) is None:
-        return {"last_run": None, "counts": {}, "skipped": {}, "failures": []}
+        return {"last_run": None, "counts": {}, "skipped": {}, "failures": [], "problems": []}
     assets = tables.read(ASSETS, ["key", "state", "error", "retry", "owner", "day"])
     states = dict(assets["state"].value_counts().iter_rows())
-    problems = assets.filter(pl.col("error").is_not_null()).sort("key")
+    failures = assets.filter(pl.col("error").is_not_null()).sort("key")
+    companions = tables.read(COMPANIONS, ["key", "kind", "error", "note"])
+    problems = companions.select("key", error=pl.coalesce("error", "note"))
     return {
         "last_run": {
             **{name: run[name] for name in ("number", "run_id", "model", "revision", "seconds")},
@@ -28,9 +30,12 @@ def read_status(tables: Snapshot) -> dict[str, Any]:
             "assets": assets.height,
             **{state: states.get(state, 0) for state in ("ok", "failed", "archived", "expired")},
             **{name: run["counts"][name] for name in ("frames", "events", "scenes")},
+            "sidecars": companions["kind"].is_in(["xmp", "takeout"]).sum(),
+            "logs": (companions["kind"] == "log").sum(),
             "owners": assets["owner"].n_unique(),
             "days": assets.filter(pl.col("day").str.contains(r"^\d"))["day"].n_unique(),
         },
         "skipped": run["skipped"],
-        "failures": problems.select("key", "state", "error", "retry").to_dicts(),
+        "failures": failures.select("key", "state", "error", "retry").to_dicts(),
+        "problems": problems.drop_nulls().to_dicts(),
     }

@@ -26,9 +26,11 @@ def extract(run: Run) -> None:
     work = run.load("shards").join(finished, on=["key", "token"], how="anti", maintain_order="left")
 
     def tasks() -> Iterator[Callable[[], int]]:
-        # One core can embed the vocabulary while another loads the vision model.
-        yield from run.prompt_tasks()
-        for _, shard in work.group_by("shard", maintain_order=True):
+        shards = work.partition_by("shard")
+        for number, shard in enumerate(shards):
+            # Midway, the vocabulary neither adds to the peak of loading nor leaves cores idle.
+            if number == len(shards) // 2:
+                yield from run.prompt_tasks()
             yield partial(extract_shard, job, shard.drop("shard").to_dicts())
 
     with progress("extract", work.height, "pictures") as advance:

@@ -6,14 +6,25 @@ from functools import partial
 import polars as pl
 import pyarrow as pa
 
+from stillery.archive import streams
 from stillery.archive.timeline import derive_frames, month
 from stillery.jobs.rebuild import Day, rebuild_days
 from stillery.progress import progress
 from stillery.stages.assets import count_assets, updated_assets
+from stillery.stages.companions import merged_context, with_notes, write_companions
 from stillery.stages.run import Run, day_groups
 from stillery.stages.staged import read_staged
 from stillery.store.files import DataFile
-from stillery.store.schemas import ASSETS, FACTS, FRAME_METADATA, FRAMES, OUTCOME, PICTURES
+from stillery.store.schemas import (
+    ASSETS,
+    COMPANIONS,
+    CONTEXT,
+    FACTS,
+    FRAME_METADATA,
+    FRAMES,
+    OUTCOME,
+    PICTURES,
+)
 from stillery.store.writer import fingerprints
 
 _HAS_PICTURE = pl.col("width").is_not_null()
@@ -29,13 +40,19 @@ def merge(run: Run) -> None:
             before | state.counts | {"extracted": 0, "embedded": 0, "unchanged": unchanged}
         )
         return
-    run.writer.restore([ASSETS, PICTURES, FRAMES], run.published)
+    run.writer.restore([ASSETS, COMPANIONS, CONTEXT, PICTURES, FRAMES], run.published)
     known = run.published.read(ASSETS)
     staged = read_staged(run, [*OUTCOME, *FACTS])
     listed = run.load("pictures")
     assets = updated_assets(known, listed, staged, run.settings, run.keeps_recipe)
 
-    frames, members = derive_frames(assets.filter(_HAS_PICTURE), run.settings, run.source.root)
+    companions = run.load("companions")
+    everyone = {*assets["owner"].unique(), *run.load("owners")["owner"]}
+    spans = merged_context(run, companions, everyone)
+    frames, members = derive_frames(
+        assets.filter(_HAS_PICTURE), companions, spans, run.settings, run.source.root
+    )
+    write_companions(run, with_notes(companions, spans, frames), spans)
     frames = frames.select(*FRAME_METADATA, "day").sort("day", "local_time", "key")
     assets = assets.join(members, on="key", how="left").sort("key")
     contents = assets.filter(_HAS_PICTURE).select("day", "content_id").unique()
@@ -43,14 +60,9 @@ def merge(run: Run) -> None:
     _rebuild_days(run, frames, _sources(run, known, staged, contents))
     assets = assets.with_columns(month=month(pl.col("day")))
     state.versions[ASSETS.name] = run.writer.replace(ASSETS, assets)
-    run.save(
-        "timeline",
-        frames.select(
-            "frame_id", "key", "owner", "day", "local_time", "utc_time", "time_known", "zone_source"
-        ),
-    )
+    run.save("timeline", frames.select(streams.COLUMNS))
     state.counts |= count_assets(assets, listed, run.load("shards"), staged)
-    state.counts |= {"frames": frames.height, "problems": 0}
+    state.counts["frames"] = frames.height
 
 
 def _sources(

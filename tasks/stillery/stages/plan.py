@@ -6,12 +6,13 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from stillery.archive import kinds
+from stillery.archive import kinds, owners
 from stillery.archive.listing import list_objects
 from stillery.archive.removals import check_removals
 from stillery.archive.shards import with_shards
 from stillery.errors import StilleryError, UsageError
 from stillery.features import recipe
+from stillery.stages.companions import update_companions
 from stillery.stages.run import Run, State
 from stillery.stages.staged import read_staged
 from stillery.store.schemas import ASSETS, TABLES
@@ -23,6 +24,7 @@ _OPERATIONAL = {
     *("scheduler", "device", "threads", "worker_wait_s", "precision", "model", "revision"),
     *("retry_failed", "confirm_model_change", "confirm_removals"),
 }
+_KNOWN = ("key", "size", "token", "content_id", "state", "retry", "owner", "frame_id")
 
 log = logging.getLogger(__name__)
 
@@ -34,35 +36,44 @@ def plan(run: Run) -> None:
 
     everything = list_objects(run.source).filter(~kinds.IS_LITTER)
     scope = kinds.in_scope(settings.include, settings.exclude)
-    objects = everything.filter(scope)
-    pictures = objects.filter(kinds.IS_NAMED_AS_PICTURE)
-    known = run.published.read(
-        ASSETS, ["key", "size", "token", "content_id", "state", "retry", "owner", "frame_id"]
-    )
-    if pictures.is_empty() and not (settings.confirm_removals or settings.keep_expired):
-        raise StilleryError(_nothing_found(run, everything.height, known.height))
+    companions = update_companions(run, everything)
+    disguised = companions.files.filter(kind="picture")["key"].implode()
+    all_pictures = everything.filter(kinds.IS_NAMED_AS_PICTURE | kinds.KEY.is_in(disguised))
+    pictures = all_pictures.filter(scope)
+    known = run.published.read(ASSETS, _KNOWN)
     missing = known.filter(scope).join(pictures, on="key", how="anti")
-    if not (settings.confirm_removals or settings.keep_expired):
-        check_removals(known, missing, arrived=pictures.join(known, on="key", how="anti"))
+    if not settings.confirm_removals:
+        if pictures.is_empty() and not (settings.keep_expired and known.height):
+            raise StilleryError(_nothing_found(run, everything.height, known.height))
+        if not settings.keep_expired:
+            check_removals(known, missing, arrived=pictures.join(known, on="key", how="anti"))
 
     chosen = recipe.resolve(settings.model, settings.revision, run.published_recipe)
     inputs = digest(
         *(__version__, chosen.id, str(run.source), settings.model_dump(exclude=_OPERATIONAL)),
-        objects.hash_rows().sum(),
+        everything.hash_rows().sum(),
     )
+    used = companions.files.filter(pl.col("kind").ne_missing("other"))
     run.state = State(
         started=started,
         recipe=asdict(chosen),
         inputs=inputs,
-        changed=inputs != (run.published.run or {}).get("inputs"),
+        changed=inputs != (run.published.run or {}).get("inputs") or companions.opened > 0,
         versions=dict(run.published.versions),
         counts={"removed": 0 if settings.keep_expired else missing.height},
-        skipped=_count_by_type(objects.join(pictures, on="key", how="anti")),
+        skipped=_count_by_type(
+            everything.filter(scope, ~kinds.IS_NAMED_AS_PICTURE).join(used, on="key", how="anti")
+        ),
     )
     if not run.keeps_recipe:
         _check_model_change(run, known, pictures)
         known = known.clear()
     _plan_work(run, pictures, known)
+    if run.state.changed:
+        run.save("companions", companions.files)
+        run.save("spans", companions.spans)
+        # With `include`, another person's log must not pass for that of the only one included.
+        run.save("owners", all_pictures.select(owner=owners.owner(settings)).unique())
 
 
 def _plan_work(run: Run, pictures: pl.DataFrame, known: pl.DataFrame) -> None:

@@ -68,6 +68,11 @@ FRAME_METADATA = {
     "lon": PRECISE,
     "place": TEXT,
     "activity": TEXT,
+    "town": TEXT,
+    "country": TEXT,
+    "heart_rate": PRECISE,
+    "steps": PRECISE,
+    "context": TEXT,
     **CAMERA_SETTINGS,
 }
 
@@ -121,6 +126,9 @@ EVENTS = Table(
         "place_label": TEXT,
         "activity_label": TEXT,
         "event_type": TEXT,
+        "place": TEXT,
+        "town": TEXT,
+        "country": TEXT,
         "scene_id": TEXT,
         "frame_count": SMALL,
         "frame_ids": TEXTS,
@@ -145,6 +153,39 @@ SCENES = Table(
         "embedding": VECTOR,
     },
 )
+COMPANIONS = Table(
+    "companions",
+    "part",
+    {
+        "key": TEXT,
+        "token": TEXT,
+        "kind": TEXT,
+        "time": WALL_CLOCK,
+        "offset_s": SMALL,
+        "lat": PRECISE,
+        "lon": PRECISE,
+        "error": TEXT,
+        "retry": pa.bool_(),
+        "note": TEXT,
+    },
+)
+CONTEXT = Table(
+    "context",
+    "month",
+    {
+        "key": TEXT,
+        "user": TEXT,
+        "owner": TEXT,
+        "local_start": WALL_CLOCK,
+        "utc_start": WALL_CLOCK,
+        "duration_s": PRECISE,
+        "zone": TEXT,
+        "place": TEXT,
+        "activity": TEXT,
+        **dict.fromkeys(("lat", "lon", "end_lat", "end_lon", "heart_rate", "steps"), PRECISE),
+        "context": TEXT,
+    },
+)
 RUNS = pa.schema(
     {
         "number": COUNT,
@@ -164,4 +205,4 @@ RUNS = pa.schema(
 )
 SHARD = pa.schema({"key": TEXT, "token": TEXT, **OUTCOME, **FACTS} | PICTURES.columns)
 
-TABLES = (ASSETS, PICTURES, FRAMES, EVENTS, SCENES)
+TABLES = (ASSETS, COMPANIONS, CONTEXT, PICTURES, FRAMES, EVENTS, SCENES)

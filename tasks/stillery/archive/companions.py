@@ -1,0 +1,89 @@
+"""Open the files beside the pictures: sidecars, logs, and pictures in disguise."""
+
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+from botocore.exceptions import BotoCoreError
+
+from stillery.archive import sidecars
+from stillery.archive.kinds import EXTENSION, IS_NAMED_AS_PICTURE, KEY, in_scope
+from stillery.archive.logs import reader
+from stillery.errors import BadFileError
+from stillery.location import Location
+from stillery.media import formats
+
+# Files of any other type may be pictures with a wrong extension, or with none.
+_SURELY_NO_PICTURE = (
+    "3gp 7z aac aae avi csv db doc docx dv flac gpx gz htm html ini json log lrv m2ts m4a m4v md "
+    "mkv mov mp mp3 mp4 mpeg mpg mts mxf npy ogg parquet pdf pp3 psd srt svg tar thm toml tsv "
+    "txt vtt wav webm wmv xls xlsx xml xmp yaml yml zip "
+    # Downloads and uploads that have not finished.
+    "crdownload part partial"
+).split()
+# Parsing takes several times a log's size in memory.
+_one_log_at_a_time = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one file turned out to be. After an error, what was known of it before still holds."""
+
+    facts: dict[str, Any] = field(default_factory=dict)
+    spans: pl.DataFrame | None = None
+    error: str | None = None
+    retry: bool = False
+
+
+def worth_opening(listing: pl.DataFrame, include: list[str]) -> pl.DataFrame:
+    """The files that are not named as pictures but may matter, with the `role` to try them in."""
+    included = in_scope(include, [])
+    files = listing.filter(~IS_NAMED_AS_PICTURE)
+    pictures = listing.filter(included, ~EXTENSION.is_in(_SURELY_NO_PICTURE))
+    beside = sidecars.match_sidecars(pictures, files)["sidecar"]
+    role = (
+        pl.when(KEY.is_in(beside.implode()))
+        .then(EXTENSION)
+        .when(EXTENSION.is_in(reader.EXTENSIONS))
+        .then(pl.lit("log"))
+        .when(included & ~EXTENSION.is_in(_SURELY_NO_PICTURE))
+        .then(pl.lit("picture"))
+    )
+    return files.with_columns(role=role).drop_nulls("role")
+
+
+def open_companion(
+    folder: Location, name: str, size: int, role: str, date_order: str | None
+) -> Reading:
+    try:
+        if role == "picture":
+            head = folder.read(name, formats.SIGNATURE_BYTES) if size else b""
+            return Reading({"kind": "picture" if formats.starts_like_picture(head) else "other"})
+        if role in {"log", "named log"}:
+            return _open_log(folder, name, size, role == "named log", date_order)
+        data = _read_whole(folder, name, size, sidecars.MAX_SIDECAR_BYTES)
+        read = sidecars.read_xmp_sidecar if role == "xmp" else sidecars.read_takeout_sidecar
+        return Reading(read(data))
+    except BadFileError as error:
+        return Reading(error=str(error))
+    except (OSError, BotoCoreError) as error:
+        return Reading(error=f"could not be read: {type(error).__name__}: {error}", retry=True)
+
+
+def _open_log(
+    folder: Location, name: str, size: int, is_named: bool, date_order: str | None
+) -> Reading:
+    head = folder.read(name, reader.HEAD_BYTES) if size else b""
+    kind = reader.log_format(head)
+    if kind is None and not is_named:
+        return Reading({"kind": "other"})
+    with _one_log_at_a_time:
+        data = head if size <= len(head) else _read_whole(folder, name, size, reader.MAX_LOG_BYTES)
+        return Reading({"kind": "log"}, reader.read_log(data, kind or "csv", date_order))
+
+
+def _read_whole(folder: Location, name: str, size: int, limit: int) -> bytes:
+    if size > limit:
+        raise BadFileError(f"larger than the limit of {limit >> 20} MiB")
+    return folder.read(name)

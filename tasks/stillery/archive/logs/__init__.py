@@ -1,0 +1,1 @@
+"""Context logs: where an owner was, and what they were doing."""

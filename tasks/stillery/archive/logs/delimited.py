@@ -1,0 +1,78 @@
+"""Read a CSV log into text cells."""
+
+import csv
+import io
+from collections.abc import Iterator
+from itertools import islice
+
+import polars as pl
+from bs4.dammit import UnicodeDammit
+
+from stillery.archive.logs import columns
+from stillery.errors import BadFileError
+
+_SEPARATORS = ",;\t|"
+_LINES_ABOVE_HEADER = 50
+_ROWS_PER_CHUNK = 20_000
+
+
+def is_delimited_log(head: bytes) -> bool:
+    return _find_header(_lines(head)) is not None
+
+
+def read_cells(data: bytes) -> pl.DataFrame:
+    """The columns that `columns.meanings` keeps, and each row's `line`."""
+    lines = _lines(data)
+    if (header := _find_header(lines)) is None:
+        raise BadFileError("no header row with a time and a place, activity or position")
+    header_line, separator, headings = header
+    kept = columns.meanings(headings)
+    rows = _rows(lines, header_line, separator, headings, list(kept.values()))
+    schema = pl.Schema({"line": pl.Int64, **dict.fromkeys(kept, pl.String)})
+    chunks = [pl.DataFrame(schema=schema)]
+    while chunk := list(islice(rows, _ROWS_PER_CHUNK)):
+        chunks.append(pl.DataFrame(chunk, schema, orient="row"))
+    in_utc = "start" in kept and columns.plain_name(headings[kept["start"]]).endswith("_utc")
+    return pl.concat(chunks).with_columns(*([pl.lit("UTC").alias("zone")] if in_utc else []))
+
+
+def _lines(data: bytes) -> Iterator[str]:
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+    # As UTF-8 again, because a StringIO takes four bytes for each character.
+    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
+
+
+def _find_header(lines: Iterator[str]) -> tuple[int, str, list[str]] | None:
+    for number, line in enumerate(islice(lines, _LINES_ABOVE_HEADER), 1):
+        splits = {
+            separator: next(
+                csv.reader([line[:20_000]], delimiter=separator, skipinitialspace=True), []
+            )
+            for separator in _SEPARATORS
+        }
+        separator = max(splits, key=lambda separator: len(splits[separator]))
+        if columns.is_log_header(splits[separator]):
+            return number, separator, splits[separator]
+    return None
+
+
+def _rows(
+    lines: Iterator[str], header_line: int, separator: str, headings: list[str], kept: list[int]
+) -> Iterator[list[int | str]]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    width, ended = len(headings), 0
+    try:
+        for row in reader:
+            line, spans, ended = header_line + ended + 1, reader.line_num - ended, reader.line_num
+            if spans > 1 and max(cell.count(separator) for cell in row) >= width - 1:
+                raise BadFileError(f"line {line}: a quotation mark is never closed")
+            if len(row) > width and any(cell.strip() for cell in row[width:]):
+                raise BadFileError(
+                    f"line {line}: {len(row)} cells under {width} headings. A cell that holds "
+                    f"{separator!r} needs quotation marks"
+                )
+            if row and row != headings and not row[0].startswith("#"):
+                row += [""] * (width - len(row))
+                yield [line, *[row[position] for position in kept]]
+    except csv.Error as error:
+        raise BadFileError(f"line {header_line + ended + 1}: {error}") from error

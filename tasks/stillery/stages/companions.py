@@ -1,0 +1,149 @@
+"""Keep the `companions` and `context` tables in step with the archive's sidecars and logs."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from stillery.archive import kinds
+from stillery.archive.companions import Reading, open_companion, worth_opening
+from stillery.archive.kinds import KEY
+from stillery.archive.listing import describe_file
+from stillery.archive.logs.ownership import with_owners
+from stillery.archive.logs.spans import SPANS
+from stillery.location import Location
+from stillery.progress import progress
+from stillery.stages.run import Run
+from stillery.store.schemas import COMPANIONS, CONTEXT
+from stillery.threads import ahead
+
+_FACTS = ("kind", "time", "offset_s", "lat", "lon")
+_PROBLEMS_LOGGED = 10
+_UNOWNED = "not applied: it belongs to no owner. Move it to an owner's folder, or set `log_owners`"
+_PARTLY_OWNED = "applied in part: some rows name a user who is no owner"
+_UNPLACED = "not applied: its times are in UTC and the pictures have no zone. Set `timezone`"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Companions:
+    files: pl.DataFrame
+    # The spans of the logs that are marked `reread` in `files`.
+    spans: pl.DataFrame
+    opened: int
+
+
+def update_companions(run: Run, everything: pl.DataFrame) -> Companions:
+    """Open what is new or changed. `include` does not apply: a picture needs its sidecar."""
+    settings = run.settings
+    known = run.published.read(COMPANIONS)
+    named = _named_logs(run)
+    files = worth_opening(everything.filter(kinds.in_scope([], settings.exclude)), settings.include)
+    files = files.with_columns(is_outside=False)
+    files = pl.concat([named, files.select(named.columns)]).unique("key", keep="first")
+    # Another date order can give another result from the same bytes.
+    order = pl.when(pl.col("role").str.ends_with("log")).then(pl.lit(settings.log_date_order))
+    files = files.with_columns(token=pl.concat_str("token", order, ignore_nulls=True))
+
+    is_settled = pl.col("error").is_null() if settings.retry_failed else ~pl.col("retry")
+    due = files.join(known.filter(is_settled), on=["key", "token"], how="anti").sort("key")
+    kept = known.join(due, on="key", how="anti")
+    is_present = KEY.is_in(pl.concat([everything["key"], named["key"]]).implode())
+    has_expired = ~kinds.IS_OUTSIDE & pl.col("kind").is_in(["xmp", "takeout", "log"])
+    kept = kept.filter(is_present | (has_expired & settings.keep_expired))
+
+    before = {
+        row["key"]: row for row in known.join(due, on="key", how="semi").iter_rows(named=True)
+    }
+    rows, spans = [], {}
+    for (key, token), reading in zip(
+        due.select("key", "token").iter_rows(), _open(run, due), strict=True
+    ):
+        facts = reading.facts or {name: before.get(key, {}).get(name) for name in _FACTS}
+        rows.append(
+            {"key": key, "token": token, **facts, "error": reading.error, "retry": reading.retry}
+        )
+        if reading.spans is not None:
+            spans[key] = reading.spans.with_columns(key=pl.lit(key))
+    nothing = pl.DataFrame(schema=SPANS).with_columns(key=pl.lit(""))
+    return Companions(
+        pl.concat([kept, pl.DataFrame(rows, known.schema)])
+        .with_columns(reread=KEY.is_in(list(spans)))
+        .sort("key"),
+        pl.concat([nothing, *spans.values()]),
+        opened=due.height,
+    )
+
+
+def _open(run: Run, due: pl.DataFrame) -> list[Reading]:
+    def open_one(file: dict[str, Any]) -> Reading:
+        folder, name = run.source, file["key"]
+        if file["is_outside"]:
+            folder, name = Location.parse(name).split()
+        return open_companion(folder, name, file["size"], file["role"], run.settings.log_date_order)
+
+    readings = []
+    with progress("plan", due.height, "other files") as advance:
+        for reading in ahead(open_one, due.iter_rows(named=True)):
+            readings.append(reading)
+            advance(1)
+    return readings
+
+
+def _named_logs(run: Run) -> pl.DataFrame:
+    rows = []
+    for place in run.settings.logs:
+        location = Location.parse(place)
+        is_outside = not run.source.contains(location)
+        key = str(location) if is_outside else location.root[len(run.source.root) + 1 :]
+        rows.append((key, *describe_file(location), "named log", is_outside))
+    schema = {"key": str, "size": int, "token": str, "role": str, "is_outside": bool}
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def merged_context(run: Run, companions: pl.DataFrame, everyone: Collection[str]) -> pl.DataFrame:
+    """Every log's spans with their owners: from this run where it read the log, or else stored."""
+    logs = companions.filter(kind="log")
+    stored = run.published.read(CONTEXT, [*SPANS, "key"])
+    stored = stored.join(
+        logs.filter(~pl.col("reread")), on="key", how="semi", maintain_order="left"
+    )
+    spans = pl.concat([stored, run.load("spans")])
+    spans = spans.sort("key", "local_start", "utc_start", maintain_order=True)
+    return with_owners(spans, everyone, run.settings)
+
+
+def with_notes(companions: pl.DataFrame, spans: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
+    """Say why a log that was read well is not applied."""
+    timed = frames.filter(time_known="full").group_by("owner")
+    zoneless = timed.agg(is_zoneless=pl.col("utc_time").is_null().all()).filter("is_zoneless")
+    is_unplaced = (
+        pl.col("owner").is_in(zoneless["owner"].implode()) & pl.col("local_start").is_null()
+    )
+    is_unowned = pl.col("owner").is_null()
+    notes = spans.group_by("key").agg(
+        note=pl.when(is_unowned.all())
+        .then(pl.lit(_UNOWNED))
+        .when(is_unowned.any())
+        .then(pl.lit(_PARTLY_OWNED))
+        .when(is_unplaced.all())
+        .then(pl.lit(_UNPLACED))
+    )
+    return companions.drop("note").join(notes, on="key", how="left", maintain_order="left")
+
+
+def write_companions(run: Run, companions: pl.DataFrame, spans: pl.DataFrame) -> None:
+    problems = companions.select("key", problem=pl.coalesce("error", "note")).drop_nulls()
+    for key, problem in problems.head(_PROBLEMS_LOGGED).iter_rows():
+        log.warning("%r: %r", key, problem)
+    run.state.counts["problems"] = problems.height
+    month = pl.coalesce("local_start", "utc_start").dt.strftime("%Y-%m")
+    run.state.versions |= {
+        COMPANIONS.name: run.writer.replace(
+            COMPANIONS, companions.with_columns(part=pl.lit("all"))
+        ),
+        CONTEXT.name: run.writer.replace(CONTEXT, spans.with_columns(month=month)),
+    }
