@@ -25,12 +25,10 @@ def with_frame_ids(pictures: pl.DataFrame) -> pl.DataFrame:
         STEM.str.len_bytes(),
         "key",
     )
-    return (
-        pictures.with_columns(frame_id=ids)
-        .sort(preference)
-        .with_columns(is_primary=pl.col("frame_id").is_first_distinct())
-        .drop("partner")
-    )
+    pictures = pictures.with_columns(frame_id=ids).with_row_index()
+    copies = pictures.filter(pl.col("frame_id").is_duplicated()).sort(preference)
+    lesser = copies.filter(~pl.col("frame_id").is_first_distinct())["index"].implode()
+    return pictures.with_columns(is_primary=~pl.col("index").is_in(lesser)).drop("partner", "index")
 
 
 def frame_id(owner: str, content_id: str, position_s: float | None = None) -> str:

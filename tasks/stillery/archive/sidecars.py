@@ -117,9 +117,9 @@ def with_sidecars(pictures: pl.DataFrame, companions: pl.DataFrame) -> pl.DataFr
     said = match_sidecars(pictures, sidecars).join(sidecars, left_on="sidecar", right_on="key")
     for kind, prefix in (("xmp", "sidecar_"), ("takeout", "takeout_")):
         columns = pl.col("time", "offset_s", "lat", "lon").name.prefix(prefix)
-        pictures = pictures.join(
-            said.filter(kind=kind).select("key", columns), on="key", how="left"
-        )
+        values = said.filter(kind=kind).select("key", columns)
+        values = pictures.select("key").join(values, on="key", how="left", maintain_order="left")
+        pictures = pictures.with_columns(*values)
     return pictures.with_columns(
         lat=pl.coalesce("sidecar_lat", "file_lat", "takeout_lat"),
         lon=pl.coalesce("sidecar_lon", "file_lon", "takeout_lon"),

@@ -17,6 +17,12 @@ from stillery.settings import Settings
 UNDATED = "undated"
 IS_DATED = pl.col("time_known").is_in(["full", "date"])
 
+_IDENTITY = ("key", "content_id", "owner", "state")
+_CLAIMS = (
+    *("exif_time", "exif_offset_s", "xmp_time", "xmp_offset_s", "gps_time", "edit_time"),
+    *("modified", "file_lat", "file_lon"),
+)
+
 
 def derive_frames(
     pictures: pl.DataFrame,
@@ -26,12 +32,15 @@ def derive_frames(
     source_root: str,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """One row per frame, and each picture's `key` with its `frame_id` and `day`."""
-    pictures = with_sidecars(pictures.with_columns(camera=owners.camera()), companions)
-    pictures = with_frame_ids(with_capture_time(pictures, source_root))
-    frames = with_zones(with_log_zones(pictures.filter("is_primary"), spans), settings)
-    frames = with_towns(with_context(frames, spans))
+    # Each step drops the columns that it has used up, since this holds a row for every picture.
+    pictures = pictures.select(*_IDENTITY, *_CLAIMS, camera=owners.camera())
+    pictures = with_capture_time(with_sidecars(pictures, companions), source_root)
+    pictures = with_frame_ids(pictures.drop("modified", "^(xmp|gps|edit|sidecar|takeout)_.*$"))
+    frames = pictures.filter("is_primary").drop("state", "trust", "is_primary", "^exif_.*$")
+    pictures = pictures.select("key", "frame_id")
+    frames = with_towns(with_context(with_zones(with_log_zones(frames, spans), settings), spans))
     frames = frames.with_columns(day=_day(frames), position_s=pl.lit(None, pl.Float64))
-    members = pictures.select("key", "frame_id").join(frames.select("frame_id", "day"), "frame_id")
+    members = pictures.join(frames.select("frame_id", "day"), "frame_id")
     return frames, members
 
 

@@ -74,4 +74,4 @@ def _towns() -> pl.DataFrame:
 def _in_space(rows: pl.DataFrame) -> NDArray[np.float64]:
     lat, lon = np.radians(rows["lat"].to_numpy()), np.radians(rows["lon"].to_numpy())
     axes = [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
-    return _EARTH_RADIUS_KM * np.stack(axes, axis=1)
+    return np.asarray(_EARTH_RADIUS_KM * np.stack(axes, axis=1))

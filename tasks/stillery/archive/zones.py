@@ -35,12 +35,12 @@ def with_zones(pictures: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     )
     clocks = pictures.select("zone", "recorded", "recorded_in_utc", "camera", "key")
     recorded, in_utc = pl.col("recorded"), pl.col("recorded_in_utc")
-    offset = pl.duration(seconds=_offsets_by_zone(clocks, _camera_offsets))
+    offset = pl.duration(seconds=pl.lit(_offsets_by_zone(clocks, _camera_offsets)))
     local_time = pl.when(in_utc).then((recorded + offset).fill_null(recorded)).otherwise(recorded)
     utc_time = pl.when(in_utc).then(recorded).otherwise(recorded - offset)
     return pictures.with_columns(
         local_time=local_time, utc_time=utc_time.dt.replace_time_zone("UTC")
-    )
+    ).drop("zone", "log_zone", "track_zone", "offset_s", "recorded", "recorded_in_utc")
 
 
 def offset_in_zone(instants: pl.Series, zones: pl.Series) -> pl.Series:
@@ -56,7 +56,7 @@ def instant_of(wall_clocks: pl.Series, zones: pl.Series) -> pl.Expr:
         pl.DataFrame({"time": wall_clocks, "zone": zones}),
         lambda rows, zone: rows.select(_offset_at_wall_clock(pl.col("time"), zone)).to_series(),
     )
-    return pl.lit(wall_clocks) - pl.duration(seconds=offsets)
+    return pl.lit(wall_clocks) - pl.duration(seconds=pl.lit(offsets))
 
 
 def zone_at(rows: pl.DataFrame) -> pl.Series:

@@ -103,7 +103,7 @@ def _decode(data: bytes, key: str, least_side: int, for_gpu: bool) -> Picture:
 def _decode_unfinished(data: bytes, key: str, least_side: int) -> Picture:
     """Some cameras leave out a JPEG's end marker. If more is missing, the decoder draws grey."""
     picture = _decode(data.rstrip(b"\0") + b"\0" + _JPEG_END, key, least_side, for_gpu=False)
-    assert isinstance(pixels := picture.pixels, np.ndarray)
+    pixels = np.asarray(picture.pixels)
     if any((edge == 128).all() for edge in (pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1])):
         raise BadFileError("damaged picture: the file is truncated")
     return picture

@@ -12,6 +12,7 @@ from stillery.progress import progress
 from stillery.stages.run import Run, day_groups
 from stillery.stages.scenes import updated_scenes
 from stillery.store.schemas import EVENTS, FRAMES, SCENES
+from stillery.store.store import as_arrow
 from stillery.store.writer import digest, fingerprints
 from stillery.version import __version__
 
@@ -73,7 +74,7 @@ def _find_events(run: Run, analysis: Analysis, order: pl.DataFrame) -> pl.DataFr
             frames = pl.concat(frames_of[period,] for period in group)
             paths = [files[day].path for day in frames["day"].unique()]
             output = run.path(f"events/{number}.parquet")
-            table = frames.to_arrow(compat_level=pl.CompatLevel.oldest())
+            table = as_arrow(frames)
             yield partial(analyze_periods, run.store.location, analysis, table, paths, output)
 
     if groups:

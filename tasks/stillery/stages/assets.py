@@ -6,6 +6,8 @@ from stillery.archive import kinds, owners
 from stillery.settings import Settings
 from stillery.store.schemas import FACTS, OUTCOME
 
+HAS_PICTURE = pl.col("width").is_not_null()
+
 _OBJECT = ("key", "size", "token", "modified")
 _STATE = pl.col("state")
 
@@ -17,23 +19,27 @@ def updated_assets(
     settings: Settings,
     keeps_recipe: bool,
 ) -> pl.DataFrame:
+    usable = known if keeps_recipe else known.clear()
+    present = pl.concat(
+        rows.select(*_OBJECT, *OUTCOME)
+        for rows in (_unchanged(usable, listed), _read(usable, listed, staged))
+    )
     unlisted = known.join(listed, on="key", how="anti")
     scope = kinds.in_scope(settings.include, settings.exclude)
     kept = [unlisted.filter(~scope)]
-    if not keeps_recipe:
-        known = known.clear()
-    elif settings.keep_expired:
-        expired = unlisted.filter(scope & pl.col("frame_id").is_not_null())
+    if keeps_recipe and settings.keep_expired:
+        # What is still in the archive under another name has moved, and not expired.
+        is_moved = pl.col("content_id").is_in(present["content_id"].drop_nulls().implode())
+        expired = unlisted.filter(scope & HAS_PICTURE & ~is_moved)
         kept.append(expired.with_columns(state=pl.lit("expired"), error=None, retry=False))
-    objects = [_unchanged(known, listed), _read(known, listed, staged), *kept]
 
     # Facts belong to content, so a moved or copied file has them without being decoded.
-    facts = pl.concat(rows.select("content_id", *FACTS) for rows in (known, staged))
-    facts = facts.filter(pl.col("width").is_not_null()).unique("content_id", keep="first")
+    facts = pl.concat(rows.select("content_id", *FACTS) for rows in (usable, staged))
+    facts = facts.filter(HAS_PICTURE).unique("content_id", keep="first")
     assets = pl.concat(
-        [rows.select(*_OBJECT, *OUTCOME) for rows in objects], how="vertical_relaxed"
+        [rows.select(*_OBJECT, *OUTCOME) for rows in (present, *kept)], how="vertical_relaxed"
     )
-    assets = assets.join(facts, on="content_id", how="left")
+    assets = assets.sort("key").join(facts, on="content_id", how="left", maintain_order="left")
     lost = (_STATE == "ok") & pl.col("width").is_null()
     return assets.with_columns(
         owner=owners.owner(settings),
@@ -50,10 +56,12 @@ def _unchanged(known: pl.DataFrame, listed: pl.DataFrame) -> pl.DataFrame:
 
 
 def _read(known: pl.DataFrame, listed: pl.DataFrame, staged: pl.DataFrame) -> pl.DataFrame:
-    best = staged.sort(_STATE != "ok", "retry").unique(["key", "token"], keep="first")
-    rows = listed.filter("due").join(
-        best.select("key", "token", *OUTCOME), on=["key", "token"], how="left"
+    best = (
+        staged.select("key", "token", *OUTCOME)
+        .sort(_STATE != "ok", "retry")
+        .unique(["key", "token"], keep="first")
     )
+    rows = listed.filter("due").join(best, on=["key", "token"], how="left")
     rows = rows.join(known.select("key", before="content_id"), on="key", how="left")
     is_unstaged = _STATE.is_null()
     retry = pl.col("retry").fill_null(True)
@@ -74,10 +82,12 @@ def count_assets(
     assets: pl.DataFrame, listed: pl.DataFrame, planned: pl.DataFrame, staged: pl.DataFrame
 ) -> dict[str, int]:
     """Each listed picture counts as extracted, unchanged or failed."""
-    assets = assets.join(listed, on="key", how="semi")
+    assets = assets.select("key", "state", "error", "retry").join(listed, on="key", how="semi")
     usable = assets.filter(pl.col("error").is_null())
     extracted = usable.join(planned, on="key", how="semi").height
-    embedded = staged.filter(pl.col("width").is_not_null()).join(planned, ["key", "token"], "semi")
+    embedded = (
+        staged.filter(HAS_PICTURE).select("key", "token").join(planned, ["key", "token"], "semi")
+    )
     return {
         "extracted": extracted,
         "unchanged": usable.height - extracted,

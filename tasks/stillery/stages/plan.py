@@ -12,6 +12,7 @@ from stillery.archive.removals import check_removals
 from stillery.archive.shards import with_shards
 from stillery.errors import StilleryError, UsageError
 from stillery.features import recipe
+from stillery.stages.assets import HAS_PICTURE
 from stillery.stages.companions import update_companions
 from stillery.stages.run import Run, State
 from stillery.stages.staged import read_staged
@@ -91,7 +92,7 @@ def _plan_work(run: Run, pictures: pl.DataFrame, known: pl.DataFrame) -> None:
         return
     # A file can only be a moved or copied one if it has the size of a known one.
     stored = known.filter(pl.col("frame_id").is_not_null()).join(work, on="size", how="semi")
-    finished = staged.filter(pl.col("width").is_not_null()).join(pictures, on=["key", "token"])
+    finished = staged.filter(HAS_PICTURE).join(pictures, on=["key", "token"])
     finished = finished.join(work, on="size", how="semi")
     run.save("contents", pl.concat([stored.select("content_id"), finished.select("content_id")]))
     run.save("pictures", pictures.with_columns(due=kinds.KEY.is_in(due["key"].implode())))

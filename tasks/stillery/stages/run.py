@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
 
 from stillery.analysis.labels import Vocabulary
 from stillery.errors import StilleryError
@@ -91,6 +92,7 @@ class Run:
 
     def save(self, name: str, rows: pl.DataFrame) -> None:
         write_parquet(self.store.location, self.path(f"{name}.parquet"), rows.to_arrow())
+        pa.default_memory_pool().release_unused()
 
     def load(self, name: str) -> pl.DataFrame:
         return as_frame(read_parquet(self.store.location, self.path(f"{name}.parquet")))

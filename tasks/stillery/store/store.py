@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 from botocore.exceptions import BotoCoreError
@@ -36,6 +37,11 @@ def storage_errors() -> Iterator[None]:
 
 def as_frame(table: pa.Table) -> pl.DataFrame:
     return pl.DataFrame(table)
+
+
+def as_arrow(rows: pl.DataFrame) -> pa.Table:
+    """A copy to send to a worker. A slice would be pickled with all of its parent's buffers."""
+    return rows.to_arrow(compat_level=pl.CompatLevel.oldest()).take(np.arange(rows.height))
 
 
 @dataclass(frozen=True)
@@ -111,4 +117,7 @@ class Snapshot:
             if partitions is None or partition in partitions
         ]
         parts = ahead(lambda path: as_frame(read_parquet(self.location, path, columns)), paths)
-        return pl.concat([as_frame(table.file_schema.empty_table().select(columns)), *parts])
+        rows = pl.concat([as_frame(table.file_schema.empty_table().select(columns)), *parts])
+        # Polars has its own copy now, and its own allocator.
+        pa.default_memory_pool().release_unused()
+        return rows

@@ -22,7 +22,7 @@ def with_log_zones(frames: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFrame:
     spans = spans.select(
         "owner", local, utc, zone=pl.coalesce("zone", fixed, zone_at(spans))
     ).drop_nulls("zone")
-    offset = pl.duration(seconds=offset_in_zone(spans["utc_start"], spans["zone"]))
+    offset = pl.duration(seconds=pl.lit(offset_in_zone(spans["utc_start"], spans["zone"])))
     spans = spans.select(
         "owner", "zone", time=local.fill_null(utc + offset), is_track=local.is_null()
     )

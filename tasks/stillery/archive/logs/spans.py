@@ -13,15 +13,20 @@ from stillery.settings import zone_name
 
 SPANS = pl.Schema(
     {
-        "user": pl.String,
+        "user": pl.String(),
         "local_start": pl.Datetime("us"),
         "utc_start": pl.Datetime("us"),
-        "duration_s": pl.Float64,
-        "zone": pl.String,
-        "place": pl.String,
-        "activity": pl.String,
-        **dict.fromkeys(("lat", "lon", "end_lat", "end_lon", "heart_rate", "steps"), pl.Float64),
-        "context": pl.String,
+        "duration_s": pl.Float64(),
+        "zone": pl.String(),
+        "place": pl.String(),
+        "activity": pl.String(),
+        "lat": pl.Float64(),
+        "lon": pl.Float64(),
+        "end_lat": pl.Float64(),
+        "end_lon": pl.Float64(),
+        "heart_rate": pl.Float64(),
+        "steps": pl.Float64(),
+        "context": pl.String(),
     }
 )
 
@@ -160,7 +165,9 @@ def _context(cells: pl.DataFrame) -> pl.Expr:
     if not values:
         return pl.lit(None, pl.String)
     has_any = pl.any_horizontal(value.is_not_null() for value in values.values())
-    return pl.when(has_any).then(pl.struct(**values).struct.json_encode())
+    return pl.when(has_any).then(
+        pl.struct(value.alias(name) for name, value in values.items()).struct.json_encode()
+    )
 
 
 def _refuse(rows: pl.DataFrame, is_wrong: pl.Expr, problem: str, shown: str | None = None) -> None:

@@ -118,7 +118,8 @@ def _date(text: str, day_first: bool) -> date:
     }
     if len(readings) > 1 or ":" in text or not re.search("[A-Za-z]{3}", text):
         raise ValueError(text)
-    return readings.pop().date()
+    reading: datetime = readings.pop()
+    return reading.date()
 
 
 def _clock(text: str) -> timedelta:

@@ -1,0 +1,79 @@
+"""Bring the days of the `pictures` and `frames` tables up to date, on Dask."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+import polars as pl
+import pyarrow as pa
+
+from stillery.jobs.rebuild import Day, rebuild_days
+from stillery.progress import progress
+from stillery.stages.assets import HAS_PICTURE
+from stillery.stages.run import Run, day_groups
+from stillery.stages.staged import read_staged
+from stillery.store.files import DataFile
+from stillery.store.schemas import ASSETS, CAMERA_SETTINGS, FRAME_METADATA, FRAMES, PICTURES
+from stillery.store.store import as_arrow
+from stillery.store.writer import fingerprints
+
+
+def rebuild_touched_days(run: Run, frames: pl.DataFrame, assets: pl.DataFrame) -> None:
+    contents = assets.select("day", "content_id").drop_nulls().unique()
+    packed = fingerprints(contents, "day", salt=run.recipe.id)
+    described = fingerprints(frames, "day", salt=run.recipe.id)
+    repacked = _differing(packed, run.published.files(PICTURES))
+    touched = repacked | _differing(described, run.published.files(FRAMES))
+
+    contents = _with_sources(run, contents.filter(pl.col("day").is_in(list(touched))))
+    facts = assets.select("day", "key", "width", "height", *CAMERA_SETTINGS)
+    frames_of, facts_of, contents_of = map(_by_day, (frames, facts, contents))
+
+    def day_task(day: str) -> Day:
+        rows = frames_of(day).join(facts_of(day), on="key").sort("local_time", "key")
+        rows = rows.select(FRAME_METADATA.keys())
+        return Day(
+            as_arrow(rows).cast(pa.schema(FRAME_METADATA)),
+            DataFile.new(FRAMES, day, described[day]),
+            DataFile.new(PICTURES, day, packed[day]) if day in repacked else None,
+        )
+
+    def tasks() -> Iterator[Callable[[], list[DataFile]]]:
+        for group in day_groups({day: contents_of(day).height for day in touched}):
+            needed = pl.concat(contents_of(day) for day in group).rows()
+            yield partial(rebuild_days, run.store.location, list(map(day_task, group)), needed)
+
+    written: list[DataFile] = []
+    with progress("merge", len(touched), "days") as advance:
+        for files in run.cluster.run(tasks()):
+            written += files
+            advance(sum(file.table == FRAMES.name for file in files))
+    for table in (PICTURES, FRAMES):
+        added = [file for file in written if file.table == table.name]
+        emptied = run.published.files(table).keys() - described.keys()
+        run.state.versions[table.name] = run.writer.swap(table, added, emptied)
+
+
+def _by_day(rows: pl.DataFrame) -> Callable[[str], pl.DataFrame]:
+    """Look up one day's rows at a time, without a second copy of them all."""
+    positions = rows.select("day").with_row_index().partition_by("day", as_dict=True)
+    return lambda day: rows[positions[day,]["index"]]
+
+
+def _differing(wanted: Mapping[str, str], held: Mapping[str, DataFile]) -> set[str]:
+    return {day for day in wanted if day not in held or held[day].fingerprint != wanted[day]}
+
+
+def _with_sources(run: Run, contents: pl.DataFrame) -> pl.DataFrame:
+    """Add the file to copy each content's features from: its day's own, if that has them."""
+    files = run.published.files(PICTURES) if run.keeps_recipe else {}
+    paths = {day: file.path for day, file in files.items()}
+    source = pl.col("day").replace_strict(paths, default=None, return_dtype=pl.String)
+    stored = run.published.read(ASSETS, ["day", "content_id"]).join(contents, "content_id", "semi")
+    stored = stored.with_columns(source=source).drop_nulls().unique()
+    staged = read_staged(run, ["content_id", "width"]).filter(HAS_PICTURE)
+    anywhere = pl.concat(rows.select("content_id", "source") for rows in (stored, staged))
+    return (
+        contents.join(stored, on=["day", "content_id"], how="left")
+        .join(anywhere.unique("content_id", keep="first"), on="content_id", how="left")
+        .select("day", "content_id", source=pl.coalesce("source", "source_right"))
+    )
