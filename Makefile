@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-STORE ?= .demo/$(if $(SOURCE),store-$(shell printf %s "$$(cd "$(SOURCE)" 2>/dev/null && pwd)$(SOURCE)" | cksum | cut -d' ' -f1),store)
+# Shells leave the ~ in SOURCE=~/Pictures alone.
+override SOURCE := $(patsubst ~/%,$(HOME)/%,$(SOURCE))
+STORE ?= .demo/$(if $(SOURCE),store-$(shell (cd "$(SOURCE)" 2>/dev/null && pwd -P || echo "$(SOURCE)") | cksum | cut -d' ' -f1),store)
 
 .PHONY: demo test lint bench constraints
 

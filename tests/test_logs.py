@@ -108,7 +108,9 @@ def test_a_log_applies_to_its_owner_alone(archive, store, run, tmp_path):
 def test_another_users_log_is_not_the_only_owners(archive, store, run):
     (key,) = archive.clip(MORNING, 1, owner="u2/")
     archive.write("metadata.xml", NTCIR)
-    assert run()["problems"] == 1
+    archive.write("u3/diary.csv", PLAIN)
+    archive.write("logs/u4_diary.csv", PLAIN)
+    assert run()["problems"] == 3
     assert by_key(store)[key]["place"] is None
 
 
@@ -118,6 +120,7 @@ def test_a_late_changed_or_broken_log_needs_no_embedding(archive, store, run):
     for log, place in (
         (PLAIN, "Work"),
         (PLAIN.replace("Work", "Home"), "Home"),
+        ("", "Home"),
         (PLAIN + "yesterday,,Gym,\n", "Home"),
     ):
         archive.write("diary.csv", log)
@@ -156,6 +159,9 @@ CLEAN = "start,end,place,lat,lon,steps\n2015-04-13 14:05,2015-04-13 15:00,Café,
         CLEAN.replace("start", "date,start")
         .replace("2015-04-13 14", "2015-04-13,14")
         .replace("2015-04-13 15", "15"),
+        "start,duration (min),place,lat,lon,steps\n2015-04-13 14:05,55,Café,53.35,-6.26,1200",
+        "day,start,duration,place,lat,N/S,lon,E/W,steps\n"
+        "Monday,2015-04-13 14:05,0:55,Café,53.35,N,6.26,W,1200",
         CLEAN.replace("1200", '"1,200"').replace("-6.26", "6.26° W"),
     ],
 )
@@ -181,6 +187,8 @@ def test_a_csv_as_people_save_it_reads_like_the_clean_one(variant):
         (CLEAN.replace("53.35", "53,35"), "line 2: 7 cells under 6 headings"),
         (CLEAN.replace("53.35", "5335"), "line 2: '5335' is not a valid lat"),
         (CLEAN.replace("Café", '"Café') + CLEAN, "line 2: a quotation mark is never closed"),
+        ("date,start,end,place\n2015-04-13,11:30,1:00,Café", "line 2: it may end at night"),
+        ("start,duration,place\n2015-04-13 11:30,90,Café", "line 2: an unclear duration"),
         (NTCIR[:-10], "not well-formed XML"),
         (gpx(), "no point with a time"),
     ],
@@ -220,3 +228,48 @@ def test_a_frame_gets_one_of_the_shortest_spans_that_cover_it(intervals):
     for minute, length in enumerate(found["steps"]):
         covering = [length for start, length in intervals if start <= minute < start + length]
         assert length in covering and length < 2 * min(covering) if covering else length is None
+
+
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        (
+            "start,end,place,tz\n2015-10-24 22:00,2015-10-25 08:00,Bed,Europe/Dublin",
+            {"duration_s": 11 * 3600},
+        ),
+        (
+            "Time (UTC),End (UTC),place\n2015-04-01 08:00,2015-04-01 09:00,a",
+            {"duration_s": 3600, "local_start": None},
+        ),
+        ("Start (GMT),place\n2015-04-01 08:00,a", {"utc_start": MORNING, "local_start": None}),
+        (
+            "start,place\n2015-04-01 08:00+00:00,a\n2015-07-01 08:00+01:00,b",
+            {"local_start": MORNING},
+        ),
+        ("place,start\n#1 Pizza,2015-04-01 08:00\n# a comment", {"place": "#1 Pizza"}),
+        (
+            "name,person,start,activity\nAnn Lee,ann,2015-04-01 08:00,a",
+            {"place": None, "user": "ann"},
+        ),
+        (
+            "date,time,from,to,activity\n2015-04-01,08:00,Home,Work,a",
+            {"local_start": MORNING, "duration_s": 60},
+        ),
+        (
+            gpx(("08:00:00", 53, -6)).replace(
+                "<trk>", '<wpt lat="1" lon="2"><time>2015-04-01T07:00:00Z</time></wpt><trk>'
+            ),
+            {"lat": 53},
+        ),
+    ],
+)
+def test_columns_mean_what_their_writers_meant(log, expected):
+    first = spans(log)[0]
+    assert {name: first[name] for name in expected} == expected
+
+
+def test_a_logs_zone_holds_for_the_whole_of_a_long_span(archive, store, run):
+    key = archive.photo("a.jpg", taken=datetime(2015, 4, 20, 22))
+    archive.write("trips.csv", "start,end,place,tz\n2015-04-13,2015-04-20,Trip,Asia/Tokyo")
+    run(timezone="Europe/Dublin")
+    assert (by_key(store)[key]["utc_time"].hour, by_key(store)[key]["place"]) == (13, "Trip")

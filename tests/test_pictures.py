@@ -193,7 +193,11 @@ def test_a_raw_and_its_jpeg_are_one_moment(archive, store, run):
     assert assets["DCIM/RAW/IMG_1.CR2"]["frame_id"] == assets["DCIM/JPG/IMG_1.JPG"]["frame_id"]
     assert by_key(store).keys() == assets.keys() - {"DCIM/RAW/IMG_1.CR2"}
 
-    archive.remove("DCIM/JPG/IMG_1.JPG")
+    archive.write("DCIM/RAW/IMG_1.CR2.xmp", '<x DateTimeOriginal="2016-01-02T10:00:00"/>')
+    run()
+    assert by_key(store)["DCIM/JPG/IMG_1.JPG"]["day"] == "2016-01-02"
+
+    archive.remove("DCIM/JPG/IMG_1.JPG", "DCIM/RAW/IMG_1.CR2.xmp")
     assert run()["to_read"] == 0
     assert by_key(store)["DCIM/RAW/IMG_1.CR2"]["local_time"] == MORNING
 
@@ -273,9 +277,9 @@ def test_any_file_name_works(archive, store, run):
 
 
 def test_any_s3_key_works(store, run, s3, bucket):
-    # moto cannot store a line break.
+    # moto cannot store a line break, and SeaweedFS makes a slash of a backslash.
     keys = [
-        *(key for key in ODD_KEYS if "\n" not in key),
+        *(key for key in ODD_KEYS if not set(key) & set("\n\\")),
         "a.jpg?versionId=1.jpg",
         "ends in space.jpg ",
     ]

@@ -1,13 +1,14 @@
 """Runs that die, repeat a stage or meet another run."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
 import stillery
 from archives import BLUE, MORNING, comparable, counts, table
-from services import kill_tree, wait_for
+from services import dask_cluster, kill_tree, wait_for
 from stillery import StilleryError, UsageError
 from stillery.api import STAGES
 from stillery.store import lease
@@ -86,3 +87,13 @@ def test_a_deleted_site_comes_back(archive, store, run):
     page.unlink()
     run()
     assert page.read_bytes() == before
+
+
+def test_losing_the_scheduler_is_a_plain_error(archive, store, run, tmp_path):
+    archive.clip(MORNING, 1000)
+    with ThreadPoolExecutor(1) as pool:
+        with dask_cluster(tmp_path, threads=1) as address:
+            running = pool.submit(run, scheduler=address)
+            wait_for(lambda: list(store.glob("staging/*/*.parquet")), pause=0.005)
+        with pytest.raises(StilleryError, match="scheduler went away"):
+            running.result(timeout=120)

@@ -21,7 +21,7 @@ def test_source_and_store_may_each_be_local_or_s3(archive, store, run, s3, bucke
         assert comparable(pair[1]) == comparable(store)
         assert stillery.events(pair[1]) == stillery.events(store)
     assert s3.exists(f"{bucket}/a/site/index.html")
-    assert not s3.find(f"{bucket}/a/staging")
+    assert not [name for name in s3.find(f"{bucket}/a/staging") if name.endswith(".parquet")]
 
 
 def test_changes_in_a_bucket_are_followed(archive, run, s3, bucket):

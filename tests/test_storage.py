@@ -9,7 +9,7 @@ import s3fs
 
 import services
 import stillery
-from archives import MORNING, by_key, cli, counts, encode, picture, table
+from archives import MORNING, by_key, cli, counts, encode, picture, save_tiny_model, table
 from stillery import StilleryError
 
 
@@ -59,6 +59,12 @@ def test_features_can_outlive_their_originals(archive, store, run):
     assert counts(run(keep_expired=True)) == (1, 0, 0, 0)
     assert [frame["place"] for frame in table(store, "frames")] == ["Home"] * 6 + [None]
     assert stillery.status(store)["counts"]["expired"] == 6
+
+    with pytest.raises(StilleryError, match="6 expired originals"):
+        run()
+    other = save_tiny_model(archive.root.parent / "other", seed=1)
+    with pytest.raises(StilleryError, match="6 expired originals"):
+        run(keep_expired=True, model=other, confirm_model_change=True)
 
     archive.move(new, "2015/06/30/090000.jpg")
     run(keep_expired=True)
@@ -123,3 +129,57 @@ def test_objects_in_cold_storage(store, model, tmp_path):
         assert run() == (1, 2, 0, 0)
     assert len(by_key(store)) == 3
     assert stillery.status(store)["counts"]["archived"] == 2
+
+
+def test_an_absent_owner_who_is_left_out_keeps_sidecars_and_logs(archive, store, run):
+    archive.clip(MORNING, 1, owner="u1/")
+    archive.photo("u2/a.jpg")
+    archive.write("u2/a.jpg.json", '{"photoTakenTime": {"timestamp": "1427875200"}}')
+    archive.write("u2/diary.csv", "date,place\n2015-04-01,Home\n")
+    run()
+    before = by_key(store)
+    assert (before["u2/a.jpg"]["day"], before["u2/a.jpg"]["place"]) == ("2015-04-01", "Home")
+    archive.move("u2", "../offline")
+    for narrowing in ({"exclude": "u2"}, {"include": "u1"}):
+        run(**narrowing)
+        assert by_key(store) == before
+
+
+def test_a_linked_folder_that_is_not_mounted_deletes_nothing(archive, store, run, tmp_path):
+    archive.clip(MORNING, 9)
+    archive.clip(MORNING.replace(year=2016), 2)
+    archive.move("2016", "../disk")
+    (archive.root / "2016").symlink_to(tmp_path / "disk")
+    (archive.root / "loop").symlink_to(archive.root / "loop")
+    assert counts(run()) == (11, 0, 0, 0)
+    (tmp_path / "disk").rename(tmp_path / "elsewhere")
+    with pytest.raises(StilleryError, match="Could not list '2016'"):
+        run()
+    assert counts(run(exclude="2016")) == (0, 9, 0, 0)
+    assert len(by_key(store)) == 11
+
+
+def test_losing_the_source_fails_the_last_stage_every_time(archive, store, options):
+    archive.clip(MORNING, 25)
+    stillery.run_stage("plan", "night", archive.root, store, **options)
+    archive.move("2015", "../away")
+    for stage in ("extract", "merge", "analyze"):
+        stillery.run_stage(stage, "night", archive.root, store, **options)
+    for _ in range(2):
+        with pytest.raises(StilleryError, match="25 files could not be read"):
+            stillery.run_stage("export", "night", archive.root, store, **options)
+
+
+def test_a_new_model_is_not_published_with_pictures_unread(archive, store, run, options, tmp_path):
+    key, *_ = archive.clip(MORNING, 3)
+    run()
+    before = by_key(store)
+    options |= {"model": save_tiny_model(tmp_path / "other", seed=1), "confirm_model_change": True}
+    stillery.run_stage("plan", "night", archive.root, store, **options)
+    archive.move(key, "../away.jpg")
+    stillery.run_stage("extract", "night", archive.root, store, **options)
+    with pytest.raises(StilleryError, match="could not be read for the new model"):
+        stillery.run_stage("merge", "night", archive.root, store, **options)
+    assert by_key(store) == before
+    archive.move("../away.jpg", key)
+    assert run()["resumed"] == 2

@@ -71,6 +71,8 @@ def test_times_in_names(archive, store, run):
         "2015-04-01 08.05.16.jpg": "2015-04-01 08:05:16",
         "Screenshot 2015-04-01 at 8.05.17\u202fPM.png": "2015-04-01 20:05:17",
         "signal-2015-04-01-080518.jpg": "2015-04-01 08:05:18",
+        "2015-04-01 08.06.jpg": "2015-04-01 08:06:00",
+        "cam_20150401T080507Z.jpg": "2015-04-01 09:05:07",
         "20150401080519.jpg": "2015-04-01 08:05:19",
         "2015/04/01/000012.jpg": "2015-04-01 00:00:12",
         "2015_04_02/080520.jpg": "2015-04-02 08:05:20",
@@ -79,7 +81,12 @@ def test_times_in_names(archive, store, run):
     }
     dated = ["IMG-20150401-WA0002.jpg", "2015-04-01 Party/IMG_7.jpg"]
     dated += [f"2015/04/01/burst/{number:06}.jpg" for number in range(3)]
-    unknown = ["IMG_20151340_080512.jpg", "DSC_0042.jpg", "123456789012.jpg"]
+    unknown = [
+        "IMG_20151340_080512.jpg",
+        "DSC_0042.jpg",
+        "a3f20120304b9c1d.jpg",
+        "123456789012.jpg",
+    ]
     for key in [*full, *dated, *unknown]:
         archive.photo(key, modified=UPLOADED)
     run(timezone="Europe/Dublin")
@@ -103,6 +110,7 @@ def test_zeroed_and_absurd_dates_count_as_unknown(archive, store, run):
         "9999:12:31 23:59:59",
         "2000:01:01 00:00:00",
     ]
+    absurd += ["1980:01:01 00:00:07", "2000:01:01 00:03:12"]
     for number, text in enumerate(absurd):
         archive.photo(f"{number}_20150401_080000.jpg", taken=text)
     archive.photo("scan_20150401_080000.jpg", taken="1965:07:04 12:00:00")
@@ -263,6 +271,7 @@ def test_owners_and_cameras(archive, store, run):
         "P001/DCIM/100CANON/a.jpg": "P001",
         "101/a.jpg": "101",
         "alice/a.jpg": "alice",
+        "maria_2015/a.jpg": "maria_2015",
         "2015/04/a.jpg": "default",
         "2015-04-01 Party/a.jpg": "default",
         "April 2015/a.jpg": "default",
@@ -276,6 +285,29 @@ def test_owners_and_cameras(archive, store, run):
     assert times(store, "owner", "camera") == {
         key: (owner, f"{owner}/Canon EOS R5") for key, owner in owners.items()
     }
-    assert len(stillery.events(store)) == 5
+    assert len(stillery.events(store)) == 6
     run(owner_level=2)
     assert by_key(store)["2015/04/a.jpg"]["owner"] == "04"
+
+
+def test_what_photo_managers_write_in_sidecars(archive, store, run):
+    for name in ("apple", "restated", "scan"):
+        archive.photo(f"{name}.jpg", taken=MORNING, offset="+09:00")
+    sides = 'exif:GPSLatitude="40.7128" exif:GPSLongitude="74.006" exif:GPSLongitudeRef="W"'
+    archive.write("apple.xmp", xmp("2015-04-01T08:00:00", sides))
+    archive.write("restated.xmp", xmp("2015-03-31T23:00:00Z"))
+    archive.write("scan.xmp", xmp("2015-04-01", 'exif:CreateDate="2020-01-02T10:00:00"'))
+    run()
+    assert set(times(store, "local_time", "utc_time").values()) == {
+        ("2015-04-01 08:00:00", "2015-03-31 23:00:00")
+    }
+    assert by_key(store)["apple.jpg"]["lon"] == -74.006
+
+
+def test_two_peoples_takeouts_keep_their_own_sidecars(archive, store, run):
+    for year, folder in ((2015, "takeout-alice"), (2020, "takeout-bob")):
+        archive.photo(f"{folder}/IMG_1.jpg")
+        archive.write(f"{folder}/IMG_1.jpg.json", takeout(MORNING.replace(year=year)))
+    archive.photo("takeout-carol/IMG_1.jpg", modified=UPLOADED.replace(year=2021))
+    run()
+    assert [frame["local_time"].year for frame in by_key(store).values()] == [2015, 2020, 2021]

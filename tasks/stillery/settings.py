@@ -41,6 +41,10 @@ def _as_text(value: Any) -> Any:
     return str(value) if isinstance(value, PathLike) else value
 
 
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
 Zone = Annotated[str, AfterValidator(zone_name)]
 Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
 Texts = Annotated[list[Text], NoDecode, BeforeValidator(_as_list)]
@@ -80,7 +84,7 @@ class Settings(BaseSettings):
     """Context logs to use besides those found in the archive, as paths or URLs."""
     log_owners: dict[str, str] = {}
     """The owner of each log whose content, folder and name do not say, by name or pattern."""
-    log_date_order: Literal["dmy", "mdy"] | None = None
+    log_date_order: Annotated[Literal["dmy", "mdy"], BeforeValidator(_lower)] | None = None
     """`dmy` or `mdy`: how to read a log whose dates, such as 01/04/2015, could be either."""
 
     include: Texts = []

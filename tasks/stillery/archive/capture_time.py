@@ -10,8 +10,8 @@ from stillery.archive.names import times_in_names
 # Stands in for the date where only a time of day is known.
 UNKNOWN_DATE = date(1970, 1, 1)
 
-_RESET_DAYS = [date(1904, 1, 1), date(1969, 12, 31), date(1970, 1, 1)]
-_RESET_MOMENTS = [datetime(year, 1, 1) for year in (1900, 1980, 2000, 2001)]
+_RESET_DAYS = [date(1904, 1, 1), date(1969, 12, 31), date(1970, 1, 1), date(1980, 1, 1)]
+_RESET_MOMENTS = [datetime(year, 1, 1) for year in (1900, 2000, 2001)]
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,26 @@ def _claims() -> list[_Claim]:
     """In order of trust."""
     col = pl.col
     edit_fits_name = (col("edit_time").dt.date() == col("name_date")).fill_null(True)
+    sidecar_utc, exif_utc = (
+        col(f"{source}_time") - pl.duration(seconds=f"{source}_offset_s")
+        for source in ("sidecar", "exif")
+    )
+    # Some exporters restate the camera's instant in another zone, which corrects nothing.
+    restates = ((sidecar_utc - exif_utc).abs() < timedelta(seconds=1)).fill_null(False)
+    restates &= col("sidecar_offset_s").ne_missing(col("exif_offset_s"))
+    # A camera whose clock was never set counts on from its factory date.
+    witness = pl.coalesce("takeout_time", "gps_time", "name_time", "name_instant")
+    is_unset = col("exif_time").dt.ordinal_day() == 1
+    is_unset &= ((witness - col("exif_time")) > timedelta(days=365)).fill_null(False)
+    is_unset &= col("exif_time").dt.year() >= 2000
     return [
         # A sidecar is where photo managers keep the corrections that people make.
-        _Claim("xmp_sidecar", col("sidecar_time"), _offset("sidecar", or_from="exif")),
-        _Claim("exif", col("exif_time"), _offset("exif", or_from="xmp")),
+        _Claim(
+            "xmp_sidecar",
+            pl.when(~restates).then("sidecar_time"),
+            _offset("sidecar", or_from="exif"),
+        ),
+        _Claim("exif", pl.when(~is_unset).then("exif_time"), _offset("exif", or_from="xmp")),
         _Claim("xmp", col("xmp_time"), col("xmp_offset_s")),
         _Claim("takeout", col("takeout_time"), is_utc=True),
         _Claim("gps", col("gps_time"), is_utc=True),

@@ -60,8 +60,8 @@ def open_companion(
         if role == "picture":
             head = folder.read(name, formats.SIGNATURE_BYTES) if size else b""
             return Reading({"kind": "picture" if formats.starts_like_picture(head) else "other"})
-        if role in {"log", "named log"}:
-            return _open_log(folder, name, size, role == "named log", date_order)
+        if role in {"log", "sure log"}:
+            return _open_log(folder, name, size, role == "sure log", date_order)
         data = _read_whole(folder, name, size, sidecars.MAX_SIDECAR_BYTES)
         read = sidecars.read_xmp_sidecar if role == "xmp" else sidecars.read_takeout_sidecar
         return Reading(read(data))
@@ -69,14 +69,16 @@ def open_companion(
         return Reading(error=str(error))
     except (OSError, BotoCoreError) as error:
         return Reading(error=f"could not be read: {type(error).__name__}: {error}", retry=True)
+    except (ValueError, ArithmeticError, pl.exceptions.PolarsError) as error:
+        return Reading(error=f"holds a value that cannot be used: {error}"[:200])
 
 
 def _open_log(
-    folder: Location, name: str, size: int, is_named: bool, date_order: str | None
+    folder: Location, name: str, size: int, is_sure: bool, date_order: str | None
 ) -> Reading:
     head = folder.read(name, reader.HEAD_BYTES) if size else b""
     kind = reader.log_format(head)
-    if kind is None and not is_named:
+    if kind is None and not is_sure:
         return Reading({"kind": "other"})
     with _one_log_at_a_time:
         data = head if size <= len(head) else _read_whole(folder, name, size, reader.MAX_LOG_BYTES)

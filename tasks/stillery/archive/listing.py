@@ -1,8 +1,9 @@
-"""List an archive: every object's key, size and change token. Any error fails the whole listing."""
+"""List an archive: every object's key, size and change token."""
 
 import os
 from collections.abc import Iterator
 from itertools import islice
+from stat import S_ISDIR, S_ISREG
 
 import polars as pl
 from botocore.exceptions import BotoCoreError
@@ -13,6 +14,8 @@ from stillery.location import Location, key_of_file_name
 
 # key, size, change token, modification time in microseconds, whether it is in cold storage
 Entry = tuple[str, int, str, int | None, bool]
+# key, error, whether it is a link
+_Unreachable = tuple[str, str | None, bool]
 
 _SCHEMA = pl.Schema(
     {
@@ -27,16 +30,22 @@ _COLD_CLASSES = {"GLACIER", "DEEP_ARCHIVE"}
 _ENTRIES_PER_CHUNK = 50_000
 
 
-def list_objects(source: Location) -> pl.DataFrame:
-    lister = {"file": _list_folder, "s3": _list_bucket}.get(source.protocol, _list_other)
-    entries = lister(source)
+def list_objects(source: Location) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The objects, and the folders and links below the source that could not be entered."""
+    unreachable: list[_Unreachable] = []
+    if source.is_local:
+        entries = _list_folder(source, unreachable)
+    else:
+        entries = (_list_bucket if source.protocol == "s3" else _list_other)(source)
     chunks = [pl.DataFrame(schema=_SCHEMA)]
     try:
         while chunk := list(islice(entries, _ENTRIES_PER_CHUNK)):
             chunks.append(pl.DataFrame(chunk, _SCHEMA, orient="row"))
     except (OSError, BotoCoreError) as error:
         raise StilleryError(f"Could not list {source}, so nothing was changed: {error}") from error
-    return pl.concat(chunks).cast({"modified": pl.Datetime("us", "UTC")}).sort("key")
+    objects = pl.concat(chunks).cast({"modified": pl.Datetime("us", "UTC")}).sort("key")
+    schema = {"key": str, "error": str, "is_link": bool}
+    return objects, pl.DataFrame(unreachable, schema, orient="row")
 
 
 def describe_file(file: Location) -> tuple[int, str]:
@@ -50,29 +59,29 @@ def describe_file(file: Location) -> tuple[int, str]:
     return info["size"], f"{info['size']}-{info.get('ETag') or file.fs.modified(file.root)}"
 
 
-def _list_folder(source: Location) -> Iterator[Entry]:
+def _list_folder(source: Location, unreachable: list[_Unreachable]) -> Iterator[Entry]:
     if os.path.isfile(source.root):
         raise UsageError(f"{source} is a file. Give the folder that holds the archive.")
-    return _walk(source.root, "", ())
 
-
-def _walk(folder: str, prefix: str, ancestors: tuple[tuple[int, int], ...]) -> Iterator[Entry]:
-    identity = ((stat := os.stat(folder)).st_dev, stat.st_ino)
-    if identity in ancestors:  # A link back up the tree.
-        return
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            key = prefix + key_of_file_name(entry.name)
-            if entry.is_dir():
-                if not is_litter_folder(entry.name):
-                    yield from _walk(entry.path, f"{key}/", (*ancestors, identity))
-            elif entry.is_file():
+    def walk(folder: str, prefix: str, above: tuple[tuple[int, int], ...]) -> Iterator[Entry]:
+        identity = ((stat := os.stat(folder)).st_dev, stat.st_ino)
+        if identity in above:  # A link back up the tree.
+            return
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                key = prefix + key_of_file_name(entry.name)
                 try:
-                    stat = entry.stat()
-                except FileNotFoundError:  # Deleted since the folder was read.
-                    continue
-                token = f"{stat.st_size}-{stat.st_mtime_ns}"
-                yield key, stat.st_size, token, stat.st_mtime_ns // 1000, False
+                    if S_ISREG((stat := entry.stat()).st_mode):
+                        token = f"{stat.st_size}-{stat.st_mtime_ns}"
+                        yield key, stat.st_size, token, stat.st_mtime_ns // 1000, False
+                    elif S_ISDIR(stat.st_mode) and not is_litter_folder(entry.name):
+                        yield from walk(entry.path, f"{key}/", (*above, identity))
+                except OSError as error:
+                    is_dead_link = entry.is_symlink() and not os.path.exists(entry.path)
+                    if is_dead_link or not isinstance(error, FileNotFoundError):
+                        unreachable.append((key, error.strerror, is_dead_link))
+
+    return walk(source.root, "", ())
 
 
 def _list_bucket(source: Location) -> Iterator[Entry]:

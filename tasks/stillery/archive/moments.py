@@ -9,6 +9,7 @@ from stillery.archive.kinds import EXTENSION, FOLDER, STEM
 from stillery.media.formats import RAW_EXTENSIONS
 
 _SAME_SHOT = timedelta(seconds=2)
+_TIME = ("recorded", "recorded_in_utc", "offset_s", "time_source", "time_known")
 
 
 def with_frame_ids(pictures: pl.DataFrame) -> pl.DataFrame:
@@ -28,6 +29,11 @@ def with_frame_ids(pictures: pl.DataFrame) -> pl.DataFrame:
     pictures = pictures.with_columns(frame_id=ids).with_row_index()
     copies = pictures.filter(pl.col("frame_id").is_duplicated()).sort(preference)
     lesser = copies.filter(~pl.col("frame_id").is_first_distinct())["index"].implode()
+    # A RAW file's sidecar also speaks for the JPEG that stands for it.
+    by_trust = copies.sort("trust", maintain_order=True).group_by("frame_id")
+    best = by_trust.agg(pl.col(_TIME).first(), pl.col("lat", "lon").drop_nulls().first())
+    if not best.is_empty():
+        pictures = pictures.update(best, on="frame_id", include_nulls=True)
     return pictures.with_columns(is_primary=~pl.col("index").is_in(lesser)).drop("partner", "index")
 
 

@@ -15,12 +15,16 @@ _DATE_FOLDERS = (
 )
 _DATE_FOLDER = rf"(?s).*(?:^|/)(?:\w+=)?{_DATE}[^0-9]"
 _TIME_OF_DAY = r"^([0-9]{2})[-_.:]?([0-9]{2})[-_.:]?([0-9]{2})(?:[-_.][0-9]{1,3})?$"
+_NO_SECONDS = rf"((?:^|[^0-9]){_DATE}(?: [0-2][0-9][.:h]|[T_][0-2][0-9][-.:h])[0-5][0-9])$"
+_HASH = r"(?i)^(?:(?:[0-9]*[a-f]){3}[0-9a-f]*|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})$"
 _UNIX_MILLISECONDS = r"^(?:[A-Za-z_]+[-_])?(1[2-9][0-9]{11})$"
 
 
 def times_in_names(keys: pl.DataFrame, source_root: str) -> pl.DataFrame:
     """Columns `name_time`, `name_instant` (UTC), `name_date` and `name_time_of_day`."""
-    parts = keys.select("key", stem=STEM, folder=FOLDER)
+    # A hash may hold eight digits that happen to make a date.
+    stem = pl.when(~STEM.str.contains(_HASH)).then(STEM).otherwise(pl.lit(""))
+    parts = keys.select(stem=stem.str.replace(_NO_SECONDS, "${1}00"), folder=FOLDER)
     stem = pl.col("stem")
     parts = parts.with_columns(
         stamp=stem.str.extract_groups(_DATE_AND_TIME),
@@ -29,7 +33,7 @@ def times_in_names(keys: pl.DataFrame, source_root: str) -> pl.DataFrame:
     parts = parts.with_columns(stamped=_timestamp(pl.col("stamp")), time_of_day=_time_of_day())
     time_of_day = pl.when(~_is_counter()).then("time_of_day")
     # Pixel phones name their files in UTC.
-    is_utc = stem.str.starts_with("PXL_")
+    is_utc = stem.str.contains(r"^PXL_|[0-9]{2}(?:Z|[-_ ]?UTC)(?:[-_ .]|$)")
     unix_time = pl.from_epoch(stem.str.extract(_UNIX_MILLISECONDS).cast(pl.Int64), "ms")
     return parts.select(
         name_time=pl.coalesce(
@@ -81,6 +85,7 @@ def _is_counter() -> pl.Expr:
     """Whether a folder's six-digit names count frames (000001, 000002, ...) and tell no time."""
     digits = pl.concat_str([pl.col("clock").struct[index] for index in range(3)]).cast(pl.Int64)
     span = digits.max() - digits.min() + 1
-    counts_up = (digits.min() <= 1) & (digits.count() > 1) & (span <= 1.2 * digits.count())
+    # A camera that takes a frame each second would look the same, so only small numbers count.
+    counts_up = (digits.min() < 1000) & (digits.count() > 1) & (span <= 1.2 * digits.count())
     mostly_times = pl.col("time_of_day").count() > 0.8 * digits.count()
     return (counts_up | ~mostly_times).over("folder")

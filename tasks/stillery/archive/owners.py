@@ -7,7 +7,12 @@ from stillery.settings import Settings
 
 DEFAULT_OWNER = "default"
 
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+TAKEOUT_FOLDER = r"Takeout(?:[-_ ]?\(?\d[^/]*)?"
+
+_MONTH = (
+    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
 _YEAR = r"(?:19|20)\d\d"
 _DATE_FOLDER = (
     rf"{_YEAR}(?:[01]\d(?:[0-3]\d)?)?(?:\D.*)?|\d\d?[-_.]\d\d?[-_.]{_YEAR}(?:\D.*)?"
@@ -15,7 +20,7 @@ _DATE_FOLDER = (
 )
 _CAMERA_FOLDER = (
     r"DCIM|[1-9]\d\d(?:[A-Z_][A-Z0-9_]{4})|PRIVATE|MISC|AVCHD|Camera(?: Roll| Uploads)?|Screenshots"
-    r"|Autographer|Narrative(?: Clip)?|SenseCam|Takeout(?:[-_ ]?\(?\d.*)?|Google [PF]h?otos?"
+    rf"|Autographer|Narrative(?: Clip)?|SenseCam|{TAKEOUT_FOLDER}|Google [PF]h?otos?"
     r"|Photos from \d{4}"
 )
 

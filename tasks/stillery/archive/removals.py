@@ -7,8 +7,25 @@ from stillery.errors import StilleryError
 _FEW = 5
 
 
+def check_reachable(unreachable: pl.DataFrame, missing: pl.DataFrame) -> None:
+    """Refuse to go on without a closed folder, or with a dead link that once led to pictures."""
+    for key, error, is_link, in_scope in unreachable.iter_rows():
+        is_below = (pl.col("key") + "/").str.starts_with(f"{key}/")
+        if (in_scope and not is_link) or not missing.filter(is_below).is_empty():
+            raise StilleryError(
+                f"Could not list {key!r}, so nothing was changed: {error}. Mend that, leave it out "
+                "with `exclude`, or pass --confirm-removals to take it as gone."
+            )
+
+
 def check_removals(known: pl.DataFrame, missing: pl.DataFrame, arrived: pl.DataFrame) -> None:
     """Refuse to lose all of an owner's pictures, or most of them."""
+    if expired := missing.filter(state="expired").height:
+        raise StilleryError(
+            f"The store keeps the features of {expired:,} expired originals, and this run would "
+            "lose them for good. Nothing was changed. Keep `keep_expired` on and the model as it "
+            "was, or pass --confirm-removals."
+        )
     # A missing file is taken to have moved if a new one has its size, one for one.
     nth = pl.int_range(pl.len()).over("size").alias("nth")
     lost = missing.with_columns(nth).join(arrived.with_columns(nth), on=["size", "nth"], how="anti")

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from stillery.archive.kinds import EXTENSION, FILE_NAME, FOLDER
+from stillery.archive.owners import TAKEOUT_FOLDER
 from stillery.errors import BadFileError
 from stillery.media import stamps
 from stillery.media.xmp import read_xmp
@@ -25,16 +26,17 @@ def match_sidecars(pictures: pl.DataFrame, files: pl.DataFrame) -> pl.DataFrame:
     """Rows of a picture's `key` and its `sidecar`: at most one XMP and one JSON file each."""
     xmp, takeout = files.filter(EXTENSION == "xmp"), files.filter(EXTENSION == "json")
     # A large Takeout comes in several parts, and a picture's sidecar may be in another one.
-    merged_parts = FOLDER.str.replace_all(r"(?i)takeout[^/]*/", "")
+    merged_parts = FOLDER.str.replace_all(rf"(?i)(^|/)(?:{TAKEOUT_FOLDER}/)+", "$1")
     stem = _NAME.str.replace(r"\.[^.]*$", "")
-    return pl.concat(
-        [
-            _first_match(pictures, xmp, FOLDER, [_NAME, stem], [stem]),
-            _first_match(
-                pictures, takeout, merged_parts, _takeout_names(), [stem, _any_type(stem)]
-            ),
-        ]
+    names = _takeout_names(), [stem, _any_type(stem)]
+    beside = _first_match(pictures, takeout, FOLDER, *names)
+    apart = _first_match(
+        pictures.filter(pl.col("key").str.contains("(?i)takeout")).join(beside, "key", "anti"),
+        takeout,
+        merged_parts,
+        *names,
     )
+    return pl.concat([_first_match(pictures, xmp, FOLDER, [_NAME, stem], [stem]), beside, apart])
 
 
 def _takeout_names() -> list[pl.Expr]:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import torch
 import transformers
+from safetensors import SafetensorError
 
 from stillery.errors import UsageError
 from stillery.features.recipe import read_config
@@ -33,7 +34,7 @@ def load_tower(folder: Path, half: Literal["vision", "text"]) -> Any:
             tower, report = tower_class.from_pretrained(
                 folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **sizes
             )
-        except OSError as error:
+        except (OSError, SafetensorError) as error:
             raise UsageError(f"Could not load the model in {folder}: {error}") from error
     if report["missing_keys"]:
         raise UsageError(f"The model in {folder} lacks weights of its {half} half.")

@@ -4,6 +4,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -40,6 +41,8 @@ class Cluster:
         if (first := next(waiting, None)) is None:
             return
         from distributed import KilledWorker, wait
+        from distributed.client import ClosedClientError
+        from distributed.comm.core import CommClosedError
 
         client = self._connect()
         host, looked = self._look_at_workers(), time.monotonic()
@@ -59,6 +62,10 @@ class Cluster:
                     yield future.result()
                 if time.monotonic() - looked > _LOOK_AT_WORKERS_EVERY_S:
                     host, looked = self._look_at_workers(), time.monotonic()
+        except (CancelledError, CommClosedError, ClosedClientError) as error:
+            raise StilleryError(
+                "The Dask scheduler went away. Finished shards are kept, so running again resumes."
+            ) from error
         except KilledWorker as error:
             raise StilleryError(
                 "Workers kept dying on one task, most likely for lack of memory. Finished shards "

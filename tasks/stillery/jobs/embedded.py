@@ -21,6 +21,9 @@ _TASKS_PER_GPU_WORKER = 2
 _WORKER_ENVIRONMENT = {
     "DASK_LOGGING__DISTRIBUTED": "error",
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    # These pools would otherwise take every core. Each task gives torch its own share.
+    "POLARS_MAX_THREADS": "1",
+    "RAYON_NUM_THREADS": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from stillery.errors import UsageError
 from stillery.features.recipe import Recipe
 from stillery.location import Location
@@ -46,6 +48,7 @@ def run_task(task: Callable[[], Any], host: Host) -> Any:
     worker = get_worker()
     slots = host.slots.get(worker.address.rpartition(":")[0], worker.state.nthreads)
     _task.cores = max(1, (host.cores or CPU_COUNT) // slots)
+    pa.set_cpu_count(_task.cores)
     return task()
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pi_heif
 from numpy.typing import NDArray
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, PngImagePlugin, UnidentifiedImageError
 from PIL.ExifTags import Base
 
 from stillery.errors import BadFileError
@@ -38,6 +38,8 @@ _large_decode = threading.Lock()
 
 pi_heif.register_heif_opener(thumbnails=False, depth_images=False, decode_threads=1)
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+# Editors leave colour profiles and XMP histories of several megabytes.
+PngImagePlugin.MAX_TEXT_CHUNK = 32 << 20
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
@@ -83,9 +85,11 @@ def _decode(data: bytes, key: str, least_side: int, for_gpu: bool) -> Picture:
         size = image.size
         if size[0] * size[1] > MAX_PIXELS:
             raise _too_many_pixels()
-        if _is_plain_jpeg(image) and data.rfind(_JPEG_END) < stream.tell():
+        is_baseline = image.format in {"JPEG", "MPO"} and not image.info.get("progressive")
+        if is_baseline and image.mode != "CMYK" and data.rfind(_JPEG_END) < stream.tell():
             return _decode_unfinished(data, key, least_side)
-        for_gpu = for_gpu and _is_plain_jpeg(image) and size[0] * size[1] <= _GPU_PIXELS
+        is_plain = is_baseline and image.mode == "RGB" and image.info.get("adobe_transform") != 0
+        for_gpu = for_gpu and is_plain and size[0] * size[1] <= _GPU_PIXELS
         image.draft("RGB", (least_side, least_side))
         with _large_decode if image.width * image.height > _LARGE_PIXELS else nullcontext():
             tags = _tags(image) | container_tags
@@ -107,15 +111,6 @@ def _decode_unfinished(data: bytes, key: str, least_side: int) -> Picture:
     if any((edge == 128).all() for edge in (pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1])):
         raise BadFileError("damaged picture: the file is truncated")
     return picture
-
-
-def _is_plain_jpeg(image: Image.Image) -> bool:
-    return (
-        image.format in {"JPEG", "MPO"}
-        and image.mode == "RGB"
-        and not image.info.get("progressive")
-        and image.info.get("adobe_transform") != 0
-    )
 
 
 def _orientation(image: Image.Image, tags: dict[int, object]) -> int:

@@ -64,7 +64,7 @@ def as_number(value: object) -> float | None:
         value = value[0] if value else None
     try:
         number = float(value)  # type: ignore[arg-type]
-    except (TypeError, ValueError, ZeroDivisionError):
+    except (TypeError, ValueError, ArithmeticError):
         return None
     return number if math.isfinite(number) else None
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from stillery.media import stamps, xml
 
 _CAPTURE_PROPERTIES = ("datetimeoriginal", "datecreated", "createdate")
-_COORDINATE = re.compile(r"\s*(-?[\d.]+(?:,[\d.]+){0,2})\s*([NSEW]?)", re.IGNORECASE)
+_POSITION = ("gpslatitude", "gpslongitude")
 
 
 @dataclass(frozen=True)
@@ -25,16 +25,29 @@ def read_xmp(packet: bytes) -> Xmp:
             # A property may be written as an element or as an attribute.
             for name, value in [(tag, element.text), *element.attrib.items()]:
                 values.setdefault(xml.local_name(name), str(value or ""))
-    times = (stamps.parse_stamp(values.get(name)) for name in _CAPTURE_PROPERTIES)
+    # CreateDate is when a print was scanned, so it counts only if nothing names the shot's date.
+    claimed = next(
+        (values[name] for name in _CAPTURE_PROPERTIES if _has_year(values.get(name))), None
+    )
+    if claimed and re.fullmatch(r"\s*\d{4}-\d\d-\d\d\s*", claimed):
+        same_day = (text for text in map(values.get, _CAPTURE_PROPERTIES) if text)
+        claimed = max((text for text in same_day if text.startswith(claimed)), key=len)
+    lat, lon = (_degrees(values.get(name), values.get(f"{name}ref")) for name in _POSITION)
     return Xmp(
-        next((stamp for stamp in times if stamp.wall_clock), stamps.NO_STAMP),
+        stamps.parse_stamp(claimed),
         stamps.as_utc(stamps.parse_stamp(values.get("gpstimestamp"))),
-        *stamps.position(_degrees(values.get("gpslatitude")), _degrees(values.get("gpslongitude"))),
+        *stamps.position(lat, lon),
     )
 
 
-def _degrees(text: str | None) -> float | None:
-    match = _COORDINATE.match(text or "")
-    if not match or (degrees := stamps.sexagesimal(match[1].split(","))) is None:
+def _has_year(text: str | None) -> bool:
+    return re.match(r"\s*[12]\d{3}", text or "") is not None
+
+
+def _degrees(text: str | None, side: str | None) -> float | None:
+    """Read `53,21.5N` and its kin. Apple Photos writes the side in a property of its own."""
+    text = (text or "").strip().upper()
+    if (degrees := stamps.sexagesimal(re.findall(r"[\d.]+", text) or None)) is None:
         return None
-    return -degrees if match[2].upper() in {"S", "W"} else degrees
+    is_negative = text.startswith("-") or text.endswith(("S", "W"))
+    return -degrees if is_negative or (side or "").strip().upper()[:1] in {"S", "W"} else degrees

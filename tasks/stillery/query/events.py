@@ -15,7 +15,7 @@ _LISTED = (
     *("event_id", "start", "end", "label", "event_type", "keys", "keyframes"),
     *("owner", "time_known", "scene_id", "place", "town", "country"),
 )
-_YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d))")
+_YEAR_FIRST = re.compile(r"([12]\d{3})(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d))")
 
 
 @storage_errors()

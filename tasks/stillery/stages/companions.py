@@ -42,7 +42,10 @@ def update_companions(run: Run, everything: pl.DataFrame) -> Companions:
     known = run.published.read(COMPANIONS)
     named = _named_logs(run)
     files = worth_opening(everything.filter(kinds.in_scope([], settings.exclude)), settings.include)
-    files = files.with_columns(is_outside=False)
+    # A log that has become empty or unrecognisable is an error, and not just another file.
+    was_log = KEY.is_in(known.filter(kind="log")["key"].implode())
+    role = pl.when(was_log).then(pl.lit("sure log")).otherwise("role")
+    files = files.with_columns(role=role, is_outside=False)
     files = pl.concat([named, files.select(named.columns)]).unique("key", keep="first")
     # Another date order can give another result from the same bytes.
     order = pl.when(pl.col("role").str.ends_with("log")).then(pl.lit(settings.log_date_order))
@@ -53,7 +56,8 @@ def update_companions(run: Run, everything: pl.DataFrame) -> Companions:
     kept = known.join(due, on="key", how="anti")
     is_present = KEY.is_in(pl.concat([everything["key"], named["key"]]).implode())
     has_expired = ~kinds.IS_OUTSIDE & pl.col("kind").is_in(["xmp", "takeout", "log"])
-    kept = kept.filter(is_present | (has_expired & settings.keep_expired))
+    is_left_out = ~kinds.IS_OUTSIDE & ~kinds.in_scope(settings.include, settings.exclude)
+    kept = kept.filter(is_present | is_left_out | (has_expired & settings.keep_expired))
 
     before = {
         row["key"]: row for row in known.join(due, on="key", how="semi").iter_rows(named=True)
@@ -99,7 +103,7 @@ def _named_logs(run: Run) -> pl.DataFrame:
         location = Location.parse(place)
         is_outside = not run.source.contains(location)
         key = str(location) if is_outside else location.root[len(run.source.root) + 1 :]
-        rows.append((key, *describe_file(location), "named log", is_outside))
+        rows.append((key, *describe_file(location), "sure log", is_outside))
     schema = {"key": str, "size": int, "token": str, "role": str, "is_outside": bool}
     return pl.DataFrame(rows, schema, orient="row")
 

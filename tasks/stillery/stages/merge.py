@@ -4,6 +4,7 @@ import polars as pl
 
 from stillery.archive import streams
 from stillery.archive.timeline import derive_frames, month
+from stillery.errors import StilleryError
 from stillery.stages.assets import HAS_PICTURE, count_assets, updated_assets
 from stillery.stages.companions import merged_context, with_notes, write_companions
 from stillery.stages.days import rebuild_touched_days
@@ -34,6 +35,16 @@ def _assets(run: Run) -> pl.DataFrame:
     staged, listed = read_staged(run, [*OUTCOME, *FACTS]), run.load("pictures")
     known = run.published.read(ASSETS)
     assets = updated_assets(known, listed, staged, run.settings, run.keeps_recipe)
+    if not run.keeps_recipe and not run.settings.confirm_removals:
+        unread = assets.filter("retry", state="failed").join(
+            known.filter(HAS_PICTURE), "key", "semi"
+        )
+        if not unread.is_empty():
+            raise StilleryError(
+                f"{unread.height:,} pictures, such as {unread['key'][0]!r}, could not be read for "
+                "the new model, so the store is as it was. Running again resumes; pass "
+                "--confirm-removals to go on without them."
+            )
     run.state.counts |= count_assets(assets, listed, run.load("shards"), staged)
     return assets
 

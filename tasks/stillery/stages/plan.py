@@ -8,7 +8,7 @@ import polars as pl
 
 from stillery.archive import kinds, owners
 from stillery.archive.listing import list_objects
-from stillery.archive.removals import check_removals
+from stillery.archive.removals import check_reachable, check_removals
 from stillery.archive.shards import with_shards
 from stillery.errors import StilleryError, UsageError
 from stillery.features import recipe
@@ -35,7 +35,8 @@ def plan(run: Run) -> None:
     started = datetime.now(UTC).isoformat()
     run.writer.restore(TABLES, run.published)
 
-    everything = list_objects(run.source).filter(~kinds.IS_LITTER)
+    everything, unreachable = list_objects(run.source)
+    everything = everything.filter(~kinds.IS_LITTER)
     scope = kinds.in_scope(settings.include, settings.exclude)
     companions = update_companions(run, everything)
     disguised = companions.files.filter(kind="picture")["key"].implode()
@@ -43,13 +44,19 @@ def plan(run: Run) -> None:
     pictures = all_pictures.filter(scope)
     known = run.published.read(ASSETS, _KNOWN)
     missing = known.filter(scope).join(pictures, on="key", how="anti")
+    if pictures.is_empty() and known.is_empty() and run.published.run is None:
+        raise StilleryError(_nothing_found(run, everything.height, 0))
+    chosen = recipe.resolve(settings.model, settings.revision, run.published_recipe)
+    before = run.published_recipe
+    # Features without originals cannot be carried over to another model.
+    keeps_missing = settings.keep_expired and (before is None or before.id == chosen.id)
     if not settings.confirm_removals:
-        if pictures.is_empty() and not (settings.keep_expired and known.height):
-            raise StilleryError(_nothing_found(run, everything.height, known.height))
-        if not settings.keep_expired:
+        check_reachable(unreachable.with_columns(in_scope=scope), missing)
+        if not keeps_missing:
+            if pictures.is_empty():
+                raise StilleryError(_nothing_found(run, everything.height, known.height))
             check_removals(known, missing, arrived=pictures.join(known, on="key", how="anti"))
 
-    chosen = recipe.resolve(settings.model, settings.revision, run.published_recipe)
     inputs = digest(
         *(__version__, chosen.id, str(run.source), settings.model_dump(exclude=_OPERATIONAL)),
         everything.hash_rows().sum(),
@@ -61,7 +68,7 @@ def plan(run: Run) -> None:
         inputs=inputs,
         changed=inputs != (run.published.run or {}).get("inputs") or companions.opened > 0,
         versions=dict(run.published.versions),
-        counts={"removed": 0 if settings.keep_expired else missing.height},
+        counts={"removed": 0 if keeps_missing else missing.height},
         skipped=_count_by_type(
             everything.filter(scope, ~kinds.IS_NAMED_AS_PICTURE).join(used, on="key", how="anti")
         ),

@@ -49,12 +49,16 @@ def run_stages(
             f"The store {location} and the source {archive} overlap. The source is never written "
             "to, so choose a store outside it."
         )
+    if not location.is_local and set(location.root) & set("#?*[%"):
+        raise UsageError(f"A store's URL cannot hold any of # ? * [ %, as {location} does.")
     run_id = run_id or f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:6]}"
     starts_run, ends_run = "plan" in stages, "export" in stages
     opened = Store.open_or_create(location) if starts_run else Store.open(store)
     last = None if starts_run else opened.published().run
     # A stage that is repeated after its run was published has nothing left to do.
     if last and last["run_id"] == run_id and not (location / "work").names():
+        if ends_run:
+            _fail_if_mostly_unread(last["counts"])
         return _report(location, run_id, last)
 
     lease = Lease(location, run_id)

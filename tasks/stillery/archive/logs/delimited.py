@@ -27,7 +27,7 @@ def read_cells(data: bytes) -> pl.DataFrame:
         raise BadFileError("no header row with a time and a place, activity or position")
     header_line, separator, headings = header
     kept = columns.meanings(headings)
-    rows = _rows(lines, header_line, separator, headings, list(kept.values()))
+    rows = _rows(lines, header_line, separator, headings, kept)
     schema = pl.Schema({"line": pl.Int64, **dict.fromkeys(kept, pl.String)})
     chunks = [pl.DataFrame(schema=schema)]
     while chunk := list(islice(rows, _ROWS_PER_CHUNK)):
@@ -57,10 +57,15 @@ def _find_header(lines: Iterator[str]) -> tuple[int, str, list[str]] | None:
 
 
 def _rows(
-    lines: Iterator[str], header_line: int, separator: str, headings: list[str], kept: list[int]
+    lines: Iterator[str],
+    header_line: int,
+    separator: str,
+    headings: list[str],
+    kept: dict[str, int],
 ) -> Iterator[list[int | str]]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    width, ended = len(headings), 0
+    width, ended, positions = len(headings), 0, list(kept.values())
+    times = {kept.get(name) for name in columns.TIMES}
     try:
         for row in reader:
             line, spans, ended = header_line + ended + 1, reader.line_num - ended, reader.line_num
@@ -71,8 +76,9 @@ def _rows(
                     f"line {line}: {len(row)} cells under {width} headings. A cell that holds "
                     f"{separator!r} needs quotation marks"
                 )
-            if row and row != headings and not row[0].startswith("#"):
+            is_comment = row and row[0].startswith("#") and (0 in times or len(row) < width)
+            if row and row != headings and not is_comment:
                 row += [""] * (width - len(row))
-                yield [line, *[row[position] for position in kept]]
+                yield [line, *[row[position] for position in positions]]
     except csv.Error as error:
         raise BadFileError(f"line {header_line + ended + 1}: {error}") from error

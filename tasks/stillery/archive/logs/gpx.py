@@ -44,18 +44,20 @@ def read_track(data: bytes) -> pl.DataFrame:
 
 def _points(data: bytes) -> pl.DataFrame:
     """Timed points. The `user` column stands for the segment, until they have been linked."""
-    segment, points = 0, []
+    segment = 0
+    points: dict[str, list[tuple[object, ...]]] = {"trkpt": [], "rtept": [], "wpt": []}
     values: dict[str, str | None] = {}
     for event, tag, element in xml.walk(data):
         if event == "start":
             segment += tag in {"trkseg", "rte", "wpt"}
-            if tag in {"trkpt", "rtept", "wpt"}:
+            if tag in points:
                 values = {xml.local_name(name): value for name, value in element.items()}
         elif tag in {"time", "hr"}:
             values[tag] = element.text
-        elif tag in {"trkpt", "rtept", "wpt"}:
+        elif tag in points:
             if values.get("time"):
                 cells = map(values.get, ("time", "lat", "lon", "hr"))
-                points.append((element.sourceline, str(segment), *cells))
+                points[tag].append((element.sourceline, str(segment), *cells))
             element.clear()
-    return pl.DataFrame(points, _CELLS, orient="row")
+    # Beside a track, a waypoint is a saved place and not where the owner was.
+    return pl.DataFrame(next(filter(None, points.values()), []), _CELLS, orient="row")

@@ -1,6 +1,7 @@
 """Join spans to frames by owner and time, in time and memory that grow with the two together."""
 
 from datetime import timedelta
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,30 +20,30 @@ def with_log_zones(frames: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFrame:
     """Add `log_zone`, from logs that know the wall clock, and `track_zone`, from those in UTC."""
     local, utc = pl.col("local_start"), pl.col("utc_start")
     fixed = (local - utc).dt.total_seconds().cast(pl.String)
-    spans = spans.select(
-        "owner", local, utc, zone=pl.coalesce("zone", fixed, zone_at(spans))
-    ).drop_nulls("zone")
+    zone = pl.coalesce("zone", fixed, zone_at(spans))
+    spans = spans.select("owner", local, utc, "duration_s", zone=zone).drop_nulls("zone")
     offset = pl.duration(seconds=pl.lit(offset_in_zone(spans["utc_start"], spans["zone"])))
-    spans = spans.select(
-        "owner", "zone", time=local.fill_null(utc + offset), is_track=local.is_null()
-    )
+    spans = spans.with_columns(time=local.fill_null(utc + offset)).sort("time")
+    spans = spans.with_columns(end=pl.col("time") + pl.duration(seconds="duration_s"))
     times = frames.select("owner", time=pl.when(_IS_TIMED).then("recorded")).with_row_index()
     times = times.sort("time")
 
-    def nearest(rows: pl.DataFrame) -> pl.Series:
-        found = times.join_asof(
-            rows.sort("time"),
-            on="time",
-            by="owner",
-            strategy="nearest",
-            tolerance=_ZONE_REACH,
-            check_sortedness=False,
+    def zones(rows: pl.DataFrame) -> pl.Series:
+        rows = rows.select("owner", "time", "end", "zone")
+        options: dict[str, Any] = {"on": "time", "by": "owner", "check_sortedness": False}
+        near = times.join_asof(rows, strategy="nearest", tolerance=_ZONE_REACH, **options)
+        during = times.join_asof(rows, **options)
+        is_during = pl.col("time") < pl.col("end") + _ZONE_REACH
+        zone = pl.coalesce(
+            pl.when(pl.col("time") < pl.col("end")).then("zone"),
+            near["zone"],
+            pl.when(is_during).then("zone"),
         )
-        return found.sort("index")["zone"]
+        return during.select("index", zone=zone).sort("index")["zone"]
 
     return frames.with_columns(
-        log_zone=nearest(spans.filter(is_track=False)),
-        track_zone=nearest(spans.filter(is_track=True)),
+        log_zone=zones(spans.filter(local.is_not_null())),
+        track_zone=zones(spans.filter(local.is_null())),
     )
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from string import digits
 
 import polars as pl
 
@@ -38,7 +39,10 @@ def with_owners(spans: pl.DataFrame, everyone: Collection[str], settings: Settin
         named = _named_in(key, everyone)
         sole = next(iter(everyone)) if len(everyone) == 1 else None
         owner = (named or in_folder) if folder == owners.DEFAULT_OWNER else (in_folder or named)
-        owner = owner or sole
+        # The log of a participant who has no pictures yet is not the only other one's.
+        codes = filter(_PARTICIPANT_CODE.fullmatch, re.split(r"[/. ]|[-_](?!\d)", key))
+        if sole and not any(_is_same_series(code, sole) for code in codes):
+            owner = owner or sole
         return None if owner and user and _is_someone_else(user, owner, settings) else owner
 
     found = pl.Series([owner_of(*log) for log in logs.iter_rows()], dtype=pl.String)
@@ -55,6 +59,11 @@ def _named_in(key: str, everyone: Collection[str]) -> str | None:
         if re.search(rf"(?<![^\W_]){re.escape(owner.casefold())}(?![^\W_])", path)
     ]
     return named[0] if len(named) == 1 else None
+
+
+def _is_same_series(code: str, owner: str) -> bool:
+    is_code = _PARTICIPANT_CODE.fullmatch(owner) is not None
+    return is_code and code.casefold().rstrip(digits) == owner.casefold().rstrip(digits)
 
 
 def _is_someone_else(user: str, owner: str, settings: Settings) -> bool:

@@ -32,6 +32,7 @@ SPANS = pl.Schema(
 
 _MISSING = ["", "null", "none", "nan", "n/a", "#n/a", "na", "-", "\\n"]
 _MINUTE, _DAY = timedelta(minutes=1), timedelta(days=1)
+_ONE_PM = timedelta(hours=13)
 _LARGEST = {"lat": 90, "lon": 180, "heart_rate": 1e9, "steps": 1e12}
 _THOUSANDS = r"^[1-9][0-9]{0,2}(?:[,.'\s][0-9]{3})+$"
 
@@ -69,7 +70,13 @@ def spans_of_cells(cells: pl.DataFrame, date_order: str | None) -> pl.DataFrame:
 
 def _with_times(cells: pl.DataFrame, date_order: str | None) -> pl.DataFrame:
     col = pl.col
-    rows = read_times(cells, ["date", "start", "end_date", "end", "utc"], date_order)
+    # Beside a whole date and time, a "day" column may hold anything, such as Monday.
+    has_date = col("start").str.contains(r"\d{4}|\d[-/.]\d+[-/.]\d").fill_null(False)
+    rows = read_times(
+        cells.with_columns(pl.when(~has_date).then(col("date"))),
+        ["date", "start", "end_date", "end", "utc"],
+        date_order,
+    )
 
     def moment(day: pl.Expr, clock: pl.Expr) -> pl.Expr:
         return day.cast(pl.Datetime("us")) + clock
@@ -87,7 +94,7 @@ def _with_times(cells: pl.DataFrame, date_order: str | None) -> pl.DataFrame:
         stated=moment(start_day, clock.fill_null(timedelta(0))),
         # An end with no time of day includes that whole day.
         stated_end=moment(
-            end_day.fill_null(start_day),
+            pl.coalesce(end_day, start_day, "utc_day"),
             pl.coalesce("end_clock", "end_date_clock", pl.when(end_day.is_not_null()).then(_DAY)),
         ),
         stated_utc=moment(col("utc_day").fill_null(col("date_day")), col("utc_clock"))
@@ -96,14 +103,29 @@ def _with_times(cells: pl.DataFrame, date_order: str | None) -> pl.DataFrame:
     )
     _refuse(rows, col("stated").is_null() & col("stated_utc").is_null(), "no date and time")
 
+    rows = rows.with_columns(start_for_end=pl.coalesce("stated", "stated_utc"))
+    past_midnight = end_day.is_null() & (col("stated_end") < col("start_for_end"))
+    is_twelve_hour = (clock < _ONE_PM).all() & (col("end_clock") >= timedelta(hours=1))
+    _refuse(
+        rows, past_midnight & is_twelve_hour, "it may end at night or after noon. Use 24-hour times"
+    )
+    rows = rows.with_columns(
+        col("stated_end") + pl.when(past_midnight).then(_DAY).otherwise(timedelta(0))
+    )
     zone_change = shift((pl.coalesce("end_offset_s", "end_date_offset_s") - offset).fill_null(0))
-    length = col("stated_end") - col("stated") - zone_change
-    past_midnight = end_day.is_null() & (length < timedelta(0))
+    length = pl.coalesce(
+        pl.when(offset.is_null()).then(
+            instant_of(rows["stated_end"], rows["zone"]) - instant_of(rows["stated"], rows["zone"])
+        ),
+        col("stated_end") - col("start_for_end") - zone_change,
+        _stated_duration(cells),
+    )
     is_whole_day = clock.is_null() & col("stated_utc").is_null()
-    is_utc = ((offset == 0) | (col("zone") == "UTC")).fill_null(False)
+    # Among other offsets, +00:00 is a wall clock, as in London in winter.
+    is_utc = (((offset == 0) & (offset == 0).all()) | (col("zone") == "UTC")).fill_null(False)
     rows = rows.with_columns(
         duration=pl.coalesce(
-            pl.when(past_midnight).then(length + _DAY).when(length != timedelta(0)).then(length),
+            pl.when(length != timedelta(0)).then(length),
             pl.when(is_whole_day).then(_DAY).otherwise(_MINUTE),
         ),
         # A time in UTC says nothing of the wall clock, unless the log gives both.
@@ -116,6 +138,20 @@ def _with_times(cells: pl.DataFrame, date_order: str | None) -> pl.DataFrame:
     )
     _refuse(rows, col("duration") < timedelta(0), "it ends before it starts")
     return rows.with_columns(zone=pl.when(col("zone") != "UTC").then("zone"))
+
+
+def _stated_duration(cells: pl.DataFrame) -> pl.Expr:
+    clock = pl.col("duration").str.extract_groups(r"^([0-9]{1,4}):([0-9]{2})(?::([0-9]{2}))?$")
+    hours, minutes, seconds = (clock.struct[index].cast(pl.Int64) for index in range(3))
+    total = pl.coalesce(
+        3600 * hours + 60 * minutes + seconds.fill_null(0),
+        60 * _as_number(pl.col("duration_min")),
+        _as_number(pl.col("duration_sec")),
+    )
+    is_stated = pl.any_horizontal(pl.col("^duration.*$").is_not_null()) & pl.col("end").is_null()
+    is_unclear = is_stated & ~total.is_between(0, 1e9).fill_null(False)
+    _refuse(cells, is_unclear, "an unclear duration. Write 1:30:00, or head it `duration (min)`")
+    return pl.duration(seconds=total.clip(0, 1e9))
 
 
 def _zones(cells: pl.DataFrame) -> pl.Expr:
@@ -138,7 +174,8 @@ def _numbers(cells: pl.DataFrame, name: str) -> pl.Expr:
         is_grouped = text.str.contains(_THOUSANDS)
         text = pl.when(is_grouped).then(text.str.replace_all(r"\D", "")).otherwise(text)
     if name in {"lat", "lon"}:
-        text = text.str.replace(r"(?i)^(.*?)[°\s]*[SW]$", "-$1").str.replace(
+        text = pl.concat_str(text, pl.col(f"{name}_side"), ignore_nulls=True)
+        text = text.str.replace(r"(?i)^-?(.*?)[°\s]*[SW]$", "-$1").str.replace(
             r"(?i)[°\s]*[NE]?$", ""
         )
     number = _as_number(text)
