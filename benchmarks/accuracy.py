@@ -4,11 +4,9 @@ Needs STILLERY_DATA, the folder that holds `edub-seg-day` and the other labelled
 """
 
 import argparse
-import csv
 import os
 import shutil
 import tempfile
-from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +15,6 @@ import transformers
 from PIL import Image, ImageOps
 
 import stillery
-from stillery.analysis.events import boundary_f1
 from stillery.settings import Settings
 from stillery.store.schemas import FRAMES
 from stillery.store.store import Store
@@ -31,11 +28,8 @@ def lay_out_as_narrative_clip(data, folder):
     )
 
 
-def event_f1(data, events):
-    with (data / "edub-seg-day/labels.csv").open() as file:
-        labels = [row["label"] for row in csv.DictReader(file)]
-    truth = [index for index, (a, b) in enumerate(pairwise(labels), 1) if a != b]
-    return boundary_f1(list(accumulate(len(event["keys"]) for event in events[:-1])), truth)
+def event_f1(data, store):
+    return stillery.evaluate(store, data / "edub-seg-day/labels.csv")["boundary_f1"]
 
 
 @torch.inference_mode()
@@ -67,7 +61,7 @@ def main():
                 lay_out_as_narrative_clip(data, source := Path(scratch, "archive"))
             stillery.run(source, store)
             if name == "edub-seg-day":
-                print(f"{name}: event boundary F1 {event_f1(data, stillery.events(store)):.3f}")
+                print(f"{name}: event boundary F1 {event_f1(data, store):.3f}")
             found = cosines(source, store, options.sample)
             print(
                 f"{name}: {len(found)} frames, mean cosine {found.mean():.4f}, "

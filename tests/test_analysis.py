@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stillery.analysis.events import boundary_f1, event_starts
+from stillery.analysis.events import event_starts
 from stillery.analysis.keyframes import choose_keyframes
+from stillery.analysis.metrics import boundary_f1
 from stillery.analysis.scenes import assign_scenes
 
 seeds = st.integers(0, 2**32 - 1)

@@ -14,7 +14,14 @@ def test_every_link_and_picture_works_from_disk(archive, store, run):
     run()
     pages = {path: html.parse(path).getroot() for path in (store / "site").rglob("*.html")}
     assert {str(path.relative_to(store / "site")) for path in pages} == {
-        *("index.html", "scenes.html", "months/2015-04.html", "months/2015-05.html"),
+        *(
+            "index.html",
+            "scenes.html",
+            "topics.html",
+            "time.html",
+            "months/2015-04.html",
+            "months/2015-05.html",
+        ),
         *(f"days/{day}.html" for day in ("2015-04-01", "2015-04-02", "2015-05-11", "undated")),
     }
     reached = set()

@@ -1,7 +1,20 @@
 """Nightly feature tables and daily summaries from lifelog and photo archives."""
 
-from stillery.api import events, run, run_stage, status
+from stillery.api import evaluate, events, export, run, run_stage, search, status, summarize, tune
 from stillery.errors import StilleryError, UsageError
 from stillery.version import __version__
 
-__all__ = ["StilleryError", "UsageError", "__version__", "events", "run", "run_stage", "status"]
+__all__ = [
+    "StilleryError",
+    "UsageError",
+    "__version__",
+    "evaluate",
+    "events",
+    "export",
+    "run",
+    "run_stage",
+    "search",
+    "status",
+    "summarize",
+    "tune",
+]

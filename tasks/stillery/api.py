@@ -54,3 +54,108 @@ def events(store: Place, day: date | str | None = None) -> list[dict[str, Any]]:
     from stillery.store.store import Store
 
     return list_events(Store.open(store).published(), day)
+
+
+def search(
+    store: Place, text: str | None = None, *, like: Place | None = None, n: int = 10, **filters: Any
+) -> list[dict[str, Any]]:
+    """The `n` frames nearest to a text, to a key or picture file, or to both; best first."""
+    from stillery.asking import asking
+    from stillery.query.search import search_frames
+
+    with asking(store, n, None, filters, has_text=bool(text)) as ask:
+        return search_frames(ask.library, ask.models, text, like and str(like), ask.filters, n)
+
+
+def summarize(
+    store: Place,
+    text: str | None = None,
+    *,
+    topic: Place | None = None,
+    topic_id: str | None = None,
+    n: int = 10,
+    method: str = "occasions",
+    config: Place | None = None,
+    **filters: Any,
+) -> list[dict[str, Any]]:
+    """Up to `n` frames per topic that fit it and differ from each other, in summary order."""
+    from stillery.asking import asking
+
+    with asking(store, n, config, filters, has_text=bool(text)) as ask:
+        topics = ask.topics(text, topic, topic_id)
+        return [result for one in topics for result in ask.summary(one, n, method)]
+
+
+def export(
+    store: Place,
+    text: str | None = None,
+    *,
+    format: str,
+    out: Place,
+    topic: Place | None = None,
+    topic_id: str | None = None,
+    n: int = 10,
+    method: str = "occasions",
+    ids: Place | None = None,
+    config: Place | None = None,
+    **filters: Any,
+) -> dict[str, Any]:
+    """Write a summary, or the time-use table, into the folder `out`."""
+    from stillery.asking import asking
+    from stillery.export import formats
+    from stillery.query.benchmark_files import read_image_ids
+
+    path = formats.path_for(format, out)
+    with asking(store, n, config, filters, has_text=bool(text)) as ask:
+        if format == "time-use":
+            return formats.write_time_use(path, ask.library, ask.filters)
+        image_ids = read_image_ids(ids) if ids else None
+        summaries = [
+            (one, ask.summary(one, n, method)) for one in ask.topics(text, topic, topic_id)
+        ]
+        return formats.write_summaries(path, format, ask.library.tables, summaries, image_ids)
+
+
+def evaluate(
+    run: Place, truth: Place, *, plot: Place | None = None, day: date | str | None = None
+) -> dict[str, Any]:
+    """Score a run file against `topic,image,cluster` rows, or a store's events against labels."""
+    from pathlib import Path
+
+    from stillery.export import charts, formats
+    from stillery.query import benchmark_files
+    from stillery.query.evaluate import score_events, score_run
+
+    if "://" in str(run) or Path(run).expanduser().is_dir():
+        return score_events(events(run, day), benchmark_files.read_labels(truth))
+    scores = score_run(benchmark_files.read_run(run), benchmark_files.read_truth(truth))
+    if plot:
+        formats.write_file(plot, charts.scores_plot(scores), suffix=".svg")
+    return scores
+
+
+def tune(
+    store: Place,
+    text: str | None = None,
+    *,
+    truth: Place,
+    out: Place,
+    topic: Place | None = None,
+    topic_id: str | None = None,
+    n: int = 10,
+    method: str = "occasions",
+    ids: Place | None = None,
+    config: Place | None = None,
+    **filters: Any,
+) -> dict[str, Any]:
+    """Fit one topic to labelled days, write it to `out`, and report scores on held-out days."""
+    from stillery.asking import asking, checked_method
+    from stillery.export.formats import write_file
+    from stillery.query.topics import as_toml
+    from stillery.query.tune import relevant_keys, tune_topic
+
+    with asking(store, n, config, filters, has_text=bool(text)) as ask:
+        topics = ask.topics(text, topic, topic_id if topic else None)
+        chosen, clusters_of = relevant_keys(ask.library, topics, topic_id, truth, ids)
+        tuned, report = tune_topic(ask.evidence(chosen), clusters_of, n, checked_method(method))
+    return report | {"file": write_file(out, as_toml(tuned), suffix=".toml")}

@@ -6,19 +6,24 @@ import zoneinfo
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 from pydantic_settings.exceptions import SettingsError
 
 from stillery.errors import UsageError
 
 ENV_PREFIX = "STILLERY_"
+# The settings that bear on questions as well as on runs.
+QUESTION_SETTINGS = ("scheduler", "device", "threads", "detector")
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def near_matches(word: str, choices: Iterable[str]) -> str:
-    matches = difflib.get_close_matches(word, list(choices), n=3)
+    spellings = {choice.casefold(): choice for choice in choices}
+    matches = [spellings[near] for near in difflib.get_close_matches(word.casefold(), spellings)]
     return f" Did you mean {' or '.join(matches)}?" if matches else ""
 
 
@@ -107,6 +112,15 @@ class Settings(BaseSettings):
     activities: Texts = []
     """Activities to name events by, in place of the built-in ones."""
 
+    topics: Texts = []
+    """Topic files that every run summarizes onto the site."""
+    topic_days: int = Field(31, ge=1, le=100_000)
+    """How many days, up to the archive's newest, those summaries cover."""
+    detector: Text = "facebook/detr-resnet-50"
+    """The COCO detector for topics with objects or people: a Hugging Face name, or a folder."""
+    detect_all: bool = False
+    """Run the detector on every frame at night, and not only when a topic needs it."""
+
     retry_failed: bool = False
     """Try again the files that failed for their content."""
     confirm_model_change: bool = False
@@ -119,26 +133,40 @@ def load_settings(config: str | PathLike[str] | None, overrides: Mapping[str, An
     """Arguments win over environment variables, which win over the file."""
     given = {name: value for name, value in overrides.items() if value is not None}
     try:
-        values = _read_file(config) | EnvSettingsSource(Settings)() | given
-        for name in values.keys() - Settings.model_fields.keys():
-            hint = near_matches(name, Settings.model_fields)
-            raise UsageError(f"There is no setting {name!r}.{hint}")
-        return Settings(**values)
+        environment = EnvSettingsSource(Settings)()
     except SettingsError as error:
         raise UsageError(f"An environment variable is not valid JSON: {error}") from error
+    return validated(
+        Settings, (read_toml(config) if config else {}) | environment | given, "setting"
+    )
+
+
+def validated(model: type[Model], values: Mapping[str, Any], kind: str) -> Model:
+    """Build a model, or say which field is unknown or wrong."""
+    _check_names(model, values, kind)
+    try:
+        return model(**values)
     except ValidationError as error:
         problems = (
-            f"Setting {problem['loc'][0]} = {problem['input']!r}: "
+            f"The {kind} {'.'.join(map(str, problem['loc']))} = {problem['input']!r}: "
             + problem["msg"].removeprefix("Value error, ")
             for problem in error.errors()
         )
         raise UsageError("\n".join(problems)) from error
 
 
-def _read_file(config: str | PathLike[str] | None) -> dict[str, Any]:
-    if config is None:
-        return {}
+def _check_names(model: type[BaseModel], values: Mapping[str, Any], kind: str) -> None:
+    for name, value in values.items():
+        if (field := model.model_fields.get(name)) is None:
+            raise UsageError(
+                f"There is no {kind} {name!r}.{near_matches(name, model.model_fields)}"
+            )
+        if isinstance(field.default, BaseModel) and isinstance(value, dict):
+            _check_names(type(field.default), value, kind)
+
+
+def read_toml(file: str | PathLike[str]) -> dict[str, Any]:
     try:
-        return tomllib.loads(Path(config).expanduser().read_text(encoding="utf-8-sig"))
+        return tomllib.loads(Path(file).expanduser().read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read the settings in {config} as UTF-8 TOML: {error}") from error
+        raise UsageError(f"Cannot read {file} as UTF-8 TOML: {error}") from error

@@ -35,15 +35,6 @@ def event_starts(
     ]
 
 
-def boundary_f1(found: list[int], truth: list[int], tolerance: int = 5) -> float:
-    """F1 of boundaries, matched one to one within `tolerance` frames."""
-    unmatched = sorted(found)
-    for boundary in sorted(truth):
-        if near := [index for index in unmatched if abs(index - boundary) <= tolerance]:
-            unmatched.remove(near[0])
-    return 2 * (len(found) - len(unmatched)) / (len(found) + len(truth)) if found or truth else 1
-
-
 def _split_session(features: Floats, pauses: Floats, gap_s: float, detail: float) -> list[int]:
     if len(features) == 1:
         return [0]

@@ -1,24 +1,24 @@
 """The `stillery` command."""
 
-import json
 import logging
 import signal
 import sys
-from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
 
 from stillery import api
-from stillery.cli import show
-from stillery.cli.options import reference_table, setting_options
+from stillery.cli import ask, show
+from stillery.cli.options import given, json_option, model_options, print_result, reference_table
 from stillery.errors import StilleryError
+from stillery.settings import Settings
 from stillery.version import __version__
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
 
-
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    commands=ask.COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="stillery")
 def commands() -> None:
     """Turn a photo archive into feature tables and daily summaries.
@@ -32,11 +32,10 @@ def commands() -> None:
 @click.option("--store", required=True, metavar="STORE", help="Where the tables and pages go.")
 @click.option("--config", metavar="FILE", help="A TOML file of settings.")
 @json_option
-@setting_options
+@model_options(Settings)
 def run(source: str, store: str, config: str | None, as_json: bool, **flags: Any) -> None:
     """Bring STORE up to date with the archive at SOURCE."""
-    given = {name: value for name, value in flags.items() if value != ()}
-    _print(api.run(source, store, config, **given), as_json, show.run_lines)
+    print_result(api.run(source, store, config, **given(flags)), as_json, show.run_lines)
 
 
 @commands.command()
@@ -44,7 +43,7 @@ def run(source: str, store: str, config: str | None, as_json: bool, **flags: Any
 @json_option
 def status(store: str, as_json: bool) -> None:
     """Show the last run, counts and files that could not be used."""
-    _print(api.status(store), as_json, show.status_lines)
+    print_result(api.status(store), as_json, show.status_lines)
 
 
 @commands.command()
@@ -53,7 +52,7 @@ def status(store: str, as_json: bool) -> None:
 @json_option
 def events(store: str, day: str | None, as_json: bool) -> None:
     """List events in time order."""
-    _print(api.events(store, day), as_json, show.event_lines)
+    print_result(api.events(store, day), as_json, show.event_lines)
 
 
 @commands.command()
@@ -75,7 +74,3 @@ def main() -> None:
         lines = map(show.printable, str(error).splitlines())
         click.echo("Error: " + "\n".join(lines), err=True)
         sys.exit(error.exit_status)
-
-
-def _print(result: Any, as_json: bool, lines: Callable[[Any], Iterable[str]]) -> None:
-    click.echo(json.dumps(result) if as_json else "\n".join(map(show.printable, lines(result))))

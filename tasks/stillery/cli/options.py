@@ -1,29 +1,47 @@
-"""Flags and the reference table, both made from the settings model."""
+"""What commands share: flags made from typed models, and how a result is printed."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, get_origin
 
 import click
+from pydantic import BaseModel
 
+from stillery.cli.show import printable
 from stillery.settings import Settings
 
 Command = Callable[..., None]
 
 
-def setting_options(command: Command) -> Command:
-    """A flag for every setting but tables of values. The model checks what is given."""
-    for name, field in reversed(Settings.model_fields.items()):
-        if get_origin(field.annotation) is dict:
-            continue
-        shape: dict[str, Any] = {
-            "metavar": "VALUE",
-            "multiple": get_origin(field.annotation) is list,
-        }
-        if field.annotation is bool:
-            shape = {"is_flag": True, "default": None}
-        description = (field.description or "").replace("`", "")
-        command = click.option(_flag(name), help=description, **shape)(command)
-    return command
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
+
+
+def model_options(
+    model: type[BaseModel], only: Collection[str] | None = None
+) -> Callable[[Command], Command]:
+    """A flag for every field but tables of values. The model checks what is given."""
+
+    def add_to(command: Command) -> Command:
+        for name, field in reversed(model.model_fields.items()):
+            origin = get_origin(field.annotation)
+            if origin is dict or (only and name not in only):
+                continue
+            shape: dict[str, Any] = {"metavar": "VALUE", "multiple": origin is list}
+            if field.annotation is bool:
+                shape = {"is_flag": True, "default": None}
+            description = (field.description or "").replace("`", "")
+            command = click.option(_flag(name), help=description, **shape)(command)
+        return command
+
+    return add_to
+
+
+def given(flags: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value != ()}
+
+
+def print_result(result: Any, as_json: bool, lines: Callable[[Any], Iterable[str]]) -> None:
+    click.echo(json.dumps(result) if as_json else "\n".join(map(printable, lines(result))))
 
 
 def reference_table() -> str:

@@ -61,3 +61,40 @@ def _counts(values: Mapping[str, Any], *names: str) -> str:
 def _stage_times(seconds: Mapping[str, float]) -> str:
     stages = ", ".join(f"{stage} {time:.1f}" for stage, time in seconds.items())
     return f"Took {sum(seconds.values()):.1f} s: {stages}."
+
+
+def result_lines(results: Sequence[Mapping[str, Any]], explain: bool = False) -> Iterator[str]:
+    if not results:
+        yield "Nothing matches."
+    names_topic = len({result.get("topic") for result in results}) > 1
+    for result in results:
+        time = result["local_time"].replace("T", " ")
+        known = {"full": time, "date": time[:10], "time_of_day": time[11:]}
+        topic = f"{result['topic']}  " if names_topic else ""
+        when = known.get(result["time_known"], "undated")
+        line = f"{topic}{result['score']:7.3f}  {when:19}  {result['key']}"
+        if explain:
+            parts = [f"{name} {value:+.2f}" for name, value in result["parts"].items()]
+            line += "  " + ", ".join([*parts, f"quality {result['quality']:.2f}"])
+        yield line
+
+
+def score_lines(scores: Mapping[str, Any]) -> Iterator[str]:
+    if "boundary_f1" in scores:
+        yield "Boundary F1 {boundary_f1:.3f}: {found} found, {true} true, {frames} frames".format(
+            **scores
+        )
+        return
+    for metric in ("P", "CR", "F1"):
+        names = [name for name in scores["mean"] if name.startswith(f"{metric}@")]
+        yield f"{'topic':10}" + "".join(f"{name:>8}" for name in names)
+        for topic, values in [*scores["topics"].items(), ("mean", scores["mean"])]:
+            yield f"{topic:10}" + "".join(f"{values[name]:8.3f}" for name in names)
+        yield ""
+
+
+def tuning_lines(report: Mapping[str, Any]) -> Iterator[str]:
+    for name, part in (("training", "training"), ("held-out", "held_out")):
+        days, scores = len(report[f"{part}_days"]), report[part]
+        yield f"{report['metric']} on {days} {name} days: {scores['before']:.3f} before, {scores['after']:.3f} after"
+    yield f"Wrote {report['file']}"

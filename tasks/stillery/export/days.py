@@ -3,17 +3,16 @@
 import base64
 import io
 import zlib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime, time
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
 from PIL import Image, ImageOps
 
 from stillery.export.render import COVER_SIZE, COVERS_PER_ROW, render
 from stillery.location import Location
-from stillery.store.files import stream_parquet
+from stillery.store.files import read_thumbnails
 
 Event = dict[str, Any]
 
@@ -25,7 +24,10 @@ def write_day_pages(
 ) -> int:
     for events in pages:
         stills = [still for event in events for still in event["stills"]]
-        thumbnails = _thumbnails(store, stills, picture_files)
+        wanted = defaultdict(list)
+        for still in stills:
+            wanted[picture_files[still["day"]]].append(still["content_id"])
+        thumbnails = read_thumbnails(store, wanted)
         for still in stills:
             jpeg = thumbnails[still["content_id"]]
             width, height = Image.open(io.BytesIO(jpeg)).size
@@ -38,18 +40,6 @@ def write_day_pages(
         store.write(f"{name}.jpg", _sheet(covers))
         store.write(f"{name}.html", render("day.html", events=events, **_ribbon(events)))
     return len(pages)
-
-
-def _thumbnails(
-    store: Location, stills: Sequence[Event], picture_files: Mapping[str, str]
-) -> dict[str, bytes]:
-    wanted = pa.array({still["content_id"] for still in stills})
-    found: dict[str, bytes] = {}
-    for day in {still["day"] for still in stills}:
-        for piece in stream_parquet(store, picture_files[day], ["content_id", "thumbnail"]):
-            columns = piece.filter(pc.is_in(piece["content_id"], wanted)).to_pydict()
-            found.update(zip(*columns.values(), strict=True))
-    return found
 
 
 def _sheet(covers: Sequence[bytes]) -> bytes:

@@ -7,12 +7,13 @@ from functools import partial
 import polars as pl
 
 from stillery.archive.timeline import IS_DATED, UNDATED
+from stillery.export.charts import time_use_page
 from stillery.export.days import write_day_pages
 from stillery.export.overviews import MOST_SCENES, overview_pages
 from stillery.export.render import render
 from stillery.jobs.cluster import Cluster
 from stillery.progress import progress
-from stillery.store.schemas import EVENTS, PICTURES, SCENES
+from stillery.store.schemas import EVENTS, PICTURES, SCENES, TIME_USE
 from stillery.store.store import Snapshot
 from stillery.store.writer import digest, fingerprints
 from stillery.threads import ahead
@@ -27,12 +28,14 @@ _SHOWN = (
 )
 
 
-def update_site(tables: Snapshot, cluster: Cluster) -> None:
+def update_site(
+    tables: Snapshot, cluster: Cluster, run_inputs: str, topics_page: Callable[[], bytes]
+) -> None:
     site = tables.location / "site"
     present = set(site.names())
     manifest = json.loads(site.read(_MANIFEST)) if _MANIFEST in present else {}
     held = {name: mark for name, mark in manifest.get("files", {}).items() if name in present}
-    inputs = digest(__version__, tables.versions, [f.name for f in tables.files(EVENTS).values()])
+    inputs = digest(run_inputs, tables.versions, [f.name for f in tables.files(EVENTS).values()])
     if manifest.get("inputs") == inputs and held == manifest["files"]:
         return
 
@@ -41,7 +44,11 @@ def update_site(tables: Snapshot, cluster: Cluster) -> None:
     )
     scenes = scenes.sort("days", "events", "scene_id", descending=True).head(MOST_SCENES)
     events = _on_pages(tables.read(EVENTS, _SHOWN), scenes)
-    overviews = dict(overview_pages(events, scenes)) | {"style.css": render("style.css")}
+    overviews = dict(overview_pages(events, scenes)) | {
+        "style.css": render("style.css"),
+        "time.html": time_use_page(tables.read(TIME_USE)),
+        "topics.html": topics_page(),
+    }
     wanted = {name: digest(page.decode()) for name, page in overviews.items()}
     for page, mark in fingerprints(events, "page", salt=__version__).items():
         wanted |= {f"days/{page}.html": mark, f"days/{page}.jpg": mark}

@@ -50,6 +50,11 @@ def resolve(model: str, revision: str | None, published: Recipe | None) -> Recip
     return Recipe(model, folder.name)
 
 
+def detector_folder(model: str) -> Path:
+    """A folder that holds at least the detector's configuration."""
+    return Path(model) if Path(model).is_dir() else _download(model, None, ("config.json",))
+
+
 def read_config(folder: Path, name: str = "config.json") -> dict[str, Any]:
     try:
         return dict(json.loads((folder / name).read_bytes()))

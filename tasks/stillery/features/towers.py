@@ -1,6 +1,8 @@
 """Load one half of an image-text model, and read its output."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,14 +23,20 @@ _CLASSES = {
 _loading = threading.Lock()
 
 
-def load_tower(folder: Path, half: Literal["vision", "text"]) -> Any:
-    """The tower in float32, mapped from its file and not yet read."""
-    config = read_config(folder)
-    sizes = {"projection_dim": config["projection_dim"]} if "projection_dim" in config else {}
+@contextmanager
+def loading() -> Iterator[None]:
     with _loading:
         # Loading half of a checkpoint would report each weight of the other half.
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
+        yield
+
+
+def load_tower(folder: Path, half: Literal["vision", "text"]) -> Any:
+    """The tower in float32, mapped from its file and not yet read."""
+    config = read_config(folder)
+    sizes = {"projection_dim": config["projection_dim"]} if "projection_dim" in config else {}
+    with loading():
         tower_class = getattr(transformers, _CLASSES[config["model_type"], half])
         try:
             tower, report = tower_class.from_pretrained(

@@ -23,10 +23,10 @@ def prompts_path(recipe: Recipe, prompts: Sequence[str]) -> str:
 def embed_prompts(store: Location, recipe: Recipe, prompts: Sequence[str]) -> int:
     """Store the embeddings. Returns 0, the number of pictures that this task finishes."""
     worker.start_torch(worker.cores())
-    from stillery.features.text import embed_texts
+    from stillery.features.text import TextEncoder
 
     with worker.loading:
-        embeddings = pa.array(list(embed_texts(recipe.folder(), prompts)), VECTOR)
+        embeddings = pa.array(list(TextEncoder(recipe.folder()).embed(prompts)), VECTOR)
     write_parquet(store, prompts_path(recipe, prompts), pa.table({"embedding": embeddings}))
     return 0
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from stillery.errors import StilleryError
 from stillery.location import Location
-from stillery.store.files import DataFile, parquet_writer, stream_parquet, write_parquet
+from stillery.store.files import DataFile, as_matrix, parquet_writer, stream_parquet, write_parquet
 from stillery.store.schemas import FEATURES, FRAMES, PICTURES
 
 # A day, a content that it needs, and the file to copy that from.
@@ -96,7 +96,10 @@ def _write_frames(store: Location, day: Day, pieces: list[pa.Table]) -> DataFile
     rows = pc.index_in(day.frames["content_id"], features["content_id"].combine_chunks())
     if rows.null_count:
         raise StilleryError(f"Features of {day.frames_file.partition} are missing from the store.")
-    columns = [*day.frames.columns, *features.select(list(FEATURES)).take(rows).columns]
+    features = features.select(list(FEATURES)).take(rows)
+    # Questions scan this copy. Delta has no half-precision type, so it is stored as bytes.
+    halves = [row.tobytes() for row in as_matrix(features["embedding"]).astype("<f2")]
+    columns = [*day.frames.columns, *features.columns, pa.array(halves, pa.binary())]
     frames = pa.table(columns, schema=FRAMES.file_schema)
     size = write_parquet(store, day.frames_file.path, frames)
     return replace(day.frames_file, size=size, rows=frames.num_rows)

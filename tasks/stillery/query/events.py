@@ -1,13 +1,12 @@
 """List events."""
 
-import re
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from typing import Any
 
 import polars as pl
 
 from stillery.archive.timeline import IS_DATED
-from stillery.errors import UsageError
+from stillery.filters import parse_day
 from stillery.store.schemas import EVENTS
 from stillery.store.store import Snapshot, storage_errors
 
@@ -15,7 +14,6 @@ _LISTED = (
     *("event_id", "start", "end", "label", "event_type", "keys", "keyframes"),
     *("owner", "time_known", "scene_id", "place", "town", "country"),
 )
-_YEAR_FIRST = re.compile(r"([12]\d{3})(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d))")
 
 
 @storage_errors()
@@ -30,14 +28,3 @@ def list_events(tables: Snapshot, day: date | str | None) -> list[dict[str, Any]
         events = tables.read(EVENTS, columns, months).filter(day=chosen.isoformat())
     events = events.sort(~IS_DATED, "start_s", "start", "event_id").select(_LISTED)
     return events.with_columns(pl.col("start", "end").dt.strftime("%Y-%m-%dT%H:%M:%S")).to_dicts()
-
-
-def parse_day(day: date | str) -> date:
-    if isinstance(day, date):
-        return day.date() if isinstance(day, datetime) else day
-    if not (match := _YEAR_FIRST.fullmatch(day.strip())):
-        raise UsageError(f"Cannot read the date {day!r}. Write the year first, as in 2015-04-01.")
-    try:
-        return date(*(int(part) for part in match.groups() if part))
-    except ValueError as error:
-        raise UsageError(f"The date {day!r} does not exist: {error}.") from error

@@ -9,9 +9,10 @@ from stillery.archive.streams import with_periods
 from stillery.archive.timeline import month
 from stillery.jobs.analyze import Analysis, analyze_periods
 from stillery.progress import progress
+from stillery.query.time_use import time_use
 from stillery.stages.run import Run, day_groups
 from stillery.stages.scenes import updated_scenes
-from stillery.store.schemas import EVENTS, FRAMES, SCENES
+from stillery.store.schemas import EVENTS, FRAMES, SCENES, TIME_USE
 from stillery.store.store import as_arrow
 from stillery.store.writer import digest, fingerprints
 from stillery.version import __version__
@@ -21,7 +22,7 @@ def analyze(run: Run) -> None:
     state, settings = run.state, run.settings
     if not state.changed:
         return
-    run.writer.restore([EVENTS, SCENES], run.published)
+    run.writer.restore([EVENTS, SCENES, TIME_USE], run.published)
     analysis = Analysis(
         run.recipe,
         run.vocabulary,
@@ -49,6 +50,8 @@ def analyze(run: Run) -> None:
     events = events.with_columns(month=month(pl.col("period")))
     state.versions[EVENTS.name] = run.writer.replace(EVENTS, events, months)
     state.versions[SCENES.name] = run.writer.replace(SCENES, scenes)
+    minutes = time_use(run.unpublished()).with_columns(month=month(pl.col("day")))
+    state.versions[TIME_USE.name] = run.writer.replace(TIME_USE, minutes)
     state.counts |= {
         "events": run.unpublished().count(EVENTS),
         "scenes": scenes.filter(pl.col("events") > 1).height,

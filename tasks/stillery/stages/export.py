@@ -1,8 +1,47 @@
-"""Export: rewrite the pages that changed."""
+"""Export: summarize the standing topics, and rewrite the pages that changed."""
 
+from datetime import date, timedelta
+
+from stillery.export.formats import Result, as_sheet
 from stillery.export.site import update_site
+from stillery.query.evidence import Evidence
+from stillery.query.library import Library
+from stillery.query.models import Models
+from stillery.query.summarize import summarize_topic
+from stillery.query.topics import Topic
 from stillery.stages.run import Run
+from stillery.store.schemas import FRAMES
+
+_SUMMARY_LENGTH = 10
 
 
 def export(run: Run) -> None:
-    update_site(run.unpublished(), run.cluster)
+    tables = run.unpublished()
+    models = Models(tables, run.recipe, run.settings, run.cluster, embeds_on_cluster=True)
+    if run.settings.detect_all and run.state.changed:
+        frames = tables.read(FRAMES, ["content_id", "day"])
+        models.detections(frames)
+    update_site(
+        tables,
+        run.cluster,
+        run.state.inputs,
+        topics_page=lambda: as_sheet(tables, _standing_summaries(run, models), "topics.html"),
+    )
+
+
+def _standing_summaries(run: Run, models: Models) -> list[tuple[Topic, list[Result]]]:
+    """Over recent days only, so that a night never reads all embeddings."""
+    if not run.topics:
+        return []
+    days = list(models.tables.files(FRAMES))
+    if dated := [day for day in days if day[0].isdigit()]:
+        first = date.fromisoformat(max(dated)) - timedelta(run.settings.topic_days - 1)
+        days = [day for day in dated if day >= first.isoformat()]
+    library = Library(models.tables, days)
+    return [
+        (
+            topic,
+            summarize_topic(Evidence.gather(library, models, topic), _SUMMARY_LENGTH, "occasions"),
+        )
+        for topic in run.topics
+    ]

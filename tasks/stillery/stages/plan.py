@@ -60,6 +60,7 @@ def plan(run: Run) -> None:
     inputs = digest(
         *(__version__, chosen.id, str(run.source), settings.model_dump(exclude=_OPERATIONAL)),
         everything.hash_rows().sum(),
+        [topic.model_dump() for topic in run.topics],
     )
     used = companions.files.filter(pl.col("kind").ne_missing("other"))
     run.state = State(

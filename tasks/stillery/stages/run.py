@@ -15,6 +15,7 @@ from stillery.features.recipe import Recipe
 from stillery.jobs.cluster import Cluster
 from stillery.jobs.prompts import embed_prompts, prompts_path
 from stillery.location import Location
+from stillery.query.topics import Topic, read_topics
 from stillery.settings import Settings
 from stillery.store.files import read_parquet, write_parquet
 from stillery.store.store import Snapshot, Store, as_frame
@@ -73,6 +74,10 @@ class Run:
     @cached_property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary.of(self.settings.places, self.settings.activities)
+
+    @cached_property
+    def topics(self) -> list[Topic]:
+        return [topic for file in self.settings.topics for topic in read_topics(file)]
 
     def prompt_tasks(self) -> list[Callable[[], int]]:
         """The task that embeds the vocabulary, unless the store has its result."""

@@ -4,6 +4,7 @@ import json
 import os
 import time
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import pyarrow as pa
 from deltalake import DeltaTable, PostCommitHookProperties
@@ -62,6 +63,13 @@ class Log:
         """In one commit, replace the partitions of `added` and drop those in `emptied`."""
         columns = self._table.metadata().partition_columns
         partitions = sorted({file.partition for file in added} | set(emptied))
+        self._commit(added, "overwrite", [(column, "in", partitions) for column in columns] or None)
+
+    def append(self, file: DataFile) -> None:
+        self._commit([file], "append", None)
+
+    def _commit(self, added: Sequence[DataFile], mode: str, replaced: Any) -> None:
+        columns = self._table.metadata().partition_columns
         now_ms = time.time_ns() // 10**6
         actions = [
             AddAction(
@@ -72,10 +80,10 @@ class Log:
         ]
         self._table.create_write_transaction(
             list(actions),
-            "overwrite",
+            mode,
             self._table.schema(),
             partition_by=columns,
-            partition_filters=[(column, "in", partitions) for column in columns] or None,
+            partition_filters=replaced,
             post_commithook_properties=_KEEP_LOG,
         )
         self._table.update_incremental()

@@ -1,7 +1,7 @@
 """Parquet files in a store. Workers read and write these, and never touch a Delta log."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO
@@ -51,6 +51,22 @@ def stream_parquet(store: Location, path: str, columns: Sequence[str]) -> Iterat
         parquet = pq.ParquetFile(file, pre_buffer=True)
         for group in range(parquet.num_row_groups):
             yield parquet.read_row_group(group, columns, use_threads=False)
+
+
+def read_thumbnails(
+    store: Location, contents_by_file: Mapping[str, Sequence[str]]
+) -> dict[str, bytes]:
+    found: dict[str, bytes] = {}
+    for path, contents in contents_by_file.items():
+        with _open(store, path) as file:
+            parquet = pq.ParquetFile(file, pre_buffer=True)
+            for group in range(parquet.num_row_groups):
+                ids = parquet.read_row_group(group, ["content_id"], use_threads=False)[0]
+                if pc.any(is_wanted := pc.is_in(ids, pa.array(contents))).as_py():
+                    jpegs = parquet.read_row_group(group, ["thumbnail"], use_threads=False)[0]
+                    pairs = (column.filter(is_wanted).to_pylist() for column in (ids, jpegs))
+                    found.update(zip(*pairs, strict=True))
+    return found
 
 
 def as_matrix(vectors: pa.ChunkedArray) -> NDArray[np.float32]:

@@ -109,7 +109,7 @@ ASSETS = Table(
     },
 )
 PICTURES = Table("pictures", "day", {"content_id": TEXT, **FEATURES, "thumbnail": pa.binary()})
-FRAMES = Table("frames", "day", {**FRAME_METADATA, **FEATURES})
+FRAMES = Table("frames", "day", {**FRAME_METADATA, **FEATURES, "embedding_f16": pa.binary()})
 EVENTS = Table(
     "events",
     "month",
@@ -186,6 +186,12 @@ CONTEXT = Table(
         "context": TEXT,
     },
 )
+TIME_USE = Table(
+    "time_use",
+    "month",
+    {"owner": TEXT, "day": TEXT, "label": TEXT, "minutes": PRECISE, "wear_minutes": PRECISE},
+)
+DETECTIONS = pa.schema({"content_id": TEXT, "detector": TEXT, "labels": TEXTS, "scores": VECTOR})
 RUNS = pa.schema(
     {
         "number": COUNT,
@@ -205,4 +211,4 @@ RUNS = pa.schema(
 )
 SHARD = pa.schema({"key": TEXT, "token": TEXT, **OUTCOME, **FACTS} | PICTURES.columns)
 
-TABLES = (ASSETS, COMPANIONS, CONTEXT, PICTURES, FRAMES, EVENTS, SCENES)
+TABLES = (ASSETS, COMPANIONS, CONTEXT, PICTURES, FRAMES, EVENTS, SCENES, TIME_USE)

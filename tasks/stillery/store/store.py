@@ -111,13 +111,19 @@ class Snapshot:
         partitions: Collection[str] | None = None,
     ) -> pl.DataFrame:
         columns = list(columns or table.columns)
-        paths = [
-            file.path
+        stored = [name for name in columns if name != table.partition]
+        files = [
+            file
             for partition, file in self.files(table).items()
             if partitions is None or partition in partitions
         ]
-        parts = ahead(lambda path: as_frame(read_parquet(self.location, path, columns)), paths)
-        rows = pl.concat([as_frame(table.file_schema.empty_table().select(columns)), *parts])
+
+        def read_one(file: DataFile) -> pl.DataFrame:
+            rows = as_frame(read_parquet(self.location, file.path, stored))
+            return rows.with_columns(pl.lit(file.partition).alias(table.partition)).select(columns)
+
+        parts = ahead(read_one, files)
+        rows = pl.concat([as_frame(table.schema.empty_table().select(columns)), *parts])
         # Polars has its own copy now, and its own allocator.
         pa.default_memory_pool().release_unused()
         return rows

@@ -17,12 +17,12 @@ _ROWS_PER_CHUNK = 20_000
 
 
 def is_delimited_log(head: bytes) -> bool:
-    return _find_header(_lines(head)) is not None
+    return _find_header(text_lines(head)) is not None
 
 
 def read_cells(data: bytes) -> pl.DataFrame:
     """The columns that `columns.meanings` keeps, and each row's `line`."""
-    lines = _lines(data)
+    lines = text_lines(data)
     if (header := _find_header(lines)) is None:
         raise BadFileError("no header row with a time and a place, activity or position")
     header_line, separator, headings = header
@@ -36,7 +36,7 @@ def read_cells(data: bytes) -> pl.DataFrame:
     return pl.concat(chunks).with_columns(*([pl.lit("UTC").alias("zone")] if in_utc else []))
 
 
-def _lines(data: bytes) -> Iterator[str]:
+def text_lines(data: bytes) -> Iterator[str]:
     text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
     # As UTF-8 again, because a StringIO takes four bytes for each character.
     return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")

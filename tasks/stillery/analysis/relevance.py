@@ -1,0 +1,53 @@
+"""How well each frame fits a topic."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stillery.analysis.events import Floats
+
+Indices = NDArray[np.intp]
+
+
+def passes_quality(quality: Floats, percentile: float) -> NDArray[np.bool_]:
+    return np.asarray(quality >= np.percentile(quality, percentile))
+
+
+def fuse(parts: Mapping[str, Floats], weights: Mapping[str, float]) -> Floats:
+    return np.asarray(sum(weights[name] * part for name, part in parts.items()))
+
+
+def smooth(scores: Floats, runs: Indices, window: int) -> Floats:
+    """A triangular mean over `window` frames that never mixes frames of different runs."""
+    reach = window // 2
+    total, weight = (reach + 1.0) * scores, np.full(len(scores), reach + 1.0)
+    for shift in range(1, reach + 1):
+        share = (reach + 1 - shift) * (runs[shift:] == runs[:-shift])
+        total[shift:] += share * scores[:-shift]
+        total[:-shift] += share * scores[shift:]
+        weight[shift:] += share
+        weight[:-shift] += share
+    return np.asarray(total / weight)
+
+
+def number_runs(streams: Indices, seconds: Floats, gap_s: float) -> Indices:
+    """Number the stretches of ordered frames that share a stream and have no pause of `gap_s`."""
+    breaks = (np.diff(streams) != 0) | (np.abs(np.diff(seconds)) >= gap_s)
+    return np.concatenate([[0], breaks.cumsum()])[: len(streams)]
+
+
+def top(scores: Floats, count: int) -> Indices:
+    """The best `count`, best first."""
+    best = (
+        np.argpartition(-scores, count)[:count] if count < len(scores) else np.arange(len(scores))
+    )
+    return best[np.lexsort((best, -scores[best]))]
+
+
+def ranks_within(groups: Indices, scores: Floats) -> Indices:
+    """Each item's place in its group, from 0 for the highest score."""
+    order = np.lexsort((-scores, groups))
+    ranks = np.empty(len(order), np.intp)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return ranks

@@ -1,0 +1,88 @@
+"""What the API's questions have in common: one snapshot, its models, and the topics asked."""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, cast
+
+from stillery.errors import UsageError
+from stillery.export.formats import Result
+from stillery.filters import Filters
+from stillery.jobs.cluster import Cluster
+from stillery.query.benchmark_files import topic_id
+from stillery.query.evidence import Evidence
+from stillery.query.library import Library, open_library, recipe_of
+from stillery.query.models import Models, text_encoder
+from stillery.query.summarize import METHODS, Method, summarize_topic
+from stillery.query.topics import Topic, read_topics
+from stillery.settings import QUESTION_SETTINGS, load_settings, near_matches, validated
+from stillery.store.store import Store, storage_errors
+
+Place = str | PathLike[str]
+
+MOST_RESULTS = 100_000
+
+
+@dataclass(frozen=True)
+class Asking:
+    library: Library
+    models: Models
+    filters: Filters
+
+    def topics(self, text: str | None, file: Place | None, wanted_id: str | None) -> list[Topic]:
+        topics = read_topics(file) if file else [Topic()]
+        if wanted_id is not None:
+            ids = [topic.id for topic in topics]
+            topics = [topic for topic in topics if topic_id(topic.id) == topic_id(str(wanted_id))]
+            if not topics:
+                raise UsageError(
+                    f"There is no topic {wanted_id}. There are: {', '.join(ids[:20])}."
+                )
+        given = self.filters.model_dump(exclude_defaults=True)
+        texts = [text] if text and text.strip() else []
+        return [
+            topic.model_copy(
+                update={
+                    "text": topic.text + texts,
+                    "filters": topic.filters.model_copy(update=given),
+                }
+            )
+            for topic in topics
+        ]
+
+    def evidence(self, topic: Topic) -> Evidence:
+        return Evidence.gather(self.library, self.models, topic)
+
+    def summary(self, topic: Topic, count: int, method: str) -> list[Result]:
+        return summarize_topic(self.evidence(topic), count, checked_method(method))
+
+
+@contextmanager
+def asking(
+    store: Place, count: int, config: Place | None, options: Mapping[str, Any], *, has_text: bool
+) -> Iterator[Asking]:
+    if not 1 <= count <= MOST_RESULTS:
+        raise UsageError(f"The number of results must be from 1 to {MOST_RESULTS:,}.")
+    given = {name: value for name, value in options.items() if value is not None}
+    settings = load_settings(config, {name: given.pop(name, None) for name in QUESTION_SETTINGS})
+    filters = validated(Filters, given, "filter")
+    with storage_errors():
+        tables = Store.open(store).published()
+        recipe = recipe_of(tables)
+        # The frames are read while the model loads.
+        with ThreadPoolExecutor(1) as pool:
+            library = pool.submit(open_library, tables)
+            if has_text:
+                text_encoder(recipe)
+        with closing(Cluster(settings, tables.location)) as cluster:
+            tables = library.result().tables
+            yield Asking(library.result(), Models(tables, recipe, settings, cluster), filters)
+
+
+def checked_method(method: str) -> Method:
+    if method not in METHODS:
+        hint = near_matches(method, METHODS) or f" There are: {', '.join(METHODS)}."
+        raise UsageError(f"There is no method {method!r}.{hint}")
+    return cast(Method, method)

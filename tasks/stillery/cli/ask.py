@@ -1,0 +1,97 @@
+"""The commands that ask the archive."""
+
+import logging
+from typing import Any
+
+import click
+
+from stillery import api
+from stillery.cli import show
+from stillery.cli.options import Command, given, json_option, model_options, print_result
+from stillery.filters import Filters
+from stillery.settings import QUESTION_SETTINGS, Settings
+
+log = logging.getLogger(__name__)
+
+
+def _options(*decorators: Any) -> Any:
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+question = _options(
+    click.argument("store"),
+    click.argument("text", required=False),
+    click.option("-n", type=int, default=10, show_default=True, help="The most frames to give."),
+    json_option,
+    model_options(Filters),
+)
+topic = _options(
+    click.option("--topic", metavar="FILE", help="A topic in TOML, or ImageCLEF's topics XML."),
+    click.option("--topic-id", metavar="ID", help="One topic of several."),
+    click.option("--method", default="occasions", help="occasions (the default), kmeans or tree."),
+    click.option("--config", metavar="FILE", help="A TOML file of settings."),
+    model_options(Settings, QUESTION_SETTINGS),
+)
+ids = click.option("--ids", metavar="FILE", help="The collection's CSV or XML with its image ids.")
+
+
+@click.command()
+@question
+@click.option("--like", metavar="KEY", help="An example: a key in the store, or a picture file.")
+def search(as_json: bool, **options: Any) -> None:
+    """Find the frames nearest to TEXT, to an example, or to both."""
+    print_result(api.search(**given(options)), as_json, show.result_lines)
+
+
+@click.command()
+@question
+@topic
+@click.option("--explain", is_flag=True, help="Show the parts of each score.")
+def summarize(as_json: bool, explain: bool, **options: Any) -> None:
+    """Pick relevant, varied frames for TEXT, for a topic, or for filters alone."""
+    results = api.summarize(**given(options))
+    print_result(results, as_json, lambda found: show.result_lines(found, explain))
+    if len(results) < options["n"] and (results or as_json):
+        log.info("Only %d frames match without repeating each other.", len(results))
+
+
+@click.command()
+@question
+@topic
+@ids
+@click.option("--format", required=True, help="json, csv, imageclef, sheet or time-use.")
+@click.option("--out", required=True, metavar="DIR", help="The folder to write into.")
+def export(as_json: bool, **options: Any) -> None:
+    """Write a summary, or the time-use table, to a file."""
+    report = api.export(**given(options))
+    print_result(report, as_json, lambda done: [f"Wrote {done['rows']:,} rows to {done['file']}"])
+
+
+@click.command()
+@click.argument("run")
+@click.option("--truth", required=True, metavar="FILE", help="The ground truth.")
+@click.option("--plot", metavar="FILE", help="Draw a run's scores into an SVG file.")
+@click.option("--day", metavar="DATE", help="Score only this day's events.")
+@json_option
+def evaluate(as_json: bool, **options: Any) -> None:
+    """Score RUN: a run file against relevant images, or a store against event labels."""
+    print_result(api.evaluate(**options), as_json, show.score_lines)
+
+
+@click.command()
+@question
+@topic
+@ids
+@click.option("--truth", required=True, metavar="FILE", help="Rows of topic, image and cluster.")
+@click.option("--out", required=True, metavar="FILE", help="The topic file to write.")
+def tune(as_json: bool, **options: Any) -> None:
+    """Learn a topic's weights, window and thresholds from labelled days."""
+    print_result(api.tune(**given(options)), as_json, show.tuning_lines)
+
+
+COMMANDS = (search, summarize, export, evaluate, tune)

@@ -1,0 +1,113 @@
+"""Write summaries as files."""
+
+import base64
+import csv
+import io
+import json
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from pathlib import PurePosixPath
+from typing import Any
+
+from stillery.errors import UsageError
+from stillery.export.render import render
+from stillery.filters import Filters
+from stillery.location import Location
+from stillery.query.benchmark_files import image_id
+from stillery.query.filters import passing_rows
+from stillery.query.library import Library
+from stillery.query.topics import Topic
+from stillery.settings import near_matches
+from stillery.store.files import read_thumbnails
+from stillery.store.schemas import PICTURES, TIME_USE
+from stillery.store.store import Snapshot, storage_errors
+
+Result = dict[str, Any]
+Summaries = Sequence[tuple[Topic, list[Result]]]
+
+FILE_NAMES = {
+    "json": "summary.json",
+    "csv": "summary.csv",
+    "imageclef": "run.csv",
+    "sheet": "summary.html",
+    "time-use": "time-use.csv",
+}
+_CSV_COLUMNS = ("topic", "frame_id", "key", "local_time", "score", "owner", "place", "activity")
+
+
+def path_for(format: str, folder: str | PathLike[str]) -> str:
+    if format not in FILE_NAMES:
+        hint = near_matches(format, FILE_NAMES) or f" There are: {', '.join(FILE_NAMES)}."
+        raise UsageError(f"There is no format {format!r}.{hint}")
+    return str(Location.parse(folder) / FILE_NAMES[format])
+
+
+def write_file(path: str | PathLike[str], data: bytes, suffix: str = "") -> str:
+    if not str(path).lower().endswith(suffix):
+        raise UsageError(f"The name of the file to write must end in {suffix}, unlike {path}.")
+    folder, name = Location.parse(path).split()
+    with storage_errors():
+        folder.write(name, data)
+    return str(folder / name)
+
+
+def write_summaries(
+    path: str, format: str, tables: Snapshot, summaries: Summaries, ids: Mapping[str, str] | None
+) -> dict[str, Any]:
+    results = [result for _, some in summaries for result in some]
+    writers: dict[str, Callable[[], bytes]] = {
+        "json": lambda: json.dumps(results, indent=1).encode(),
+        "csv": lambda: as_csv(results),
+        "imageclef": lambda: as_imageclef(results, ids),
+        "sheet": lambda: as_sheet(tables, summaries),
+    }
+    return {"file": write_file(path, writers[format]()), "rows": len(results)}
+
+
+def write_time_use(path: str, library: Library, filters: Filters) -> dict[str, Any]:
+    """The whole of each owner's day that has a frame within the filters."""
+    minutes = library.tables.read(TIME_USE)
+    if (rows := passing_rows(filters, library)) is not None:
+        minutes = minutes.join(library.frames[rows], on=["owner", "day"], how="semi")
+    data = as_csv(minutes.sort("owner", "day", "label").to_dicts(), minutes.columns)
+    return {"file": write_file(path, data), "rows": minutes.height}
+
+
+def as_csv(rows: Sequence[Result], columns: Sequence[str] = _CSV_COLUMNS) -> bytes:
+    lines = [columns, *([_as_text(row[name]) for name in columns] for row in rows)]
+    return _csv(lines).encode("utf-8-sig")
+
+
+def as_imageclef(results: Sequence[Result], ids: Mapping[str, str] | None) -> bytes:
+    """`topic,image,confidence` rows. Confidence falls with rank, as scorers may sort by it."""
+    ranks: dict[str, int] = defaultdict(int)
+    lines = []
+    for result in results:
+        ranks[result["topic"]] += 1
+        image = PurePosixPath(result["key"]).stem
+        if ids is not None and not (image := ids.get(image_id(result["key"]), "")):
+            raise UsageError(f"The file of image ids has none for {result['key']!r}.")
+        topic = str(int(result["topic"])) if result["topic"].isdecimal() else result["topic"]
+        lines.append((_as_text(topic), _as_text(image), f"{1 / ranks[result['topic']]:.6f}"))
+    return _csv(lines, "\n").encode()
+
+
+def as_sheet(tables: Snapshot, summaries: Summaries, template: str = "sheet.html") -> bytes:
+    files, wanted = tables.files(PICTURES), defaultdict(list)
+    for _, results in summaries:
+        for result in results:
+            wanted[files[result["day"]].path].append(result["content_id"])
+    jpegs = read_thumbnails(tables.location, wanted)
+    data = {content: base64.b64encode(jpeg).decode() for content, jpeg in jpegs.items()}
+    return render(template, root="", summaries=summaries, data=data)
+
+
+def _as_text(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+
+
+def _csv(lines: Sequence[Sequence[Any]], line_end: str = "\r\n") -> str:
+    csv.writer(text := io.StringIO(), lineterminator=line_end).writerows(lines)
+    return text.getvalue()

@@ -1,0 +1,40 @@
+"""Find COCO objects and people."""
+
+from typing import Any
+
+import torch
+import transformers
+from PIL import Image
+
+from stillery.errors import UsageError
+from stillery.features import hardware
+from stillery.features.towers import loading
+
+# Thumbnails are enlarged to this, since the detector was trained on large pictures.
+_SIZE = {"shortest_edge": 512, "longest_edge": 896}
+_LEAST_SCORE = 0.3
+
+
+class Detector:
+    def __init__(self, model: str, device: torch.device) -> None:
+        with loading():
+            try:
+                self._processor = transformers.AutoImageProcessor.from_pretrained(model, size=_SIZE)
+                detector = transformers.AutoModelForObjectDetection.from_pretrained(model)
+            except (OSError, ValueError) as error:
+                raise UsageError(f"Could not load the detector {model}: {error}") from error
+        self._device = device
+        self._model = detector.to(device).eval()
+
+    @torch.inference_mode()
+    def detect(self, image: Image.Image) -> dict[str, list[Any]]:
+        """The `labels` and `scores` of what is in the picture."""
+        inputs = self._processor(image, return_tensors="pt").to(self._device)
+        reduced = hardware.fastest_float(self._device) == torch.bfloat16
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=reduced):
+            output = self._model(**inputs)
+        output.logits = output.logits.float()
+        (found,) = self._processor.post_process_object_detection(output, threshold=_LEAST_SCORE)
+        names = self._model.config.id2label
+        labels = [names[number] for number in found["labels"].tolist()]
+        return {"labels": labels, "scores": found["scores"].tolist()}

@@ -1,0 +1,35 @@
+"""The detect task: run the object detector on stored thumbnails."""
+
+import io
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from PIL import Image
+
+from stillery.jobs import worker
+from stillery.location import Location
+from stillery.store.files import read_thumbnails
+
+if TYPE_CHECKING:
+    from stillery.features.detector import Detector
+
+
+def detect_objects(
+    store: Location, model: str, device: str, contents_by_file: Mapping[str, Sequence[str]]
+) -> list[dict[str, Any]]:
+    worker.start_torch(worker.cores())
+    with worker.loading:
+        detector = _detector(model, device)
+    return [
+        {"content_id": content, "detector": model, **detector.detect(Image.open(io.BytesIO(jpeg)))}
+        for content, jpeg in read_thumbnails(store, contents_by_file).items()
+    ]
+
+
+@lru_cache(maxsize=1)
+def _detector(model: str, device: str) -> "Detector":
+    from stillery.features.detector import Detector
+    from stillery.features.hardware import choose_device
+
+    return Detector(model, choose_device(device))

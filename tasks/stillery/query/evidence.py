@@ -1,0 +1,107 @@
+"""What is known of how well frames fit a topic, before any weight is applied."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from stillery.analysis.events import Floats
+from stillery.analysis.relevance import Indices
+from stillery.query.filters import PLACE_COLUMNS, is_named, passing_rows
+from stillery.query.library import Library
+from stillery.query.models import Models
+from stillery.query.topics import Topic
+
+SCALE = 100
+SURE_DETECTION = 0.9
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Frames in the order of each camera's stream. Other arrays here follow that order."""
+
+    library: Library
+    models: Models
+    topic: Topic
+    frames: pl.DataFrame
+
+    @classmethod
+    def gather(cls, library: Library, models: Models, topic: Topic) -> "Evidence":
+        frames = library.frames
+
+        def named(columns: tuple[str, ...], names: list[str], kind: str) -> pl.Expr:
+            return (
+                is_named(frames, columns, names, kind, library.is_whole) if names else pl.lit(False)
+            )
+
+        frames = frames.with_row_index("row").with_columns(
+            location=named(PLACE_COLUMNS, topic.locations, "place"),
+            does=named(("activity",), topic.activities, "activity"),
+            forbidden=named(PLACE_COLUMNS, topic.forbidden_locations, "place")
+            | named(("activity",), topic.forbidden_activities, "activity"),
+        )
+        if (rows := passing_rows(topic.filters, library)) is not None:
+            frames = frames[rows]
+        # A frame without a time of day has no neighbours, so it is a stream of its own.
+        is_lone = ~pl.col("time_known").is_in(["full", "time_of_day"])
+        apart = pl.when(is_lone).then("row")
+        folder = pl.when(time_known="time_of_day").then("day")
+        frames = frames.with_columns(
+            stream=pl.struct("camera", apart, folder).hash().reinterpret(signed=True),
+            person=pl.struct("owner", apart, folder).hash().reinterpret(signed=True),
+            seconds=pl.col("local_time").dt.epoch("s"),
+        )
+        return cls(library, models, topic, frames.sort("stream", "seconds", "row"))
+
+    @cached_property
+    def rows(self) -> Indices:
+        return self.frames["row"].to_numpy().astype(np.intp)
+
+    @cached_property
+    def parts(self) -> dict[str, Floats]:
+        """The parts of relevance that cost little enough to have for every frame."""
+        topic = self.topic
+        # Where only the detector can tell, the names of its objects find the candidates.
+        wanted = topic.wanted or [*topic.objects, *(["people"] if topic.min_people else [])]
+        parts: dict[str, Floats] = {}
+        if wanted:
+            queries = self.models.texts([*wanted, *topic.avoided])
+            cosines = SCALE * self.library.similarities(queries, self.rows)
+            parts["visual"] = cosines[: len(wanted)].max(0)
+            if topic.avoided:
+                # Only fitting something unwanted nearly as well as what is wanted counts against it.
+                parts["avoid"] = np.minimum(parts["visual"] - cosines[len(wanted) :].max(0) - 1, 0)
+        if topic.locations:
+            parts["location"] = self.frames["location"].to_numpy().astype(np.float32)
+        if topic.activities:
+            parts["activity"] = self.frames["does"].to_numpy().astype(np.float32)
+        return parts
+
+    def baseline(self, positions: Indices) -> Floats:
+        """How well the best everyday description fits each of these frames."""
+        embeddings = self.library.embeddings(self.rows[positions])
+        return np.asarray(SCALE * (embeddings @ self.models.rivals().T).max(1))
+
+    def detected_parts(self, positions: Indices) -> dict[str, Floats]:
+        topic = self.topic
+        if not topic.needs_detector:
+            return {}
+        objects = self.models.object_names(topic.objects)
+        found = self.models.detections(self.frames[positions]).select("labels", "scores").rows()
+        pairs = [list(zip(*frame, strict=True)) for frame in found]
+        parts: dict[str, Floats] = {}
+        if objects:
+            best = [
+                max((s for label, s in frame if label in objects), default=0) for frame in pairs
+            ]
+            parts["objects"] = np.array(best, float)
+        if topic.min_people:
+            counts = np.array([count_people(*frame) for frame in found])
+            parts["people"] = (counts >= topic.min_people).astype(float)
+        return parts
+
+
+def count_people(labels: list[str], scores: list[float]) -> int:
+    pairs = zip(labels, scores, strict=True)
+    return sum(label == "person" and score >= SURE_DETECTION for label, score in pairs)

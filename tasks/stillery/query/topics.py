@@ -1,0 +1,120 @@
+"""Topics: what a summary is about. They come from a sentence, a TOML file or ImageCLEF's XML."""
+
+import re
+from os import PathLike
+from pathlib import Path
+
+import tomli_w
+from pydantic import BaseModel, ConfigDict, Field
+
+from stillery.errors import BadFileError, UsageError
+from stillery.filters import Filters
+from stillery.media import xml
+from stillery.settings import Texts, read_toml, validated
+
+_REQUEST = re.compile(
+    r"^\s*(?:find|summari[sz]e)\b.*?\b(?:when|where|which|of)\s+"
+    r"(?:(?:i|(?:the )?(?:user|lifelogger)(?: u\d+)?|u\d+)\s+(?:(?:am|is|was|were)\s+)?)?",
+    re.IGNORECASE,
+)
+_STRICT = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class Weights(BaseModel):
+    """One unit of relevance is a cosine of 0.01 between picture and text."""
+
+    model_config = _STRICT
+
+    visual: float = 1
+    avoid: float = 1
+    location: float = 2
+    activity: float = 2
+    objects: float = 3
+    people: float = 3
+
+
+class Topic(BaseModel):
+    model_config = _STRICT
+
+    id: str = "1"
+    title: str = ""
+    text: Texts = []
+    things: Texts = []
+    places: Texts = []
+    avoid_things: Texts = []
+    avoid_places: Texts = []
+    locations: Texts = []
+    forbidden_locations: Texts = []
+    activities: Texts = []
+    forbidden_activities: Texts = []
+    objects: Texts = []
+    min_people: int = Field(0, ge=0)
+    filters: Filters = Filters()
+
+    weights: Weights = Weights()
+    window: int = Field(3, ge=1, le=101)
+    quality_percentile: float | None = Field(None, ge=0, lt=100)
+    tolerance: float = 2.5
+    cluster_weights: tuple[float, float, float, float] = (1, 0.3, 0.3, 1)
+
+    @property
+    def wanted(self) -> list[str]:
+        return [*self.text, *self.things, *self.places]
+
+    @property
+    def avoided(self) -> list[str]:
+        return [*self.avoid_things, *self.avoid_places]
+
+    @property
+    def needs_detector(self) -> bool:
+        return bool(self.objects or self.min_people)
+
+
+def read_topics(file: str | PathLike[str]) -> list[Topic]:
+    path = Path(file).expanduser()
+    try:
+        if path.suffix.lower() == ".xml":
+            return _read_xml(path.read_bytes())
+    except (OSError, BadFileError) as error:
+        raise UsageError(f"Cannot read the topics in {file}: {error}") from error
+    topic = validated(Topic, {"id": path.stem} | read_toml(path), "topic field")
+    described = topic.wanted or topic.locations or topic.activities or topic.needs_detector
+    # A title alone describes the topic, unless it only names a choice of filters.
+    if topic.title and not described and topic.filters == Filters():
+        return [topic.model_copy(update={"text": [topic.title]})]
+    return [topic]
+
+
+def as_toml(topic: Topic) -> bytes:
+    tuned = topic.model_dump(include={"weights", "window", "tolerance"})
+    return tomli_w.dumps(
+        topic.model_dump(exclude_defaults=True) | {"id": topic.id} | tuned
+    ).encode()
+
+
+def _read_xml(data: bytes) -> list[Topic]:
+    topics = []
+    for event, tag, element in xml.walk(data):
+        if event == "end" and tag == "topic":
+            fields = {xml.local_name(name): value for name, value in element.items()}
+            for child in element:
+                fields[xml.local_name(child.tag)] = " ".join(
+                    "".join(child.itertext()).replace("\u200b", "").split()
+                )
+            title, request = (
+                fields.get("title", ""),
+                _REQUEST.sub("", fields.get("description", "")),
+            )
+            if not fields.get("id") or not (title or request):
+                raise BadFileError(f"line {element.sourceline}: a topic needs an id and a title")
+            topics.append(
+                Topic(
+                    id=fields["id"],
+                    title=title,
+                    text=[text for text in (title, request.rstrip(".")) if text],
+                    filters=Filters(owner=[fields["uid"]] if fields.get("uid") else []),
+                )
+            )
+    if not topics:
+        raise BadFileError("it has no <topic>")
+    return topics
