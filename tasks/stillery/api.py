@@ -102,7 +102,7 @@ def export(
 ) -> dict[str, Any]:
     """Write a summary, or the time-use table, into the folder `out`."""
     from stillery.asking import asking
-    from stillery.export import formats
+    from stillery.exports import formats
     from stillery.query.benchmark_files import read_image_ids
 
     path = formats.path_for(format, out)
@@ -122,7 +122,7 @@ def evaluate(
     """Score a run file against `topic,image,cluster` rows, or a store's events against labels."""
     from pathlib import Path
 
-    from stillery.export import charts, formats
+    from stillery.exports import charts, formats
     from stillery.query import benchmark_files
     from stillery.query.evaluate import score_events, score_run
 
@@ -150,7 +150,7 @@ def tune(
 ) -> dict[str, Any]:
     """Fit one topic to labelled days, write it to `out`, and report scores on held-out days."""
     from stillery.asking import asking, checked_method
-    from stillery.export.formats import write_file
+    from stillery.exports.formats import write_file
     from stillery.query.topics import as_toml
     from stillery.query.tune import relevant_keys, tune_topic
 

@@ -8,7 +8,7 @@ from os import PathLike
 from typing import Any, cast
 
 from stillery.errors import UsageError
-from stillery.export.formats import Result
+from stillery.exports.formats import Result
 from stillery.filters import Filters
 from stillery.jobs.cluster import Cluster
 from stillery.query.benchmark_files import topic_id

@@ -8,7 +8,7 @@ CUTOFFS = (5, 10, 20, 30, 40, 50)
 def summary_scores(
     ranked: Sequence[str], clusters_of: Mapping[str, Collection[str]], cutoff: int
 ) -> dict[str, float]:
-    """ImageCLEF's precision, cluster recall and F1. A short list is not excused its empty places."""
+    """ImageCLEF's precision, cluster recall and F1. A short list is scored on all X places."""
     relevant = {image for image in ranked[:cutoff] if image in clusters_of}
     precision = len(relevant) / cutoff
     found = {cluster for image in relevant for cluster in clusters_of[image]}

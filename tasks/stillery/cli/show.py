@@ -96,5 +96,6 @@ def score_lines(scores: Mapping[str, Any]) -> Iterator[str]:
 def tuning_lines(report: Mapping[str, Any]) -> Iterator[str]:
     for name, part in (("training", "training"), ("held-out", "held_out")):
         days, scores = len(report[f"{part}_days"]), report[part]
-        yield f"{report['metric']} on {days} {name} days: {scores['before']:.3f} before, {scores['after']:.3f} after"
+        change = "{before:.3f} before, {after:.3f} after".format(**scores)
+        yield f"{report['metric']} on {days} {name} days: {change}"
     yield f"Wrote {report['file']}"

@@ -77,7 +77,7 @@ def read_image_ids(file: File) -> dict[str, str]:
 
 
 def _records(file: File, names: tuple[str, ...], least: int) -> Iterator[list[str]]:
-    """Rows in the order of `names` if there is a header that has them, and otherwise as they are."""
+    """Rows in the order of `names` if a header has them, and otherwise as they are."""
     lines = [line.strip() for line in text_lines(_read(file))]
     sample = [line for line in lines if line][:_LINES_SAMPLED]
     shares = {mark: sum(line.count(mark) >= least - 1 for line in sample) for mark in _SEPARATORS}

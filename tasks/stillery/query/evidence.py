@@ -70,7 +70,7 @@ class Evidence:
             cosines = SCALE * self.library.similarities(queries, self.rows)
             parts["visual"] = cosines[: len(wanted)].max(0)
             if topic.avoided:
-                # Only fitting something unwanted nearly as well as what is wanted counts against it.
+                # Something unwanted counts only where it fits about as well as what is wanted.
                 parts["avoid"] = np.minimum(parts["visual"] - cosines[len(wanted) :].max(0) - 1, 0)
         if topic.locations:
             parts["location"] = self.frames["location"].to_numpy().astype(np.float32)

@@ -54,8 +54,8 @@ def tune_topic(
     days = evidence.frames.filter(pl.col("key").is_in(list(clusters_of)))["day"].unique().sort()
     if len(days) < 2:
         raise UsageError(
-            f"Tuning needs relevant frames on two days or more, and the ground truth has {len(days)} "
-            "in this store. Check its topic id and its image ids."
+            f"Tuning needs relevant frames on two days or more, and the ground truth has "
+            f"{len(days)} in this store. Check its topic id and its image ids."
         )
     held_out = days[1::_HOLD_OUT_EVERY].to_list()
     training = [day for day in days if day not in held_out]

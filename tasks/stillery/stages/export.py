@@ -2,8 +2,8 @@
 
 from datetime import date, timedelta
 
-from stillery.export.formats import Result, as_sheet
-from stillery.export.site import update_site
+from stillery.exports.formats import Result, as_sheet
+from stillery.exports.site import update_site
 from stillery.query.evidence import Evidence
 from stillery.query.library import Library
 from stillery.query.models import Models

@@ -6,7 +6,7 @@ from datetime import date
 
 import polars as pl
 
-from stillery.export.render import render
+from stillery.exports.render import render
 
 MOST_SCENES = 200
 

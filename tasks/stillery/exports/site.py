@@ -7,10 +7,10 @@ from functools import partial
 import polars as pl
 
 from stillery.archive.timeline import IS_DATED, UNDATED
-from stillery.export.charts import time_use_page
-from stillery.export.days import write_day_pages
-from stillery.export.overviews import MOST_SCENES, overview_pages
-from stillery.export.render import render
+from stillery.exports.charts import time_use_page
+from stillery.exports.days import write_day_pages
+from stillery.exports.overviews import MOST_SCENES, overview_pages
+from stillery.exports.render import render
 from stillery.jobs.cluster import Cluster
 from stillery.progress import progress
 from stillery.store.schemas import EVENTS, PICTURES, SCENES, TIME_USE

@@ -10,7 +10,7 @@ from typing import Any
 
 from PIL import Image, ImageOps
 
-from stillery.export.render import COVER_SIZE, COVERS_PER_ROW, render
+from stillery.exports.render import COVER_SIZE, COVERS_PER_ROW, render
 from stillery.location import Location
 from stillery.store.files import read_thumbnails
 

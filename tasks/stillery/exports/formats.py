@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from stillery.errors import UsageError
-from stillery.export.render import render
+from stillery.exports.render import render
 from stillery.filters import Filters
 from stillery.location import Location
 from stillery.query.benchmark_files import image_id

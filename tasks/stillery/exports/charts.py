@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from stillery.analysis.metrics import CUTOFFS
-from stillery.export.render import render
+from stillery.exports.render import render
 
 _DAYS_SHOWN = 62
 _LABELS_SHOWN = 9

@@ -38,7 +38,7 @@ def page_title(page: str, pattern: str = "%A, {day} %B %Y") -> str:
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("stillery.export"),
+        loader=jinja2.PackageLoader("stillery.exports"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

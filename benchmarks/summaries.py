@@ -1,0 +1,129 @@
+"""Summary quality on simulated months, made from the labelled photos of `sun-scenes`.
+
+Each photo gives three views. A fifth of the views are blurred, and count as not relevant. Some
+photos are dark. Each seed deals the photos of each scene into occasions of very uneven length,
+and writes a location log that is wrong for a quarter of the occasions. Needs STILLERY_DATA.
+"""
+
+import argparse
+import csv
+import os
+import random
+import shutil
+import tempfile
+from collections import defaultdict
+from datetime import datetime, timedelta
+from pathlib import Path
+from statistics import mean
+
+from PIL import Image, ImageEnhance, ImageFilter
+
+import stillery
+from stillery.analysis.metrics import summary_scores
+
+VIEWS, BLURRED, DARK, WRONG_LOG = 3, 0.2, 0.12, 0.25
+OCCASION_PHOTOS = (1, 1, 1, 2, 3, 6, 12, 25)
+DAYS = 30
+
+
+def make_views(data, folder):
+    """For each scene and lighting, its photos, each as a list of (file, is blurred)."""
+    rng = random.Random(0)
+    photos = defaultdict(list)
+    with (data / "sun-scenes/labels.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    folder.mkdir(exist_ok=True)
+    for number, row in enumerate(rows):
+        photo, is_dark = (
+            Image.open(data / "sun-scenes" / row["path"]).convert("RGB"),
+            rng.random() < DARK,
+        )
+        views = []
+        for view in range(VIEWS):
+            left, top, right, bottom = (rng.uniform(0, 0.12) * side for side in photo.size * 2)
+            frame = photo.crop((left, top, photo.width - right, photo.height - bottom))
+            if is_blurred := rng.random() < BLURRED:
+                frame = frame.filter(
+                    ImageFilter.GaussianBlur(frame.width * rng.uniform(0.006, 0.016))
+                )
+            path = folder / f"{number}-{view}.jpg"
+            ImageEnhance.Brightness(frame).enhance(0.25 if is_dark else 1).save(path, quality=90)
+            views.append((path, is_blurred))
+        photos[row["label"].replace("_", " "), is_dark].append(views)
+    return photos
+
+
+def lay_out_month(photos, seed, archive):
+    """Write the month, and return each scene's relevant keys with their occasions."""
+    rng = random.Random(seed)
+    shutil.rmtree(archive, ignore_errors=True)
+    scenes = sorted({scene for scene, _ in photos})
+    free_days = {scene: rng.sample(range(DAYS), DAYS) for scene in scenes}
+    days = defaultdict(list)
+    for (scene, _), some in photos.items():
+        left = rng.sample(some, len(some))
+        while left:
+            size = rng.choice(OCCASION_PHOTOS)
+            days[free_days[scene].pop()].append(
+                (scene, [view for photo in left[:size] for view in photo])
+            )
+            del left[:size]
+    truth, log = defaultdict(dict), ["start,end,place"]
+    for day, occasions in days.items():
+        time = datetime(2026, 3, 1, 8) + timedelta(days=day)
+        for scene, views in rng.sample(occasions, len(occasions)):
+            start = time
+            for path, is_blurred in views:
+                key = f"{time:%Y/%m/%d/%H%M%S}.jpg"
+                (archive / key).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, archive / key)
+                if not is_blurred:
+                    truth[scene][key] = {day}
+                time += timedelta(seconds=30)
+            log.append(
+                f"{start},{time},{rng.choice(scenes) if rng.random() < WRONG_LOG else scene}"
+            )
+            time += timedelta(minutes=rng.choice((0, 0, 0, 10, 60)))
+    (archive / "places.csv").write_text("\n".join(log))
+    return truth
+
+
+def scores(store, truth, scratch):
+    found = defaultdict(list)
+    for scene, clusters in truth.items():
+        (topic := scratch / "topic.toml").write_text(
+            f"places = ['{scene}']\nlocations = ['{scene}']"
+        )
+        answers = {
+            "default": stillery.summarize(store, topic=topic),
+            "default, text only": stillery.summarize(store, scene),
+            "paper, k-means": stillery.summarize(store, topic=topic, method="kmeans"),
+            "paper, tree": stillery.summarize(store, topic=topic, method="tree"),
+            "top 10": stillery.search(store, scene),
+        }
+        for name, results in answers.items():
+            found[name].append(summary_scores([r["key"] for r in results], clusters, 10)["f1"])
+    return {name: mean(values) for name, values in found.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
+    parser.add_argument("--keep", type=Path, help="work here, and reuse its embeddings next time")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = options.keep or Path(temporary)
+        scratch.mkdir(exist_ok=True)
+        photos = make_views(Path(os.environ["STILLERY_DATA"]), scratch / "views")
+        by_seed = []
+        for seed in options.seeds:
+            truth = lay_out_month(photos, seed, scratch / "archive")
+            stillery.run(scratch / "archive", scratch / "store", confirm_removals=True)
+            by_seed.append(scores(scratch / "store", truth, scratch))
+    for name in by_seed[0]:
+        values = [one[name] for one in by_seed]
+        print(f"{name:20} F1@10 {mean(values):.3f}  ({min(values):.3f} to {max(values):.3f})")
+
+
+if __name__ == "__main__":
+    main()
