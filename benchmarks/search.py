@@ -91,7 +91,8 @@ def main():
         build(store, parser.parse_args().days, index, recipe)
         ours, theirs, recalls = [], [], []
         for row in np.random.default_rng(1).integers(index.ntotal, size=QUERIES + 1).tolist():
-            key = f"u1/{datetime(2025, 1, 1) + timedelta(row // FRAMES_PER_DAY):%Y-%m-%d}/{row:07}.jpg"
+            day = datetime(2025, 1, 1) + timedelta(row // FRAMES_PER_DAY)
+            key = f"u1/{day:%Y-%m-%d}/{row:07}.jpg"
             query, started = index.reconstruct(row)[None], time.perf_counter()
             _, (expected,) = index.search(query, 101)
             middle = time.perf_counter()

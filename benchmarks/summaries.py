@@ -1,8 +1,9 @@
 """Summary quality on simulated months, made from the labelled photos of `sun-scenes`.
 
 Each photo gives three views. A fifth of the views are blurred, and count as not relevant. Some
-photos are dark. Each seed deals the photos of each scene into occasions of very uneven length,
-and writes a location log that is wrong for a quarter of the occasions. Needs STILLERY_DATA.
+photos are dark. Each seed deals the photos of each scene into four to ten occasions of very
+uneven length, so that ten frames can cover them all, and writes a location log that is wrong for a
+quarter of the occasions. Needs STILLERY_DATA.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import os
 import random
 import shutil
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 from pathlib import Path
 from statistics import mean
@@ -22,7 +23,6 @@ import stillery
 from stillery.analysis.metrics import summary_scores
 
 VIEWS, BLURRED, DARK, WRONG_LOG = 3, 0.2, 0.12, 0.25
-OCCASION_PHOTOS = (1, 1, 1, 2, 3, 6, 12, 25)
 DAYS = 30
 
 
@@ -60,13 +60,15 @@ def lay_out_month(photos, seed, archive):
     scenes = sorted({scene for scene, _ in photos})
     free_days = {scene: rng.sample(range(DAYS), DAYS) for scene in scenes}
     days = defaultdict(list)
-    for (scene, _), some in photos.items():
+    for (scene, is_dark), some in photos.items():
         left = rng.sample(some, len(some))
-        while left:
-            size = rng.choice(OCCASION_PHOTOS)
-            days[free_days[scene].pop()].append(
-                (scene, [view for photo in left[:size] for view in photo])
-            )
+        count = min(len(left), rng.randint(1, 2) if is_dark else rng.randint(3, 8))
+        # Each occasion has a photo, and the rest go mostly to the first few.
+        shares = [0.4**number for number in range(count)]
+        sizes = Counter([*range(count), *rng.choices(range(count), shares, k=len(left) - count)])
+        for size in sizes.values():
+            views = [view for photo in left[:size] for view in photo]
+            days[free_days[scene].pop()].append((scene, views))
             del left[:size]
     truth, log = defaultdict(dict), ["start,end,place"]
     for day, occasions in days.items():
@@ -97,10 +99,14 @@ def scores(store, truth, scratch):
         answers = {
             "default": stillery.summarize(store, topic=topic),
             "default, text only": stillery.summarize(store, scene),
-            "paper, k-means": stillery.summarize(store, topic=topic, method="kmeans"),
-            "paper, tree": stillery.summarize(store, topic=topic, method="tree"),
             "top 10": stillery.search(store, scene),
         }
+        text = topic.read_text()
+        for candidates in (50, 100, 400):
+            topic.write_text(f"{text}\ncandidates = {candidates}")
+            for method in ("kmeans", "tree"):
+                name = f"{method}, top {candidates}"
+                answers[name] = stillery.summarize(store, topic=topic, method=method)
         for name, results in answers.items():
             found[name].append(summary_scores([r["key"] for r in results], clusters, 10)["f1"])
     return {name: mean(values) for name, values in found.items()}

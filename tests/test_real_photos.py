@@ -1,6 +1,9 @@
 """The default model on labelled photos. benchmarks/accuracy.py reports the full figures."""
 
+import csv
+
 import numpy as np
+import pytest
 
 import stillery
 from accuracy import cosines, event_f1
@@ -47,3 +50,39 @@ def test_quality_falls_with_real_defocus(data, store, run):
         quality = [frame["quality"] for key, frame in frames.items() if f"/{series}/" in key]
         assert len(quality) == 6
         assert min(quality[:3]) > max(quality[3:])
+
+
+@pytest.mark.parametrize(
+    ("text", "spells"),
+    [
+        ("in the kitchen", [("17:07", "17:24")]),
+        ("in der Küche", [("17:07", "17:24")]),
+        ("driving", [("15:22", "15:42"), ("16:55", "17:07")]),
+        ("eating at a table", [("07:33", "07:51"), ("09:39", "12:12"), ("16:09", "16:44")]),
+    ],
+)
+def test_summaries_show_what_was_asked(real_day, text, spells):
+    times = [result["local_time"][11:16] for result in stillery.summarize(real_day[1], text, n=5)]
+    hits = [any(start <= time <= end for start, end in spells) for time in times]
+    assert hits[0]
+    assert sum(hits) >= 3
+
+
+def test_what_never_happened_gives_nothing(real_day):
+    assert stillery.summarize(real_day[1], "skiing") == []
+
+
+def test_objects_and_people_are_detected_once(data, store, scheduler, tmp_path):
+    with (data / "coco-val/labels.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    crowds = [row["path"] for row in rows if int(row["persons"]) >= 4][:2]
+    empty = [row for row in rows if row["persons"] == "0"][:4]
+    include = crowds + [row["path"] for row in empty]
+    stillery.run(data / "coco-val", store, include=include, scheduler=scheduler)
+    (topic := tmp_path / "topic.toml").write_text("min_people = 2")
+    for address in (scheduler, "tcp://127.0.0.1:1"):
+        found = stillery.summarize(store, topic=topic, scheduler=address)
+        assert {result["key"] for result in found} == set(crowds)
+    topic.write_text("objects = ['Bear']")
+    (found,) = stillery.summarize(store, topic=topic, scheduler=scheduler)
+    assert found["key"] == next(row["path"] for row in empty if row["label"] == "bear")

@@ -64,7 +64,9 @@ def search(
     from stillery.query.search import search_frames
 
     with asking(store, n, None, filters, has_text=bool(text)) as ask:
-        return search_frames(ask.library, ask.models, text, like and str(like), ask.filters, n)
+        return search_frames(
+            ask.library, ask.models, text, str(like) if like else None, ask.filters, n
+        )
 
 
 def summarize(

@@ -9,6 +9,8 @@ from stillery.analysis.events import Floats
 
 Indices = NDArray[np.intp]
 
+_SYNONYM_DEVIATIONS = 2.5
+
 
 def passes_quality(quality: Floats, percentile: float) -> NDArray[np.bool_]:
     return np.asarray(quality >= np.percentile(quality, percentile))
@@ -51,3 +53,12 @@ def ranks_within(groups: Indices, scores: Floats) -> Indices:
     ranks = np.empty(len(order), np.intp)
     ranks[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
     return ranks
+
+
+def are_synonyms(descriptions: Floats, queries: Floats) -> NDArray[np.bool_]:
+    """Which descriptions stand out from the others as saying what some query says."""
+    centred = descriptions - descriptions.mean(0)
+    products = (queries - descriptions.mean(0)) @ (
+        centred / np.linalg.norm(centred, axis=1, keepdims=True)
+    ).T
+    return np.asarray((products > _SYNONYM_DEVIATIONS * products.std(1, keepdims=True)).any(0))

@@ -9,10 +9,10 @@ from stillery.analysis.relevance import Indices, ranks_within
 
 # A frame stands for its occasion only with this share of the quality of the occasion's best.
 _GOOD_ENOUGH = 0.6
-_POOR_QUALITY = 0.12
+_POOR_QUALITY = 0.08
 _DARK = 0.2
 # In the units of relevance, what a perfect picture is worth over a useless one.
-_QUALITY_WORTH = 2
+_QUALITY_WORTH = 1
 _REPEAT_SIMILARITY = 0.97
 
 

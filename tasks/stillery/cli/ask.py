@@ -1,6 +1,7 @@
 """The commands that ask the archive."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -14,7 +15,7 @@ from stillery.settings import QUESTION_SETTINGS, Settings
 log = logging.getLogger(__name__)
 
 
-def _options(*decorators: Any) -> Any:
+def _options(*decorators: Any) -> Callable[[Command], Command]:
     def apply(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)

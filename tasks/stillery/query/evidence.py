@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from stillery.analysis.events import Floats
-from stillery.analysis.relevance import Indices
+from stillery.analysis.relevance import Indices, are_synonyms
 from stillery.query.filters import PLACE_COLUMNS, is_named, passing_rows
 from stillery.query.library import Library
 from stillery.query.models import Models
@@ -59,6 +59,11 @@ class Evidence:
         return self.frames["row"].to_numpy().astype(np.intp)
 
     @cached_property
+    def events(self) -> Indices:
+        """A number for each frame's event."""
+        return self.library.events["event"].gather(self.rows).to_numpy().astype(np.intp)
+
+    @cached_property
     def parts(self) -> dict[str, Floats]:
         """The parts of relevance that cost little enough to have for every frame."""
         topic = self.topic
@@ -66,7 +71,9 @@ class Evidence:
         wanted = topic.wanted or [*topic.objects, *(["people"] if topic.min_people else [])]
         parts: dict[str, Floats] = {}
         if wanted:
-            queries = self.models.texts([*wanted, *topic.avoided])
+            queries = np.vstack(
+                [self.models.texts(some) for some in (wanted, topic.avoided) if some]
+            )
             cosines = SCALE * self.library.similarities(queries, self.rows)
             parts["visual"] = cosines[: len(wanted)].max(0)
             if topic.avoided:
@@ -81,7 +88,13 @@ class Evidence:
     def baseline(self, positions: Indices) -> Floats:
         """How well the best everyday description fits each of these frames."""
         embeddings = self.library.embeddings(self.rows[positions])
-        return np.asarray(SCALE * (embeddings @ self.models.rivals().T).max(1))
+        rivals = self.models.rivals()
+        rivals = rivals[~are_synonyms(rivals, self.models.texts(self.topic.wanted))]
+        fits = SCALE * (embeddings @ rivals.T)
+        best, typical = fits.max(1), fits.mean(1)
+        # The best fit is noisy, and some pictures fit every text a little, so blend it with the
+        # best that the picture's typical fit would predict.
+        return np.asarray((best + typical + np.median(best - typical)) / 2)
 
     def detected_parts(self, positions: Indices) -> dict[str, Floats]:
         topic = self.topic

@@ -80,8 +80,8 @@ class Library:
 
     @cached_property
     def events(self) -> pl.DataFrame:
-        """For each frame, its `event_id`, `scene_id` and `scene` name."""
-        events = self.tables.read(EVENTS, ["event_id", "scene_id", "frame_ids"])
+        """For each frame, the number of its `event`, and its `scene_id` and `scene` name."""
+        events = self.tables.read(EVENTS, ["scene_id", "frame_ids"]).with_row_index("event")
         scenes = self.tables.read(SCENES, ["scene_id", "label"]).rename({"label": "scene"})
         members = events.join(scenes, on="scene_id").explode("frame_ids")
         return self.frames.select("frame_id").join(

@@ -1,10 +1,9 @@
 """Summaries that are relevant and diverse."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-import polars as pl
 
 from stillery.analysis import relevance, summaries
 from stillery.analysis.events import Floats
@@ -19,13 +18,12 @@ METHODS = ("occasions", "kmeans", "tree")
 _SMOOTHING_GAP_S = 5 * 60
 _OCCASION_GAP_S = 20 * 60
 # A long occasion must not crowd out short ones, so each few minutes put up only a few candidates.
-_SLOT_S, _PER_SLOT, _MOST_CANDIDATES = 5 * 60, 6, 20_000
-# An occasion that falls this far behind the best one is taken for a look-alike.
-_LOOK_ALIKE = 4.5
+_SLOT_S, _PER_SLOT, _MOST_CANDIDATES = 5 * 60, 6, 8000
+# In relevance: a clear match, how far behind it others may be, and the pull of neighbours.
+_CLEAR_MATCH, _LEAD, _NEIGHBOURS_SAY = 2.5, 1.5, 2
 _DETECTED_PER_PLACE = 6
 _LIKELY_OBJECT = 0.7
-# The published method's settings.
-_PAPER_CANDIDATES, _PAPER_QUALITY_PERCENTILE = 400, 35
+_PAPER_QUALITY_PERCENTILE = 35
 
 
 @dataclass(frozen=True)
@@ -70,13 +68,11 @@ def choose(evidence: Evidence, topic: Topic, count: int, method: Method) -> Choi
     stream, seconds = (evidence.frames[name].to_numpy() for name in ("stream", "seconds"))
     runs = relevance.number_runs(stream, seconds, _SMOOTHING_GAP_S)
     fused = relevance.fuse(evidence.parts, topic.weights.model_dump())
-    everything = Choice(
-        np.arange(len(fused)), relevance.smooth(fused, runs, topic.window), evidence.parts
-    )
-    pool = everything.take(np.flatnonzero(allowed))
+    pool = Choice(np.arange(len(fused)), fused, evidence.parts)
     if method == "occasions":
-        return _by_occasions(evidence, topic, pool, count)
-    return _by_clusters(evidence, topic, pool, count, method)
+        return _by_occasions(evidence, topic, pool.take(np.flatnonzero(allowed)), runs, count)
+    pool = replace(pool, scores=relevance.smooth(fused, runs, topic.window))
+    return _by_clusters(evidence, topic, pool.take(np.flatnonzero(allowed)), count, method)
 
 
 def _by_clusters(
@@ -86,7 +82,7 @@ def _by_clusters(
     count: int,
     clustering: Literal["kmeans", "tree"],
 ) -> Choice:
-    pool = pool.take(relevance.top(pool.scores, max(_PAPER_CANDIDATES, 2 * count)))
+    pool = pool.take(relevance.top(pool.scores, max(topic.candidates, count)))
     if not len(pool.positions):
         return pool
     pool = _with_detections(evidence, topic, pool)
@@ -105,66 +101,61 @@ def _by_clusters(
     return pool.take(summaries.by_clusters(features, pool.scores, count, clustering))
 
 
-def _by_occasions(evidence: Evidence, topic: Topic, pool: Choice, count: int) -> Choice:
-    frames = evidence.frames.select("stream", "person", "seconds", "quality", "brightness")
-
+def _by_occasions(
+    evidence: Evidence, topic: Topic, pool: Choice, runs: Indices, count: int
+) -> Choice:
     def column(name: str, among: Choice) -> Any:
-        return frames[name].to_numpy()[among.positions]
+        return evidence.frames[name].gather(among.positions).to_numpy()
+
+    def in_summary_order(some: Choice, occasions: Indices) -> tuple[Choice, Indices]:
+        quality = column("quality", some)
+        kept = summaries.usable(occasions, quality, column("brightness", some))
+        order = kept[summaries.by_occasions(occasions[kept], some.scores[kept], quality[kept])]
+        return some.take(order), occasions[order]
 
     slots = relevance.number_runs(column("stream", pool), column("seconds", pool) // _SLOT_S, 1)
     pool = pool.take(np.flatnonzero(relevance.ranks_within(slots, pool.scores) < _PER_SLOT))
-    pool = pool.take(relevance.top(pool.scores, _MOST_CANDIDATES))
-    pool, strength = _matches(evidence, topic, pool)
-
-    in_time = np.lexsort((column("seconds", pool), column("person", pool)))
-    pool, strength = pool.take(in_time), strength[in_time]
+    pool = _matches(evidence, topic, pool.take(relevance.top(pool.scores, _MOST_CANDIDATES)), runs)
+    pool = pool.take(np.lexsort((column("seconds", pool), column("person", pool))))
     occasions = relevance.number_runs(
         column("person", pool), column("seconds", pool), _OCCASION_GAP_S
     )
-    kept = summaries.usable(occasions, column("quality", pool), column("brightness", pool))
-    order = kept[
-        summaries.by_occasions(occasions[kept], strength[kept], column("quality", pool)[kept])
-    ]
-    if topic.needs_detector:
-        order = order[: _DETECTED_PER_PLACE * max(count, 10)]
-    pool, occasions, strength = pool.take(order), occasions[order], strength[order]
-    if topic.needs_detector:
-        before = pool.scores
+    pool, occasions = in_summary_order(pool, occasions)
+    if topic.needs_detector and len(occasions):
+        pool = pool.take(np.arange(min(len(occasions), _DETECTED_PER_PLACE * max(count, 10))))
         pool = _with_detections(evidence, topic, pool)
-        needed = [
-            pool.parts[name] >= _LIKELY_OBJECT
-            for name in ("objects", "people")
-            if name in pool.parts
-        ]
-        kept, strength = np.flatnonzero(np.all(needed, axis=0)), strength + pool.scores - before
-        order = kept[
-            summaries.by_occasions(occasions[kept], strength[kept], column("quality", pool)[kept])
-        ]
-        pool, occasions = pool.take(order), occasions[order]
+        needed = [pool.parts[name] for name in ("objects", "people") if name in pool.parts]
+        kept = np.flatnonzero(np.min(needed, axis=0) >= _LIKELY_OBJECT)
+        pool, occasions = in_summary_order(pool.take(kept), occasions[kept])
     embeddings = evidence.library.embeddings(evidence.rows[pool.positions[: 100 * count]])
     return pool.take(summaries.without_repeats(embeddings, occasions, count))
 
 
-def _matches(evidence: Evidence, topic: Topic, pool: Choice) -> tuple[Choice, Floats]:
-    """The candidates that really show the topic, and by how much each beats other descriptions."""
+def _matches(evidence: Evidence, topic: Topic, pool: Choice, runs: Indices) -> Choice:
+    """The candidates that really show the topic, scored against other descriptions of them."""
     if not len(pool.positions) or (topic.needs_detector and not topic.wanted):
-        return pool, pool.scores
+        return pool
     if not topic.wanted:
-        logged = relevance.fuse(pool.parts, topic.weights.model_dump())
-        kept = np.flatnonzero((logged > 0) & (logged == logged.max()))
-        return pool.take(kept), pool.scores[kept]
-    baseline = topic.weights.visual * evidence.baseline(pool.positions)
-    strength = pool.scores - baseline
-    own = relevance.fuse(pool.parts, topic.weights.model_dump()) - baseline
-    # A place or an activity from a log ranks the frames that look right, and admits no others.
-    looks = (
-        pool.parts["visual"] + pool.parts.get("avoid", 0) - baseline / (topic.weights.visual or 1)
-    )
-    # Neighbours can speak against a frame, but only so far: a glimpse is still a sighting.
-    looks = looks + np.clip(strength - own, -1, 0)
-    least = max(-topic.tolerance, min(float(looks.max()), 1) - _LOOK_ALIKE)
-    kept = np.flatnonzero(looks >= least)
-    return pool.take(kept), (strength + pool.scores)[kept] / 2
+        return pool.take(np.flatnonzero((pool.scores > 0) & (pool.scores == pool.scores.max())))
+
+    reach = np.arange(-(topic.window // 2), topic.window // 2 + 1)
+    around = np.unique(np.clip(pool.positions[:, None] + reach, 0, len(runs) - 1))
+    margins = evidence.parts["visual"][around] - evidence.baseline(around)
+    stretches = relevance.number_runs(runs[around], evidence.events[around], 1)
+    inside = np.searchsorted(around, pool.positions)
+    margin, smoothed = margins[inside], relevance.smooth(margins, stretches, topic.window)[inside]
+    # Neighbours have a say, but only so much: a glimpse is still a sighting.
+    neighbours = np.clip((smoothed - margin) / 2, -_NEIGHBOURS_SAY, _NEIGHBOURS_SAY)
+    parts = pool.parts | {"visual": margin}
+    scores = relevance.fuse(parts, topic.weights.model_dump()) + neighbours
+
+    # The better the best match, the more is asked of the others. A log, which may be wrong, counts
+    # for half here, and cannot make up for a topic that no frame shows.
+    looks = margin + neighbours + topic.weights.avoid * parts.get("avoid", 0)
+    best = float(looks.max())
+    least = min(best, _CLEAR_MATCH) - _LEAD - topic.tolerance
+    is_match = ((looks + scores) / 2 >= least) & (best >= -topic.tolerance)
+    return Choice(pool.positions, scores, parts).take(np.flatnonzero(is_match))
 
 
 def _with_detections(evidence: Evidence, topic: Topic, pool: Choice) -> Choice:
@@ -176,8 +167,7 @@ def _with_detections(evidence: Evidence, topic: Topic, pool: Choice) -> Choice:
 def _overview(evidence: Evidence, positions: Indices, count: int) -> Choice:
     """With nothing to look for: the best frames of long and varied events, in time order."""
     frames = evidence.frames[positions].select("quality", "brightness", "seconds")
-    event_ids = evidence.library.events["event_id"][evidence.rows[positions]]
-    events = (event_ids.rank("dense") - 1).cast(pl.Int64).to_numpy()
+    events = evidence.events[positions]
     quality = frames["quality"].to_numpy()
     kept = summaries.usable(events, quality, frames["brightness"].to_numpy())
     rounds = relevance.ranks_within(events[kept], quality[kept])

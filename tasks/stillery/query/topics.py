@@ -52,9 +52,10 @@ class Topic(BaseModel):
     filters: Filters = Filters()
 
     weights: Weights = Weights()
-    window: int = Field(3, ge=1, le=101)
+    window: int = Field(7, ge=1, le=21)
     quality_percentile: float | None = Field(None, ge=0, lt=100)
-    tolerance: float = 2.5
+    tolerance: float = 0
+    candidates: int = Field(400, ge=1, le=10_000)
     cluster_weights: tuple[float, float, float, float] = (1, 0.3, 0.3, 1)
 
     @property

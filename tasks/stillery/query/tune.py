@@ -19,7 +19,8 @@ _WEIGHTS = (0, 0.5, 1, 2, 4, 8)
 _CHOICES = {
     "window": (1, 3, 5, 7, 11),
     "quality_percentile": (0, 10, 35, 50),
-    "tolerance": (0.5, 1.5, 2.5, 3.5, 5),
+    "tolerance": (-1, 0, 1, 2, 4),
+    "candidates": (50, 100, 200, 400),
 }
 _PASSES = 2
 _HOLD_OUT_EVERY = 3
