@@ -114,7 +114,7 @@ def scores(store, truth, scratch):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[6, 7, 8, 9, 10])
     parser.add_argument("--keep", type=Path, help="work here, and reuse its embeddings next time")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:

@@ -217,17 +217,17 @@ def test_tune_learns_to_trust_a_log_and_reports_held_out_days(archive, store, ru
         start = MORNING + number * DAY
         for hour, place in enumerate(("Lab", "Home", "Shop")):
             begin = start + timedelta(hours=hour, minutes=2 * number)
-            clip = archive.clip(begin, 4, (RED, GREEN, BLUE)[(hour + number) % 3])
+            clip = archive.clip(begin, 4, (RED, GREEN, BLUE)[(hour + number // 2) % 3])
             log.append(f"{begin},{begin + timedelta(minutes=5)},{place}")
             truth += [f"7,{key},{number}" for key in clip if place == "Lab"]
     archive.write("log.csv", "\n".join(log))
     run()
     (tmp_path / "truth.csv").write_text("\n".join(truth))
     topic = topic_file(
-        store, "things = 'x'\nlocations = 'Lab'\ntolerance = 999\nweights.location = -8"
+        store, "things = 'x'\nlocations = 'Lab'\ntolerance = 999\nweights.location = 0"
     )
     report = stillery.tune(
-        store, topic=topic, truth=tmp_path / "truth.csv", out=tmp_path / "t.toml", n=2
+        store, topic=topic, truth=tmp_path / "truth.csv", out=tmp_path / "t.toml", n=4
     )
     assert report["held_out_days"] == ["2015-04-02", "2015-04-05"]
     assert not set(report["held_out_days"]) & set(report["training_days"])

@@ -57,15 +57,16 @@ def test_quality_falls_with_real_defocus(data, store, run):
     [
         ("in the kitchen", [("17:07", "17:24")]),
         ("in der Küche", [("17:07", "17:24")]),
+        ("in a car", [("15:22", "15:42"), ("16:55", "17:07")]),
         ("driving", [("15:22", "15:42"), ("16:55", "17:07")]),
         ("eating at a table", [("07:33", "07:51"), ("09:39", "12:12"), ("16:09", "16:44")]),
     ],
 )
 def test_summaries_show_what_was_asked(real_day, text, spells):
-    times = [result["local_time"][11:16] for result in stillery.summarize(real_day[1], text, n=5)]
+    times = [result["local_time"][11:16] for result in stillery.summarize(real_day[1], text)]
     hits = [any(start <= time <= end for start, end in spells) for time in times]
     assert hits[0]
-    assert sum(hits) >= 3
+    assert sum(hits) > len(hits) / 2
 
 
 def test_what_never_happened_gives_nothing(real_day):

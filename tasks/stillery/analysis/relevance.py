@@ -10,6 +10,7 @@ from stillery.analysis.events import Floats
 Indices = NDArray[np.intp]
 
 _SYNONYM_DEVIATIONS = 2.5
+_SYNONYM_PULL = 0.5
 
 
 def passes_quality(quality: Floats, percentile: float) -> NDArray[np.bool_]:
@@ -62,3 +63,11 @@ def are_synonyms(descriptions: Floats, queries: Floats) -> NDArray[np.bool_]:
         centred / np.linalg.norm(centred, axis=1, keepdims=True)
     ).T
     return np.asarray((products > _SYNONYM_DEVIATIONS * products.std(1, keepdims=True)).any(0))
+
+
+def with_synonyms(queries: Floats, descriptions: Floats) -> Floats:
+    """Pull each query towards the descriptions that say the same in the model's own idiom."""
+    synonyms = np.array([are_synonyms(descriptions, query[None]) for query in queries])
+    means = synonyms @ descriptions / np.maximum(synonyms.sum(1, keepdims=True), 1)
+    pulled = queries + _SYNONYM_PULL * means
+    return np.asarray(pulled / np.linalg.norm(pulled, axis=1, keepdims=True))

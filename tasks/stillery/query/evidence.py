@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from stillery.analysis.events import Floats
-from stillery.analysis.relevance import Indices, are_synonyms
+from stillery.analysis.relevance import Indices, are_synonyms, with_synonyms
 from stillery.query.filters import PLACE_COLUMNS, is_named, passing_rows
 from stillery.query.library import Library
 from stillery.query.models import Models
@@ -71,9 +71,9 @@ class Evidence:
         wanted = topic.wanted or [*topic.objects, *(["people"] if topic.min_people else [])]
         parts: dict[str, Floats] = {}
         if wanted:
-            queries = np.vstack(
-                [self.models.texts(some) for some in (wanted, topic.avoided) if some]
-            )
+            queries = with_synonyms(self.models.texts(wanted), self.models.rivals())
+            if topic.avoided:
+                queries = np.vstack([queries, self.models.texts(topic.avoided)])
             cosines = SCALE * self.library.similarities(queries, self.rows)
             parts["visual"] = cosines[: len(wanted)].max(0)
             if topic.avoided:

@@ -145,7 +145,7 @@ def _matches(evidence: Evidence, topic: Topic, pool: Choice, runs: Indices) -> C
     inside = np.searchsorted(around, pool.positions)
     margin, smoothed = margins[inside], relevance.smooth(margins, stretches, topic.window)[inside]
     # Neighbours have a say, but only so much: a glimpse is still a sighting.
-    neighbours = np.clip((smoothed - margin) / 2, -_NEIGHBOURS_SAY, _NEIGHBOURS_SAY)
+    neighbours = np.clip((smoothed - margin) / 2, -_NEIGHBOURS_SAY / 2, _NEIGHBOURS_SAY)
     parts = pool.parts | {"visual": margin}
     scores = relevance.fuse(parts, topic.weights.model_dump()) + neighbours
 
