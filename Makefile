@@ -21,6 +21,8 @@ lint: .venv/with-lint .venv/with-airflow
 
 bench: .venv/with-bench
 	$(BIN)/python benchmarks/throughput.py
+	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/search.py
 
 # Pins what is installed, so first install every extra at the versions wanted.
 constraints:
