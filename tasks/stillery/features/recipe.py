@@ -12,7 +12,7 @@ from stillery.errors import StilleryError, UsageError
 PREPROCESSING = 1
 FAMILIES = ("siglip", "clip")
 
-_MODEL_FILES = ("*.json", "*.safetensors", "*.model", "*.txt")
+_MODEL_FILES = ("*.json", "*.safetensors")
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ def resolve(model: str, revision: str | None, published: Recipe | None) -> Recip
     """Pin a model setting. A store keeps its revision when the hub's default branch moves."""
     if (folder := Path(model).expanduser()).is_dir():
         _check_family(model, folder)
-        if not any(folder.glob("tokenizer*")):
-            raise UsageError(f"The model folder {model} lacks the tokenizer's files.")
+        if not (folder / "tokenizer.json").exists():
+            raise UsageError(f"The model folder {model} lacks tokenizer.json.")
         return Recipe(str(folder.resolve()), _digest(folder))
     if published and published.model == model and revision in (None, published.revision):
         return Recipe(model, published.revision)
