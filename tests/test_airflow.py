@@ -31,21 +31,24 @@ def run_dag(airflow, run_id, **variables):
     return {stage: airflow.call(entry.format(run_id, stage))["value"] for stage in STAGES}
 
 
-def test_the_dag_gives_the_same_tables_as_the_api(airflow, archive, store, run, options, tmp_path):
+@pytest.mark.parametrize("cluster", ["separate", "embedded"])
+def test_the_dag_gives_the_same_tables_as_the_api(
+    airflow, archive, store, run, options, tmp_path, cluster
+):
     archive.clip(MORNING, 5)
     run()
     (config := tmp_path / "settings.toml").write_text(f"model = '{options['model']}'")
     nightly = tmp_path / "nightly"
     xcom = run_dag(
         airflow,
-        "tiny",
+        cluster,
         source=archive.root,
         store=nightly,
-        scheduler=options["scheduler"],
+        scheduler=options["scheduler"] if cluster == "separate" else "",
         config=config,
     )
     assert comparable(nightly) == comparable(store)
-    assert xcom["export"].pop("run_id") == "tiny"
+    assert xcom["export"].pop("run_id") == cluster
     assert xcom["export"]["extracted"] == 5
     assert all(isinstance(value, int) for value in xcom["export"].values())
 

@@ -14,6 +14,7 @@ import stillery
 from archives import BLUE, GREEN, MORNING, RED, cli, encode, picture, table
 from stillery import UsageError
 from stillery.analysis import relevance, summaries
+from stillery.query.topics import read_topics
 
 DAY = timedelta(days=1)
 TOPICS_XML = """<topics>
@@ -126,6 +127,8 @@ def test_filters_alone_show_each_event_in_time_order(week, store):
         ("locations = ['Wrk']", "Did you mean Work"),
         ("objects = ['labtop']", "Did you mean laptop"),
         ("min_people = 'two'", "min_people"),
+        ("filters.hours = '8am'", "topic.toml: Cannot read the hours"),
+        ("avoid_things = 'car'", "none that are wanted"),
     ],
 )
 def test_a_wrong_topic_is_named(archive, store, run, text, message):
@@ -185,6 +188,10 @@ def test_standing_topics_appear_on_the_site(week, store, run):
     assert set(page.xpath("//main//a/@href")) == {"days/2015-04-01.html", "days/2015-04-02.html"}
     run(topics=[topic], topic_days=1)
     assert "Nothing matches" in (store / "site/topics.html").read_text()
+    run(topics=[topic_file(store, "forbidden_locations = 'Wrok'")])
+    page = html.parse(store / "site/topics.html")
+    assert "Did you mean Work" in page.xpath("//h2/text()")[0]
+    assert not page.xpath("//img")
     run(topics=[topic_file(store, "title = 'Anything'\ntolerance = 999")])
     assert html.parse(store / "site/topics.html").xpath("//img")
 
@@ -217,18 +224,19 @@ def test_tune_learns_to_trust_a_log_and_reports_held_out_days(archive, store, ru
         start = MORNING + number * DAY
         for hour, place in enumerate(("Lab", "Home", "Shop")):
             begin = start + timedelta(hours=hour, minutes=2 * number)
-            clip = archive.clip(begin, 4, (RED, GREEN, BLUE)[(hour + number // 2) % 3])
+            clip = archive.clip(begin, 4, RED)
             log.append(f"{begin},{begin + timedelta(minutes=5)},{place}")
             truth += [f"7,{key},{number}" for key in clip if place == "Lab"]
     archive.write("log.csv", "\n".join(log))
     run()
     (tmp_path / "truth.csv").write_text("\n".join(truth))
     topic = topic_file(
-        store, "things = 'x'\nlocations = 'Lab'\ntolerance = 999\nweights.location = 0"
+        store, "things = 'x'\nlocations = 'Lab'\ntolerance = 999\nweights.location = -8"
     )
     report = stillery.tune(
-        store, topic=topic, truth=tmp_path / "truth.csv", out=tmp_path / "t.toml", n=4
+        store, topic=topic, topic_id="7", truth=tmp_path / "truth.csv", out=tmp_path / "t.toml", n=2
     )
+    assert read_topics(report["file"])[0].id == "7"
     assert report["held_out_days"] == ["2015-04-02", "2015-04-05"]
     assert not set(report["held_out_days"]) & set(report["training_days"])
     assert report["held_out"]["after"] > report["held_out"]["before"]
@@ -244,7 +252,7 @@ def test_the_commands(week, store, tmp_path):
     wrong = cli("summarize", store, "--place", "Wrok")
     assert (wrong.returncode, "Did you mean Work" in wrong.stderr) == (2, True)
     assert "run.csv" in cli("export", store, "--format", "imageclef", "--out", tmp_path).stdout
-    (tmp_path / "truth.csv").write_text("1,190000,1")
+    (tmp_path / "truth.csv").write_text(f"1,{week['ride'][0][0]},1")
     assert (
         "CR@50" in cli("evaluate", tmp_path / "run.csv", "--truth", tmp_path / "truth.csv").stdout
     )
@@ -274,3 +282,40 @@ def test_a_dark_occasion_stays_and_blurred_frames_go():
         np.array([0.5, 0.5, 0.07, 0.07, 0.5]),
     )
     assert summaries.usable(occasions, quality, brightness).tolist() == [0, 2]
+
+
+def test_images_that_share_a_file_name_are_kept_apart(week, store, tmp_path):
+    topic = topic_file(store, "activities = 'cycling'")
+    found = keys(stillery.summarize(store, topic=topic, n=2))
+    every = [frame["key"] for frame in table(store, "frames")]
+    (ids := tmp_path / "ids.csv").write_text("".join(f"id{every.index(k)},{k}\n" for k in every))
+
+    def images(**options):
+        stillery.export(store, topic=topic, n=2, format="imageclef", out=tmp_path, **options)
+        return [line.split(",")[1] for line in (tmp_path / "run.csv").read_text().splitlines()]
+
+    assert images(ids=ids) == [f"id{every.index(key)}" for key in found]
+    assert images(topic_id=1) == found
+    (truth := tmp_path / "truth.csv").write_text(f"1,{found[0]},1\n1,ann/2016/{found[1][9:]},2")
+    assert stillery.evaluate(tmp_path / "run.csv", truth)["mean"]["CR@5"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("run", "truth", "precision"),
+    [
+        ("1,a,1\n1,b,1", "query,filename,group\n1,a,1", 0.2),
+        ("1 Q0 a 1 0.9 x\n1 Q0 b 2 0.8 x", "1 0 a 1\n1 0 b -1", 0.2),
+        ("1,a\n1,b", "1 a L1\n1 b L0", 0.2),
+        ("", "1,a,1", 0),
+    ],
+)
+def test_other_spellings_of_runs_and_truth(tmp_path, run, truth, precision):
+    (tmp_path / "run").write_text(run)
+    (tmp_path / "truth").write_text(truth)
+    assert stillery.evaluate(tmp_path / "run", tmp_path / "truth")["mean"]["P@5"] == precision
+
+
+def test_a_topics_description_loses_only_its_opening(tmp_path):
+    text = TOPICS_XML.replace("when I was painting", "u1 was drinking a cup of tea")
+    (tmp_path / "topics.xml").write_text(text)
+    assert read_topics(tmp_path / "topics.xml")[0].text == ["Red things", "drinking a cup of tea"]

@@ -115,20 +115,19 @@ def export(
         summaries = [
             (one, ask.summary(one, n, method)) for one in ask.topics(text, topic, topic_id)
         ]
-        return formats.write_summaries(path, format, ask.library.tables, summaries, image_ids)
+        return formats.write_summaries(path, format, ask.library, summaries, image_ids)
 
 
 def evaluate(
     run: Place, truth: Place, *, plot: Place | None = None, day: date | str | None = None
 ) -> dict[str, Any]:
     """Score a run file against `topic,image,cluster` rows, or a store's events against labels."""
-    from pathlib import Path
-
     from stillery.exports import charts, formats
     from stillery.query import benchmark_files
     from stillery.query.evaluate import score_events, score_run
+    from stillery.store.store import Store
 
-    if "://" in str(run) or Path(run).expanduser().is_dir():
+    if Store.is_at(run):
         return score_events(events(run, day), benchmark_files.read_labels(truth))
     scores = score_run(benchmark_files.read_run(run), benchmark_files.read_truth(truth))
     if plot:
@@ -157,7 +156,7 @@ def tune(
     from stillery.query.tune import relevant_keys, tune_topic
 
     with asking(store, n, config, filters, has_text=bool(text)) as ask:
-        topics = ask.topics(text, topic, topic_id if topic else None)
+        topics = ask.topics(text, topic, topic_id)
         chosen, clusters_of = relevant_keys(ask.library, topics, topic_id, truth, ids)
         tuned, report = tune_topic(ask.evidence(chosen), clusters_of, n, checked_method(method))
     return report | {"file": write_file(out, as_toml(tuned), suffix=".toml")}

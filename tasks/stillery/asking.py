@@ -33,7 +33,9 @@ class Asking:
 
     def topics(self, text: str | None, file: Place | None, wanted_id: str | None) -> list[Topic]:
         topics = read_topics(file) if file else [Topic()]
-        if wanted_id is not None:
+        if wanted_id is not None and len(topics) == 1 and not str(file).lower().endswith(".xml"):
+            topics = [topics[0].model_copy(update={"id": str(wanted_id)})]
+        elif wanted_id is not None:
             ids = [topic.id for topic in topics]
             topics = [topic for topic in topics if topic_id(topic.id) == topic_id(str(wanted_id))]
             if not topics:
@@ -41,6 +43,9 @@ class Asking:
                     f"There is no topic {wanted_id}. There are: {', '.join(ids[:20])}."
                 )
         given = self.filters.model_dump(exclude_defaults=True)
+        # Dates that the caller gives replace all of the topic's own.
+        if given.keys() & (dates := dict.fromkeys(("day", "since", "until", "last_days"))):
+            given = dates | given
         texts = [text] if text and text.strip() else []
         return [
             topic.model_copy(

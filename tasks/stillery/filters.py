@@ -1,15 +1,20 @@
 """The filters that narrow a question, for flags, keyword arguments and topic files alike."""
 
+import calendar
 import re
-from datetime import date, datetime
-from typing import Annotated
+from datetime import date, datetime, time
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from stillery.errors import UsageError
-from stillery.settings import Texts
+from stillery.settings import Texts, near_matches
 
 _YEAR_FIRST = re.compile(r"([12]\d{3})(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d))")
+_HOURS = re.compile(r"\s*(\d\d?)(?:[:.](\d\d))?\s*[-\u2013]\s*(\d\d?)(?:[:.](\d\d))?\s*")
+_WEEKDAYS = {name.lower(): [number] for number, name in enumerate(calendar.day_name, 1)}
+_WEEKDAYS |= {name[:3]: days for name, days in _WEEKDAYS.items()}
+_WEEKDAYS |= {"weekend": [6, 7], "weekdays": [1, 2, 3, 4, 5]}
 
 
 def parse_day(day: date | str) -> date:
@@ -21,6 +26,20 @@ def parse_day(day: date | str) -> date:
         return date(*(int(part) for part in match.groups() if part))
     except ValueError as error:
         raise UsageError(f"The date {day!r} does not exist: {error}.") from error
+
+
+def weekday_numbers(name: str) -> list[int]:
+    if (days := _WEEKDAYS.get(name.strip().lower())) is None:
+        raise UsageError(f"{name!r} is not a day of the week.{near_matches(name, _WEEKDAYS)}")
+    return days
+
+
+def parse_hours(text: str) -> tuple[time, time]:
+    match = _HOURS.fullmatch(text)
+    parts: list[Any] = [int(part or 0) for part in match.groups()] if match else [99] * 4
+    if max(parts[::2]) > 24 or max(parts[1::2]) > 59:
+        raise UsageError(f"Cannot read the hours {text!r}. Write them as 08:00-12:30.")
+    return time(parts[0] % 24, parts[1]), time(parts[2] % 24, parts[3])
 
 
 Day = Annotated[date, BeforeValidator(parse_day)]
@@ -53,3 +72,13 @@ class Filters(BaseModel):
     """An activity from a log."""
     scene: Texts = []
     """A scene's id or name."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.since and self.until and self.since > self.until:
+            raise UsageError(f"`since` ({self.since}) is after `until` ({self.until}).")
+        if self.hours:
+            parse_hours(self.hours)
+        for name in self.weekday:
+            weekday_numbers(name)
+        return self

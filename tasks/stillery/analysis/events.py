@@ -9,9 +9,9 @@ Floats = NDArray[np.floating]
 
 _COLOUR_WEIGHT = 0.3
 # What a boundary must explain, in units of the usual change from one frame to the next.
-_PENALTY = 6.5
+_PENALTY = 7
 # How far apart neighbouring events must lie, in units of the spread inside them.
-_SEPARATION = 0.62
+_SEPARATION = 0.55
 # A camera that stands still has almost no noise, which would make every flicker a boundary.
 _LEAST_NOISE = 0.04
 # The search looks this far back. Longer events are found in pieces, which are joined again.

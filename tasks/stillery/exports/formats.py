@@ -7,14 +7,13 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
-from pathlib import PurePosixPath
 from typing import Any
 
 from stillery.errors import UsageError
 from stillery.exports.render import render
 from stillery.filters import Filters
 from stillery.location import Location
-from stillery.query.benchmark_files import image_id
+from stillery.query.benchmark_files import ImageNames
 from stillery.query.filters import passing_rows
 from stillery.query.library import Library
 from stillery.query.topics import Topic
@@ -33,7 +32,17 @@ FILE_NAMES = {
     "sheet": "summary.html",
     "time-use": "time-use.csv",
 }
-_CSV_COLUMNS = ("topic", "frame_id", "key", "local_time", "score", "owner", "place", "activity")
+_CSV_COLUMNS = (
+    "topic",
+    "frame_id",
+    "key",
+    "local_time",
+    "time_known",
+    "score",
+    "owner",
+    "place",
+    "activity",
+)
 
 
 def path_for(format: str, folder: str | PathLike[str]) -> str:
@@ -53,14 +62,14 @@ def write_file(path: str | PathLike[str], data: bytes, suffix: str = "") -> str:
 
 
 def write_summaries(
-    path: str, format: str, tables: Snapshot, summaries: Summaries, ids: Mapping[str, str] | None
+    path: str, format: str, library: Library, summaries: Summaries, ids: Mapping[str, str] | None
 ) -> dict[str, Any]:
     results = [result for _, some in summaries for result in some]
     writers: dict[str, Callable[[], bytes]] = {
         "json": lambda: json.dumps(results, indent=1).encode(),
         "csv": lambda: as_csv(results),
-        "imageclef": lambda: as_imageclef(results, ids),
-        "sheet": lambda: as_sheet(tables, summaries),
+        "imageclef": lambda: as_imageclef(results, ImageNames(library.frames["key"]), ids),
+        "sheet": lambda: as_sheet(library.tables, summaries),
     }
     return {"file": write_file(path, writers[format]()), "rows": len(results)}
 
@@ -79,15 +88,19 @@ def as_csv(rows: Sequence[Result], columns: Sequence[str] = _CSV_COLUMNS) -> byt
     return _csv(lines).encode("utf-8-sig")
 
 
-def as_imageclef(results: Sequence[Result], ids: Mapping[str, str] | None) -> bytes:
+def as_imageclef(
+    results: Sequence[Result], keys: ImageNames, ids: Mapping[str, str] | None
+) -> bytes:
     """`topic,image,confidence` rows. Confidence falls with rank, as scorers may sort by it."""
     ranks: dict[str, int] = defaultdict(int)
-    lines = []
+    paths, lines = ImageNames(ids or {}), []
     for result in results:
         ranks[result["topic"]] += 1
-        image = PurePosixPath(result["key"]).stem
-        if ids is not None and not (image := ids.get(image_id(result["key"]), "")):
-            raise UsageError(f"The file of image ids has none for {result['key']!r}.")
+        image = keys.shortest(result["key"])
+        if ids is not None:
+            if (path := paths.find(result["key"])) is None:
+                raise UsageError(f"The file of image ids has none for {result['key']!r}.")
+            image = ids[path]
         topic = str(int(result["topic"])) if result["topic"].isdecimal() else result["topic"]
         lines.append((_as_text(topic), _as_text(image), f"{1 / ranks[result['topic']]:.6f}"))
     return _csv(lines, "\n").encode()

@@ -3,13 +3,14 @@
 import csv
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from os import PathLike
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from stillery.archive.logs.columns import plain_name
 from stillery.archive.logs.delimited import text_lines
 from stillery.errors import BadFileError, UsageError
+from stillery.location import Location
 from stillery.media import xml
 from stillery.media.formats import PICTURE_EXTENSIONS, extension
 
@@ -25,50 +26,70 @@ def topic_id(text: str) -> str:
     return text.lstrip("0") or "0" if text.isdigit() else text.casefold()
 
 
-def image_id(text: str) -> str:
-    """An id as it is, or a path's file name without its extension."""
-    is_path = extension(text) in PICTURE_EXTENSIONS
-    return (PurePosixPath(text.replace("\\", "/")).stem if is_path else text).casefold()
+class ImageNames:
+    """Finds an image by an id, a file name or a path, with or without its extension."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._by_stem: dict[str, list[str]] = defaultdict(list)
+        for name in dict.fromkeys(names):
+            self._by_stem[_plain(name).rpartition("/")[2]].append(name)
+
+    def find(self, name: str, *, in_any_folder: bool = False) -> str | None:
+        """The name whose path ends as this one's does, as far as both go."""
+        path = _plain(name)
+        namesakes = {one: _plain(one) for one in self._by_stem.get(path.rpartition("/")[2], [])}
+        found = [one for one, other in namesakes.items() if other == path] or [
+            one for one, other in namesakes.items() if other.endswith(path) or path.endswith(other)
+        ]
+        found = found or (list(namesakes) if in_any_folder else [])
+        if len(found) > 1:
+            raise UsageError(f"{name!r} may be {found[0]!r} or {found[1]!r}. Give its folders too.")
+        return found[0] if found else None
+
+    def shortest(self, name: str) -> str:
+        """The bare file name, as collections use it, unless another image shares that."""
+        is_unique = len(self._by_stem[_plain(name).rpartition("/")[2]]) == 1
+        return PurePosixPath(name).stem if is_unique else name
 
 
 def read_run(file: File) -> dict[str, list[str]]:
     """Each topic's images, in the file's order."""
     ranked = defaultdict(list)
-    for topic, image, *_ in _records(file, ("topic", "image"), least=2):
-        ranked[topic_id(topic)].append(image_id(image))
+    for topic, image, *rest in _records(file, ("topic", "image"), least=2):
+        ranked[topic_id(topic)].append(rest[0] if image == "Q0" and rest else image)
     return ranked
 
 
 def read_truth(file: File) -> Truth:
-    """For each topic, the clusters of each relevant image. NTCIR's qrels have one cluster."""
+    """For each topic, the clusters of each relevant image. Graded qrels have one cluster."""
     truth: Truth = defaultdict(lambda: defaultdict(set))
     for topic, image, cluster, *rest in _records(file, ("topic", "image", "cluster"), least=3):
+        grade = cluster if re.fullmatch(r"L\d", cluster) else None
         if rest and image in {"0", "Q0"}:
-            if rest[0] == "0":
-                continue
-            image, cluster = cluster, "all"
-        truth[topic_id(topic)][image_id(image)].add(cluster)
+            image, grade = cluster, rest[0]
+        if grade is None or not re.fullmatch(r"L?0+|-\d+", grade):
+            truth[topic_id(topic)][image].add("all" if grade else cluster)
+    if not truth:
+        raise UsageError(f"{file} names no relevant image.")
     return truth
 
 
 def read_labels(file: File) -> list[tuple[str, str]]:
-    return [
-        (image_id(path), label) for path, label, *_ in _records(file, ("path", "label"), least=2)
-    ]
+    return [(path, label) for path, label, *_ in _records(file, ("path", "label"), least=2)]
 
 
 def read_image_ids(file: File) -> dict[str, str]:
-    """The collection's id of each picture, by file name, from its concepts CSV or its XML."""
-    if Path(file).suffix.lower() != ".xml":
+    """The collection's id for each path, from its concepts CSV or its XML."""
+    if not str(file).lower().endswith(".xml"):
         rows = _records(file, ("image_id", "image_path"), least=2)
-        return {image_id(path): own_id for own_id, path, *_ in rows}
+        return {path: own_id for own_id, path, *_ in rows}
     ids = {}
     try:
         for event, tag, element in xml.walk(_read(file)):
             if event == "end" and tag == "image":
                 texts = {xml.local_name(child.tag): (child.text or "").strip() for child in element}
                 if texts.get("image-id") and texts.get("image-path"):
-                    ids[image_id(texts["image-path"])] = texts["image-id"]
+                    ids[texts["image-path"]] = texts["image-id"]
             elif event == "end" and tag == "day":
                 element.clear()
     except BadFileError as error:
@@ -76,9 +97,14 @@ def read_image_ids(file: File) -> dict[str, str]:
     return ids
 
 
+def _plain(name: str) -> str:
+    path = name.replace("\\", "/").casefold().removeprefix("./").lstrip("/")
+    return "/" + (path.rpartition(".")[0] if extension(path) in PICTURE_EXTENSIONS else path)
+
+
 def _records(file: File, names: tuple[str, ...], least: int) -> Iterator[list[str]]:
     """Rows in the order of `names` if a header has them, and otherwise as they are."""
-    lines = [line.strip() for line in text_lines(_read(file))]
+    lines = [line.strip() for line in text_lines(_read(file) or b"\n")]
     sample = [line for line in lines if line][:_LINES_SAMPLED]
     shares = {mark: sum(line.count(mark) >= least - 1 for line in sample) for mark in _SEPARATORS}
     separator = next((mark for mark in _SEPARATORS if 2 * shares[mark] >= len(sample)), ",")
@@ -90,10 +116,16 @@ def _records(file: File, names: tuple[str, ...], least: int) -> Iterator[list[st
         if order := _columns(row, names):
             rows = rows[position + 1 :]
             break
-    while rows and sum(map(bool, rows[0][1])) == 1:  # A title.
+    while len(rows) > 1 and sum(map(bool, rows[0][1])) == 1:  # A title.
         del rows[0]
-    if not rows:
-        raise UsageError(f"{file} has no rows of {', '.join(names)}.")
+    # Above rows that start with a number, a row with no digit at all is a header in other words.
+    if (
+        not order
+        and len(rows) > 1
+        and rows[1][1][0].isdigit()
+        and not re.search(r"\d", str(rows[0][1]))
+    ):
+        del rows[0]
     for line, row in rows:
         cells = [row[at] if at < len(row) else "" for at in order] if order else row
         if len(cells) < least or not all(cells[:least]):
@@ -114,6 +146,7 @@ def _columns(row: list[str], names: tuple[str, ...]) -> list[int] | None:
 
 def _read(file: File) -> bytes:
     try:
-        return Path(file).expanduser().read_bytes()
+        folder, name = Location.parse(file).split()
+        return folder.read(name)
     except OSError as error:
-        raise UsageError(f"Cannot read {file}: {error.strerror}.") from error
+        raise UsageError(f"Cannot read {file}: {error.strerror or error}.") from error

@@ -7,23 +7,27 @@ from typing import Any
 
 from stillery.analysis.metrics import CUTOFFS, boundary_f1, summary_scores
 from stillery.errors import UsageError
-from stillery.query.benchmark_files import Truth, image_id
+from stillery.query.benchmark_files import ImageNames, Truth
 
 _SHORT_NAMES = {"precision": "P", "cluster_recall": "CR", "f1": "F1"}
 
 
 def score_run(run: Mapping[str, Sequence[str]], truth: Truth) -> dict[str, Any]:
     """P@X, CR@X and F1@X per topic and their means. A topic that the run lacks scores 0."""
-    if not run.keys() & truth.keys():
+    if run and not run.keys() & truth.keys():
         raise UsageError(
             f"The run's topics ({', '.join(list(run)[:5])}) are not those of the ground truth "
             f"({', '.join(list(truth)[:5])})."
         )
+    ranked = {}
+    for topic, clusters in truth.items():
+        relevant = ImageNames(clusters)
+        ranked[topic] = [relevant.find(image) or "" for image in run.get(topic, [])]
     topics = {
         topic: {
             f"{_SHORT_NAMES[name]}@{cutoff}": value
             for cutoff in CUTOFFS
-            for name, value in summary_scores(run.get(topic, []), clusters, cutoff).items()
+            for name, value in summary_scores(ranked[topic], clusters, cutoff).items()
         }
         for topic, clusters in truth.items()
     }
@@ -36,15 +40,12 @@ def score_events(
     events: Sequence[Mapping[str, Any]], labels: Sequence[tuple[str, str]]
 ) -> dict[str, Any]:
     """Compare boundaries among the labelled frames, in the order of the labels."""
-    event_of: dict[str, str | None] = {}
-    for event in events:
-        for name in map(image_id, event["keys"]):
-            event_of[name] = None if name in event_of else event["event_id"]
-    pairs = [(event_of[image], label) for image, label in labels if image in event_of]
+    event_of = {key: event["event_id"] for event in events for key in event["keys"]}
+    names = ImageNames(event_of)
+    keys = ((names.find(path, in_any_folder=True), label) for path, label in labels)
+    pairs = [(event_of[key], label) for key, label in keys if key]
     if not pairs:
         raise UsageError("None of the labelled pictures is in the store.")
-    if any(event is None for event, _ in pairs):
-        raise UsageError("Several frames share a labelled file name. Narrow it with `--day`.")
     found, truth = (
         [index for index, (a, b) in enumerate(pairwise(column), 1) if a != b]
         for column in zip(*pairs, strict=True)

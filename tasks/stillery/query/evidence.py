@@ -31,9 +31,7 @@ class Evidence:
         frames = library.frames
 
         def named(columns: tuple[str, ...], names: list[str], kind: str) -> pl.Expr:
-            return (
-                is_named(frames, columns, names, kind, library.is_whole) if names else pl.lit(False)
-            )
+            return is_named(library, columns, names, kind) if names else pl.lit(False)
 
         frames = frames.with_row_index("row").with_columns(
             location=named(PLACE_COLUMNS, topic.locations, "place"),

@@ -23,6 +23,9 @@ _COLUMNS = [
     *("frame_id", "key", "content_id", "owner", "camera", "local_time", "time_known"),
     *("place", "activity", "town", "country", "quality", "brightness"),
 ]
+# A camera's name without its owner's.
+DEVICE = pl.col("camera").str.replace("^[^/]*/", "")
+
 _Day = tuple[pl.DataFrame, NDArray[np.float16]]
 
 
@@ -36,7 +39,7 @@ class Library:
         earlier: "Library | None" = None,
     ) -> None:
         self.tables = tables
-        self.is_whole = days is None
+        self._is_whole = days is None
         files = [file for day, file in tables.files(FRAMES).items() if days is None or day in days]
         held = earlier._days if earlier else {}
         loaded = ahead(lambda file: held.get(file.name) or self._load(file), files, threads=4)
@@ -77,6 +80,19 @@ class Library:
             return row
         frame_ids = self.tables.read(ASSETS, ["key", "frame_id"]).filter(key=key)["frame_id"]
         return self.frames["frame_id"].index_of(frame_ids[0]) if len(frame_ids) else None
+
+    def values(self, column: str) -> list[str]:
+        """Every value that a name has in the store, on days outside this library too."""
+        if column in {"scene", "scene_id"}:
+            return (
+                self.tables.read(SCENES, [column if "_" in column else "label"])
+                .to_series()
+                .to_list()
+            )
+        stored = "camera" if column == "device" else column
+        rows = self.frames if self._is_whole else self.tables.read(FRAMES, [stored])
+        distinct = rows.select(pl.col(stored).unique().drop_nulls())
+        return distinct.select(DEVICE if column == "device" else stored).to_series().to_list()
 
     @cached_property
     def events(self) -> pl.DataFrame:

@@ -13,8 +13,9 @@ from stillery.media import xml
 from stillery.settings import Texts, read_toml, validated
 
 _REQUEST = re.compile(
-    r"^\s*(?:find|summari[sz]e)\b.*?\b(?:when|where|which|of)\s+"
-    r"(?:(?:i|(?:the )?(?:user|lifelogger)(?: u\d+)?|u\d+)\s+(?:(?:am|is|was|were)\s+)?)?",
+    r"^\s*(?:find|summari[sz]e) (?:all )?(?:the )?(?:moment|example|time|image)(?:s|\(s\))? "
+    r"(?:(?:when|where|in which|of) )?"
+    r"(?:(?:i|(?:the )?(?:user|lifelogger)(?: u\d+)?|u\d+) (?:(?:am|is|was|were) )?)?",
     re.IGNORECASE,
 )
 _STRICT = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
@@ -78,11 +79,16 @@ def read_topics(file: str | PathLike[str]) -> list[Topic]:
             return _read_xml(path.read_bytes())
     except (OSError, BadFileError) as error:
         raise UsageError(f"Cannot read the topics in {file}: {error}") from error
-    topic = validated(Topic, {"id": path.stem} | read_toml(path), "topic field")
+    values = read_toml(path)
+    try:
+        topic = validated(Topic, {"id": path.stem} | values, "topic field")
+    except UsageError as error:
+        raise UsageError(f"{file}: {error}") from error
     described = topic.wanted or topic.locations or topic.activities or topic.needs_detector
-    # A title alone describes the topic, unless it only names a choice of filters.
-    if topic.title and not described and topic.filters == Filters():
-        return [topic.model_copy(update={"text": [topic.title]})]
+    if topic.title and not described:
+        topic = topic.model_copy(update={"text": [topic.title]})
+    if topic.avoided and not topic.wanted:
+        raise UsageError(f"{file} has things or places to avoid, but none that are wanted.")
     return [topic]
 
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from stillery.analysis.metrics import summary_scores
 from stillery.errors import UsageError
-from stillery.query.benchmark_files import File, image_id, read_image_ids, read_truth, topic_id
+from stillery.query.benchmark_files import File, ImageNames, read_image_ids, read_truth, topic_id
 from stillery.query.evidence import Evidence
 from stillery.query.library import Library
 from stillery.query.summarize import Method, choose
@@ -39,10 +39,14 @@ def relevant_keys(
             f"The ground truth has no topic {name}. Choose one of {', '.join(list(by_topic)[:20])} "
             "with --topic-id."
         )
-    clusters = by_topic.get(name) or next(iter(by_topic.values()))
-    own_ids = read_image_ids(ids) if ids else {}
-    images = {key: image_id(own_ids.get(image_id(key), key)) for key in library.frames["key"]}
-    return topics[0], {key: clusters[image] for key, image in images.items() if image in clusters}
+    name = name if name in by_topic else next(iter(by_topic))
+    paths = {own_id: path for path, own_id in (read_image_ids(ids) if ids else {}).items()}
+    names = ImageNames(library.frames["key"])
+    keys = ((names.find(paths.get(image, image)), some) for image, some in by_topic[name].items())
+    topic = (
+        topics[0] if topic_id(topics[0].id) == name else topics[0].model_copy(update={"id": name})
+    )
+    return topic, {key: clusters for key, clusters in keys if key}
 
 
 def tune_topic(

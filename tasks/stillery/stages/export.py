@@ -1,7 +1,9 @@
 """Export: summarize the standing topics, and rewrite the pages that changed."""
 
+import logging
 from datetime import date, timedelta
 
+from stillery.errors import UsageError
 from stillery.exports.formats import Result, as_sheet
 from stillery.exports.site import update_site
 from stillery.query.evidence import Evidence
@@ -13,6 +15,8 @@ from stillery.stages.run import Run
 from stillery.store.schemas import FRAMES
 
 _SUMMARY_LENGTH = 10
+
+log = logging.getLogger(__name__)
 
 
 def export(run: Run) -> None:
@@ -38,10 +42,14 @@ def _standing_summaries(run: Run, models: Models) -> list[tuple[Topic, list[Resu
         first = date.fromisoformat(max(dated)) - timedelta(run.settings.topic_days - 1)
         days = [day for day in dated if day >= first.isoformat()]
     library = Library(models.tables, days)
-    return [
-        (
-            topic,
-            summarize_topic(Evidence.gather(library, models, topic), _SUMMARY_LENGTH, "occasions"),
-        )
-        for topic in run.topics
-    ]
+    summaries = []
+    for topic in run.topics:
+        try:
+            evidence = Evidence.gather(library, models, topic)
+            summaries.append((topic, summarize_topic(evidence, _SUMMARY_LENGTH, "occasions")))
+        except UsageError as error:
+            # A place that no log has named yet must not hold back the night's tables.
+            log.warning("The topic %r is not summarized: %s", topic.id, error)
+            title = f"{topic.title or topic.id} (not summarized. {error})"
+            summaries.append((topic.model_copy(update={"title": title}), []))
+    return summaries

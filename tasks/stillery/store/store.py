@@ -48,6 +48,10 @@ def as_arrow(rows: pl.DataFrame) -> pa.Table:
 class Store:
     location: Location
 
+    @staticmethod
+    def is_at(place: str | PathLike[str]) -> bool:
+        return Location.parse(place).exists(_MARKER)
+
     @classmethod
     def open(cls, place: str | PathLike[str]) -> Self:
         location = Location.parse(place)
