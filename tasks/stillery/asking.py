@@ -13,7 +13,7 @@ from stillery.filters import Filters
 from stillery.jobs.cluster import Cluster
 from stillery.query.benchmark_files import topic_id
 from stillery.query.evidence import Evidence
-from stillery.query.library import Library, open_library, recipe_of
+from stillery.query.library import Library, open_library
 from stillery.query.models import Models, text_encoder
 from stillery.query.summarize import METHODS, Method, summarize_topic
 from stillery.query.topics import Topic, read_topics
@@ -33,7 +33,7 @@ class Asking:
 
     def topics(self, text: str | None, file: Place | None, wanted_id: str | None) -> list[Topic]:
         topics = read_topics(file) if file else [Topic()]
-        if wanted_id is not None and len(topics) == 1 and not str(file).lower().endswith(".xml"):
+        if wanted_id is not None and not str(file).lower().endswith(".xml"):
             topics = [topics[0].model_copy(update={"id": str(wanted_id)})]
         elif wanted_id is not None:
             ids = [topic.id for topic in topics]
@@ -75,7 +75,8 @@ def asking(
     filters = validated(Filters, given, "filter")
     with storage_errors():
         tables = Store.open(store).published()
-        recipe = recipe_of(tables)
+        if (recipe := tables.recipe) is None:
+            raise UsageError(f"No run has been published in {tables.location} yet.")
         # The frames are read while the model loads.
         with ThreadPoolExecutor(1) as pool:
             library = pool.submit(open_library, tables)

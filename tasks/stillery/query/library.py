@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 
 from stillery.analysis.events import Floats
 from stillery.analysis.relevance import Indices
-from stillery.errors import UsageError
-from stillery.features.recipe import Recipe
 from stillery.store.files import DataFile, read_parquet
 from stillery.store.schemas import ASSETS, EVENTS, FRAMES, SCENES
 from stillery.store.store import Snapshot, as_frame
@@ -116,12 +114,6 @@ class Library:
 
 _opening = threading.Lock()
 _last: list[Library] = []
-
-
-def recipe_of(tables: Snapshot) -> Recipe:
-    if (run := tables.run) is None:
-        raise UsageError(f"No run has been published in {tables.location} yet.")
-    return Recipe(run["model"], run["revision"], run["preprocessing"])
 
 
 def open_library(tables: Snapshot) -> Library:

@@ -46,8 +46,8 @@ def plan(run: Run) -> None:
     missing = known.filter(scope).join(pictures, on="key", how="anti")
     if pictures.is_empty() and known.is_empty() and run.published.run is None:
         raise StilleryError(_nothing_found(run, everything.height, 0))
-    chosen = recipe.resolve(settings.model, settings.revision, run.published_recipe)
-    before = run.published_recipe
+    chosen = recipe.resolve(settings.model, settings.revision, run.published.recipe)
+    before = run.published.recipe
     # Features without originals cannot be carried over to another model.
     keeps_missing = settings.keep_expired and (before is None or before.id == chosen.id)
     if not settings.confirm_removals:
@@ -108,7 +108,7 @@ def _plan_work(run: Run, pictures: pl.DataFrame, known: pl.DataFrame) -> None:
 
 
 def _check_model_change(run: Run, known: pl.DataFrame, pictures: pl.DataFrame) -> None:
-    before = run.published_recipe
+    before = run.published.recipe
     extracted = known.filter(pl.col("frame_id").is_not_null())
     if before is None or extracted.is_empty():
         return

@@ -63,13 +63,8 @@ class Run:
         return Recipe(**self.state.recipe)
 
     @property
-    def published_recipe(self) -> Recipe | None:
-        run = self.published.run
-        return Recipe(run["model"], run["revision"], run["preprocessing"]) if run else None
-
-    @property
     def keeps_recipe(self) -> bool:
-        return self.published_recipe is not None and self.published_recipe.id == self.recipe.id
+        return self.published.recipe is not None and self.published.recipe.id == self.recipe.id
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

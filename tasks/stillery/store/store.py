@@ -14,6 +14,7 @@ import pyarrow as pa
 from botocore.exceptions import BotoCoreError
 
 from stillery.errors import StilleryError, UsageError
+from stillery.features.recipe import Recipe
 from stillery.location import Location
 from stillery.store.delta import DeltaError, Log
 from stillery.store.files import DataFile, read_parquet
@@ -94,6 +95,11 @@ class Snapshot:
     versions: dict[str, int]
     run: dict[str, Any] | None = None
     _files: dict[str, dict[str, DataFile]] = field(default_factory=dict, repr=False)
+
+    @property
+    def recipe(self) -> Recipe | None:
+        run = self.run
+        return Recipe(run["model"], run["revision"], run["preprocessing"]) if run else None
 
     def files(self, table: Table) -> dict[str, DataFile]:
         """The table's files by partition."""
