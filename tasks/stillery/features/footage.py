@@ -1,0 +1,113 @@
+"""A run of tiny frames, and the ways in which the shot detector compares them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+Glimpses = NDArray[np.uint8]
+
+# Below this contrast, in grey levels, a frame shows nothing: it is black, white or one colour.
+BLANK = 2.0
+_HEIGHT, _WIDTH = 36, 64
+_BLOCK_HEIGHT, _BLOCK_WIDTH = 12, 16
+# How far the camera may turn between two frames, and a block stray from that, in pixels.
+_SHIFT_Y, _SHIFT_X, _STRAY = 12, 24, 3
+_BLOCKS = [
+    (top, left)
+    for top in range(0, _HEIGHT, _BLOCK_HEIGHT)
+    for left in range(0, _WIDTH, _BLOCK_WIDTH)
+]
+# Texture this faint, in grey levels, is as likely noise.
+_GRAIN = 0.5
+
+
+@dataclass(frozen=True)
+class Transition:
+    """A cut is at the first frame of the new shot. A gradual spans its first to its last frame."""
+
+    start_s: float
+    end_s: float
+    kind: Literal["cut", "gradual"]
+
+    @property
+    def at_s(self) -> float:
+        """Where the one shot ends and the next begins."""
+        return (self.start_s + self.end_s) / 2
+
+
+class Footage:
+    def __init__(self, glimpses: Glimpses, times: NDArray[np.float64]) -> None:
+        self.glimpses = np.ascontiguousarray(glimpses)
+        self.times = times
+        self.contrast = np.array([contrast(glimpse) for glimpse in self.glimpses])
+        self.is_blank = self.contrast < BLANK
+        # Each frame's distance from the one before.
+        self.steps = np.array([self.distance(max(i - 1, 0), i) for i in range(len(times))])
+
+    def between(self, start_s: float, end_s: float) -> range:
+        """The frames from one time to another, both included."""
+        return range(self.times.searchsorted(start_s), self.times.searchsorted(end_s, "right"))
+
+    def distance(self, one: int, other: int) -> float:
+        """The mean difference of a pixel, summed over the planes."""
+        return cv2.norm(self.glimpses[one], self.glimpses[other], cv2.NORM_L1) / (_HEIGHT * _WIDTH)
+
+    def mismatch(self, one: int, other: int) -> float:
+        """What motion and exposure cannot explain: 0 for one scene, about 0.5 for two."""
+        return _mismatch(*_without_bars(self.glimpses[one, 0], self.glimpses[other, 0]))
+
+
+def contrast(glimpse: Glimpses) -> float:
+    return float(cv2.meanStdDev(glimpse[0])[1][0, 0])
+
+
+def _without_bars(one: Glimpses, other: Glimpses) -> list[NDArray[np.float32]]:
+    """Black bars would make any two pictures look alike."""
+    brightest = np.maximum(one, other)
+    is_lit = brightest > min(int(brightest.min()), 16) + 2
+    left, top, width, height = cv2.boundingRect(is_lit.view(np.uint8))
+    rows, columns = _inside(top, height, _HEIGHT), _inside(left, width, _WIDTH)
+    return [
+        np.asarray(cv2.blur(cv2.resize(luma[rows, columns], (_WIDTH, _HEIGHT)), (2, 2)), np.float32)
+        for luma in (one, other)
+    ]
+
+
+def _inside(start: int, length: int, whole: int) -> slice:
+    """The pixels next to a bar are partly bar."""
+    return slice(start + 1, start + length - 1) if whole / 4 < length < whole else slice(None)
+
+
+def _mismatch(one: NDArray[np.float32], other: NDArray[np.float32]) -> float:
+    """One minus the correlation of blocks, each at its best place near the best common shift."""
+    blocks = _patches(one)[::_BLOCK_HEIGHT, ::_BLOCK_WIDTH].reshape(len(_BLOCKS), -1)
+    size = blocks.shape[1]
+    # Whole numbers keep the products exact, so that no processor or batch changes a verdict.
+    blocks = blocks - blocks.mean(1, keepdims=True).round()
+    padded = np.asarray(cv2.copyMakeBorder(other, *[_STRAY] * 4, cv2.BORDER_REPLICATE), np.float32)
+    places = _patches(padded)
+    rows, columns = places.shape[:2]
+    patches = places.transpose(2, 3, 0, 1).reshape(size, -1)
+    sums, block_sums = patches.sum(0), blocks.sum(1, keepdims=True)
+    grain = size * _GRAIN**2
+    energies = np.einsum("ij,ij->j", patches, patches) - sums * sums / size + grain
+    block_energies = np.square(blocks).sum(1, keepdims=True) - block_sums**2 / size + grain
+    products = blocks @ patches - block_sums * (sums / size) + grain
+    misses = 1 - products / np.sqrt(energies) / np.sqrt(block_energies)
+    weights = block_energies[:, 0] ** 0.25
+    # A block that has left the picture counts as unexplained.
+    costs = np.full((len(_BLOCKS), 2 * _SHIFT_Y + rows, 2 * _SHIFT_X + columns), 0.6, np.float32)
+    costs[:, _SHIFT_Y:-_SHIFT_Y, _SHIFT_X:-_SHIFT_X] = misses.reshape(-1, rows, columns)
+    total = np.zeros((2 * (_SHIFT_Y + _STRAY) + 1, 2 * (_SHIFT_X + _STRAY) + 1), np.float32)
+    nearby = np.ones((2 * _STRAY + 1,) * 2, np.uint8)
+    for cost, weight, (top, left) in zip(costs, weights, _BLOCKS, strict=True):
+        total += weight * cv2.erode(cost[top:, left:][: len(total), : total.shape[1]], nearby)
+    return float(total.min() / weights.sum())
+
+
+def _patches(luma: NDArray[np.float32]) -> NDArray[np.float32]:
+    return sliding_window_view(luma, (_BLOCK_HEIGHT, _BLOCK_WIDTH))[..., ::2, ::2]
