@@ -63,7 +63,7 @@ def write_video(
         container.metadata.update(metadata or {})
         stream = container.add_stream(codec, rate, _QUICK.get(codec, {}) | (options or {}))
         stream.metadata.update(stream_metadata or {})
-        tick = 1 / Fraction(rate) if times is None else Fraction(1, 1000)
+        tick = settings.get("time_base", 1 / Fraction(rate) if times is None else Fraction(1, 1000))
         shape = {"width": first.width, "height": first.height, "pix_fmt": pix_fmt}
         for name, value in (shape | {"time_base": tick, "thread_count": 1} | settings).items():
             setattr(stream.codec_context, name, value)
@@ -78,7 +78,9 @@ def write_video(
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
         if tone:
-            _write_tone(container, tone, frame.time + 1 / rate if sound is True else sound)
+            start_s = 0 if times is None else times[0]
+            seconds = frame.time + 1 / rate - start_s if sound is True else sound
+            _write_tone(container, tone, seconds, start_s)
     return path
 
 
@@ -97,12 +99,12 @@ def _as_frame(frame):
 
 def _add_sound(container, codec):
     codec = codec or container.default_audio_codec
-    return container.add_stream("libopus" if "vorbis" in codec else codec, SOUND_RATE)
+    return container.add_stream("libopus" if "vorbis" in codec else codec, SOUND_RATE, {"b": "96k"})
 
 
-def _write_tone(container, stream, seconds):
+def _write_tone(container, stream, seconds, start_s=0):
     wave = 8000 * np.sin(np.arange(round(seconds * SOUND_RATE)) * 2 * np.pi * 440 / SOUND_RATE)
     frame = av.AudioFrame.from_ndarray(wave.astype(np.int16)[None], "s16", "mono")
-    frame.sample_rate, frame.pts = SOUND_RATE, 0
+    frame.sample_rate, frame.pts = SOUND_RATE, round(start_s * SOUND_RATE)
     container.mux(stream.encode(frame))
     container.mux(stream.encode())

@@ -13,8 +13,8 @@ from av.video.codeccontext import VideoCodecContext
 from numpy.typing import NDArray
 
 from stillery.errors import BadFileError
-from stillery.media.video_decoders import hasty_decoder, plain_decoder
-from stillery.media.video_file import Source
+from stillery.media.video_decoders import hasty_decoder, limited
+from stillery.media.video_file import MAX_PIXELS, Source
 from stillery.media.video_packets import Packets
 from stillery.media.video_pixels import Display, Kept
 from stillery.media.video_reading import Clock, Reading
@@ -22,6 +22,7 @@ from stillery.media.video_reading import Clock, Reading
 __all__ = ["Kept", "Video"]
 
 _USUAL_RATE = 25
+_MOST_RATE = 1000  # Some containers give the rate of their clock instead.
 # Headers round their lengths, and some count the last frame or the sound's padding.
 _SLACK_S = 0.5
 # Up to this far ahead, decoding on is likely to be quicker than seeking.
@@ -52,7 +53,7 @@ class Video:
         self.size = (0, 0)
         if self.stream:
             self._start(self.stream)
-        self.duration_s = self._duration_s()
+        self.duration_s = max(round(self._packets.end_s - self.origin_s, 6), 0)
 
     def __enter__(self) -> Self:
         return self
@@ -81,16 +82,13 @@ class Video:
 
     def skim(self, start_s: float, end_s: float, is_needed: Callable[[float], bool]) -> Reading:
         """Read as fast as possible, for small copies. Frames that are not needed may be missed."""
-        self._shown = []
-        may_skip = self._clock.has_pts and self.size[0] * self.size[1] >= _LARGE_PIXELS
-        decoder, needed = self._hasty_decoder, is_needed if may_skip else None
+        self._interrupt()
+        decoder, needed = self._hasty_decoder, is_needed if self._may_skip else None
         return Reading(self._packets, decoder, self._clock, start_s, end_s, needed)
 
     def broke_off(self) -> bool:
         """Whether the reading that just ran out of frames fell short of the promised length."""
-        is_own = self._own_end_s() is not None
-        reached_s = self._packets.reached_s if is_own else self._packets.any_reached_s
-        return reached_s + self._clock.frame_s + _SLACK_S < self.origin_s + self.duration_s
+        return self._packets.shortfall_s > self._clock.frame_s + _SLACK_S
 
     def shrink(self, frame: av.VideoFrame, least_side: int) -> Kept:
         """A small copy to hold, with both sides at least `least_side` where the original's are."""
@@ -103,45 +101,36 @@ class Video:
         return self._display.upright(frame, least_side)
 
     def _start(self, stream: av.VideoStream) -> None:
-        self._decoder = plain_decoder(stream, self._threads)
-        rate = stream.average_rate or stream.guessed_rate
-        self.frame_rate = float(rate) if rate else None
+        self._decoder = limited(stream.codec_context, self._threads)
+        rates = (stream.average_rate, stream.guessed_rate)
+        self.frame_rate = next((float(rate) for rate in rates if rate and rate < _MOST_RATE), None)
         has_pts = self.container.format.name not in {"avi", "asf"}
         self._clock = Clock(0, 1 / (self.frame_rate or _USUAL_RATE), has_pts)
         if not (first := next(iter(self._reading(0, math.inf)), None)):
-            raise BadFileError("none of its frames can be decoded")
+            # FFmpeg reports no size for frames that are too large.
+            limit = f": their size is unknown or above {MAX_PIXELS // 10**6} megapixels"
+            is_sized = 0 < _pixels(stream) <= MAX_PIXELS
+            raise BadFileError("none of its frames can be decoded" + ("" if is_sized else limit))
         self.origin_s = first[0]
         self._clock = replace(self._clock, origin_s=self.origin_s)
         self._display = Display(first[1], stream.sample_aspect_ratio)
         self.size = self._display.size
+        # Interlaced H.264 may store each field in its own packet, so packets do not count frames.
+        has_fields = first[1].interlaced_frame and self._decoder.name == "h264"
+        self._may_skip = has_pts and not has_fields and _pixels(stream) >= _LARGE_PIXELS
 
-    def _reading(self, start_s: float, end_s: float) -> Reading:
+    def _interrupt(self) -> None:
         if not self.stream:
             raise BadFileError("it holds sound but no video")
         self._shown = []
+
+    def _reading(self, start_s: float, end_s: float) -> Reading:
+        self._interrupt()
         return Reading(self._packets, self._decoder, self._clock, start_s, end_s)
 
     @cached_property
     def _hasty_decoder(self) -> VideoCodecContext:
         return hasty_decoder(self._decoder, self._gpu, lambda: self._packets.since(-math.inf))
-
-    def _own_end_s(self) -> float | None:
-        """The end of the stream itself, where the header tells it from the end of the file."""
-        if self.container.format.name == "avi" and self.stream and self.stream.frames:
-            return self.origin_s + self._packets.seconds(self.stream.frames)
-        if self._main.duration and self.container.format.name != "asf":
-            return self._packets.start_s + self._packets.seconds(self._main.duration)
-        return None
-
-    def _duration_s(self) -> float:
-        end_s = self._own_end_s()
-        if end_s is None and self.container.duration:
-            end_s = self.container.duration / av.time_base
-        if end_s is None:
-            for _ in self._packets.since(-math.inf):
-                pass
-            end_s = self._packets.reached_s
-        return max(round(end_s - self.origin_s, 6), 0)
 
 
 def _pixels(stream: av.VideoStream) -> int:

@@ -8,9 +8,7 @@ import av
 from av.codec.hwaccel import HWAccel
 from av.video.codeccontext import VideoCodecContext
 
-from stillery.errors import BadFileError
-from stillery.media.video_file import MAX_PIXELS
-from stillery.media.video_packets import Packet
+from stillery.media.video_file import MAX_PIXELS, Packet
 
 # In frames this large, the block edges that the loop filter smooths vanish in a small copy.
 _UNFILTERED_PIXELS = 1_500_000
@@ -19,13 +17,6 @@ _GPU_CODECS = {"h264", "hevc", "vp9", "av1", "mpeg2video"}
 _COPIED = "extradata width height colorspace color_range color_primaries color_trc".split()
 _WARM_UP_PACKETS, _RACE_PACKETS = 8, 48
 _gpu_wins: dict[tuple[object, ...], bool] = {}
-
-
-def plain_decoder(stream: av.VideoStream, threads: int) -> VideoCodecContext:
-    decoder = stream.codec_context
-    if decoder.width * decoder.height > MAX_PIXELS:
-        raise BadFileError(f"its frames are above the limit of {MAX_PIXELS // 10**6} megapixels")
-    return _limited(decoder, threads)
 
 
 def hasty_decoder(
@@ -53,7 +44,7 @@ def hasty_decoder(
     return on_gpu if _gpu_wins[kind] else on_cpu
 
 
-def _limited(decoder: VideoCodecContext, threads: int) -> VideoCodecContext:
+def limited(decoder: VideoCodecContext, threads: int) -> VideoCodecContext:
     decoder.thread_count, decoder.thread_type = threads, av.codec.context.ThreadType.AUTO
     decoder.options = {"max_pixels": str(MAX_PIXELS)}
     return decoder
@@ -64,7 +55,7 @@ def _like(plain: VideoCodecContext, threads: int, gpu: HWAccel | None = None) ->
     assert isinstance(decoder, VideoCodecContext)
     for name in _COPIED:
         setattr(decoder, name, getattr(plain, name))
-    return _limited(decoder, threads)
+    return limited(decoder, threads)
 
 
 def _seconds(decoder: VideoCodecContext, packets: list[Packet]) -> float:

@@ -3,12 +3,14 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, Any, TypeAlias
 
 import av
 from av.container import InputContainer
 
 from stillery.errors import BadFileError
+
+Packet: TypeAlias = "av.Packet[Any]"
 
 MAX_PIXELS = 2 * 8192 * 4320
 
@@ -55,8 +57,18 @@ class Source:
         try:
             yield
         finally:
-            if self._trouble:
-                raise self._trouble
+            self.check()
+
+    def check(self) -> None:
+        if self._trouble:
+            raise self._trouble
+
+    def peek(self, offset: int, count: int) -> bytes:
+        """Read without moving FFmpeg's place in the file."""
+        place, self._offset = self._offset, max(offset, 0)
+        data, self._offset = self.read(count), place
+        self.check()
+        return data
 
     def open(self) -> InputContainer:
         if not self.size:
@@ -71,9 +83,7 @@ class Source:
                     metadata_errors="replace",
                 )
         except av.FFmpegError as error:
-            self.seek(4)
-            with self.checked():
-                is_mp4 = self.read(4) in {b"ftyp", b"mdat", b"wide"}
+            is_mp4 = self.peek(4, 4) in {b"ftyp", b"mdat", b"wide"}
             raise BadFileError(
                 "its index (moov) is missing or damaged: the recording or the copy was cut short"
                 if is_mp4

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import av
 from av.video.codeccontext import VideoCodecContext
 
-from stillery.media.video_packets import Packet, Packets
+from stillery.media.video_file import Packet
+from stillery.media.video_packets import Packets
 
 # A packet's size is unusual when it differs by this factor from that of its like before it.
 _UNUSUAL = 1.5
 # Frames that are timed by their decoding may show this much later than their packet says.
 _REORDER_S = 1.0
+_LOST_S = 0.3
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class Reading:
                 length_s = self._packets.seconds(frame.duration) or self._clock.frame_s
                 self.reached_s = round(position_s + length_s, 6)
                 yield position_s, frame
+            elif position_s < latest_s - _REORDER_S:
+                self.has_faults |= latest_s >= self._start_s
         self.is_exhausted = True
 
     def _position(self, ticks: int) -> float:
@@ -75,11 +79,15 @@ class Reading:
         from_s = self._clock.origin_s + self._start_s - lead_s if self._start_s > 0 else -math.inf
         packets = self._packets.since(from_s)
         self._decoder.flush_buffers()
-        position_s = -math.inf
+        position_s, was_corrupt = -math.inf, False
         marked = _with_hints(packets) if self._is_needed else ((one, True) for one in packets)
         for packet, is_hinted in marked:
             if (at_s := self._packets.time(packet)) is not None:
-                position_s = round(at_s - self._clock.origin_s, 6)
+                position_s, before_s = round(at_s - self._clock.origin_s, 6), position_s
+                # A transport stream also flags a harmless splice, but then no time is missing.
+                if was_corrupt and position_s - before_s > _LOST_S:
+                    self.has_faults |= position_s >= self._start_s and before_s < self._end_s
+            was_corrupt = packet.is_corrupt
             is_spared = not (is_hinted or (self._is_needed and self._is_needed(position_s)))
             if is_spared and not packet.is_discard:
                 self.spared.add(position_s)
@@ -115,7 +123,7 @@ def _groups(packets: Iterable[Packet]) -> Iterator[list[Packet]]:
     """A packet together with those that follow it in the file but are shown before it."""
     group: list[Packet] = []
     for packet in packets:
-        if group and not (packet.pts or math.inf) < (group[0].pts or -math.inf):
+        if group and (packet.pts is None or group[0].pts is None or packet.pts > group[0].pts):
             yield group
             group = []
         group.append(packet)
