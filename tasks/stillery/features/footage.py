@@ -9,9 +9,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Glimpses = NDArray[np.uint8]
+Floats = NDArray[np.float64]
 
-# Below this contrast, in grey levels, a frame shows nothing: it is black, white or one colour.
-BLANK = 2.0
+# A frame is blank if it is darker or brighter than this, with less contrast (a logo may remain).
+_BLACK, _WHITE, _FLAT = 32, 215, 6.0
 _HEIGHT, _WIDTH = 36, 64
 _BLOCK_HEIGHT, _BLOCK_WIDTH = 12, 16
 # How far the camera may turn between two frames, and a block stray from that, in pixels.
@@ -23,6 +24,8 @@ _BLOCKS = [
 ]
 # Texture this faint, in grey levels, is as likely noise.
 _GRAIN = 0.5
+# The mismatch of a block that has left the picture.
+_OUTSIDE = 0.45
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,14 @@ class Transition:
 
 
 class Footage:
-    def __init__(self, glimpses: Glimpses, times: NDArray[np.float64]) -> None:
+    def __init__(self, glimpses: Glimpses, times: Floats) -> None:
         self.glimpses = np.ascontiguousarray(glimpses)
         self.times = times
-        self.contrast = np.array([contrast(glimpse) for glimpse in self.glimpses])
-        self.is_blank = self.contrast < BLANK
+        self.brightness, self.contrast = light(self.glimpses)
+        self.is_blank = is_blank(self.brightness, self.contrast)
         # Each frame's distance from the one before.
         self.steps = np.array([self.distance(max(i - 1, 0), i) for i in range(len(times))])
+        self._mismatches: dict[tuple[int, int], float] = {}
 
     def between(self, start_s: float, end_s: float) -> range:
         """The frames from one time to another, both included."""
@@ -58,11 +62,19 @@ class Footage:
 
     def mismatch(self, one: int, other: int) -> float:
         """What motion and exposure cannot explain: 0 for one scene, about 0.5 for two."""
-        return _mismatch(*_without_bars(self.glimpses[one, 0], self.glimpses[other, 0]))
+        if (one, other) not in self._mismatches:
+            lumas = _without_bars(self.glimpses[one, 0], self.glimpses[other, 0])
+            self._mismatches[one, other] = _mismatch(*lumas)
+        return self._mismatches[one, other]
 
 
-def contrast(glimpse: Glimpses) -> float:
-    return float(cv2.meanStdDev(glimpse[0])[1][0, 0])
+def light(glimpses: Glimpses) -> Floats:
+    """Two rows: each frame's brightness and its contrast, in grey levels."""
+    return np.array([cv2.meanStdDev(luma) for luma in glimpses[:, 0]], np.float64).reshape(-1, 2).T
+
+
+def is_blank(brightness: Floats, contrast: Floats) -> NDArray[np.bool_]:
+    return (contrast < _FLAT) & ((brightness < _BLACK) | (brightness > _WHITE))
 
 
 def _without_bars(one: Glimpses, other: Glimpses) -> list[NDArray[np.float32]]:
@@ -86,7 +98,7 @@ def _mismatch(one: NDArray[np.float32], other: NDArray[np.float32]) -> float:
     """One minus the correlation of blocks, each at its best place near the best common shift."""
     blocks = _patches(one)[::_BLOCK_HEIGHT, ::_BLOCK_WIDTH].reshape(len(_BLOCKS), -1)
     size = blocks.shape[1]
-    # Whole numbers keep the products exact, so that no processor or batch changes a verdict.
+    # Whole numbers keep the products exact, in whatever order they are summed.
     blocks = blocks - blocks.mean(1, keepdims=True).round()
     padded = np.asarray(cv2.copyMakeBorder(other, *[_STRAY] * 4, cv2.BORDER_REPLICATE), np.float32)
     places = _patches(padded)
@@ -99,8 +111,8 @@ def _mismatch(one: NDArray[np.float32], other: NDArray[np.float32]) -> float:
     products = blocks @ patches - block_sums * (sums / size) + grain
     misses = 1 - products / np.sqrt(energies) / np.sqrt(block_energies)
     weights = block_energies[:, 0] ** 0.25
-    # A block that has left the picture counts as unexplained.
-    costs = np.full((len(_BLOCKS), 2 * _SHIFT_Y + rows, 2 * _SHIFT_X + columns), 0.6, np.float32)
+    shape = len(_BLOCKS), 2 * _SHIFT_Y + rows, 2 * _SHIFT_X + columns
+    costs = np.full(shape, _OUTSIDE, np.float32)
     costs[:, _SHIFT_Y:-_SHIFT_Y, _SHIFT_X:-_SHIFT_X] = misses.reshape(-1, rows, columns)
     total = np.zeros((2 * (_SHIFT_Y + _STRAY) + 1, 2 * (_SHIFT_X + _STRAY) + 1), np.float32)
     nearby = np.ones((2 * _STRAY + 1,) * 2, np.uint8)
