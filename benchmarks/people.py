@@ -17,7 +17,7 @@ with tempfile.TemporaryDirectory() as scratch, (source / "labels.csv").open() as
     report = stillery.run(source, scratch, detect_all=True)
     tables = Store.open(scratch).published()
     detections = read_detections(tables.location, Settings().detector)
-    found = tables.read(FRAMES, ["key", "content_id"]).join(detections, on="content_id")
+    found = tables.read(FRAMES, ["key", "picture_id"]).join(detections, on="picture_id")
     counts = {key: count_people(*rest) for key, *rest in found["key", "labels", "scores"].rows()}
     errors = [abs(counts[row["path"]] - int(row["persons"])) for row in csv.DictReader(file)]
 exact, near = (sum(error <= most for error in errors) / len(errors) for most in (0, 1))

@@ -20,8 +20,8 @@ from measure import timed
 from stillery.analysis.labels import Vocabulary
 from stillery.features.recipe import resolve
 from stillery.features.samples import sample_photo
-from stillery.jobs.extract import staging_folder
 from stillery.jobs.prompts import prompts_path
+from stillery.jobs.staging import staging_folder
 from stillery.location import Location
 from stillery.settings import Settings
 from stillery.store.files import write_parquet
@@ -67,7 +67,8 @@ def add_day(source, store, recipe, day, thumbnail):
         "embedding": unit_vectors(places + rng.normal(0, 0.08, places.shape)),
     }
     same = {"state": "ok", "retry": False, "width": 1024, "height": 768, "thumbnail": thumbnail}
-    same["colour"] = [1.0]
+    same |= {"kind": "picture", "colour": [1.0]}
+    columns["picture_id"] = columns["content_id"]
     shard = {name: columns.get(name, [same.get(name)] * len(keys)) for name in SHARD.names}
     write_parquet(store, f"{staging_folder(recipe)}/{day}.parquet", pa.table(shard, SHARD))
 

@@ -60,14 +60,14 @@ def build(folder, days, index, recipe):
         keys = [
             f"u1/{start:%Y-%m-%d}/{index.ntotal - n:07}.jpg" for n in range(FRAMES_PER_DAY, 0, -1)
         ]
-        features = {"content_id": pa.string()} | FEATURES
+        features = {"picture_id": pa.string()} | FEATURES
         shard = columns_of(
-            features, len(keys), content_id=keys, embedding=pa.array(list(vectors), VECTOR)
+            features, len(keys), picture_id=keys, embedding=pa.array(list(vectors), VECTOR)
         )
         write_parquet(store.location, "staging/day.parquet", shard)
         times = [start + timedelta(seconds=30 * n) for n in range(len(keys))]
         frames = columns_of(
-            FRAME_METADATA, len(keys), frame_id=keys, key=keys, content_id=keys, local_time=times
+            FRAME_METADATA, len(keys), frame_id=keys, key=keys, picture_id=keys, local_time=times
         )
         day = Day(frames, DataFile.new(FRAMES, f"{start:%Y-%m-%d}", "0"), None)
         contents = [(day.frames_file.partition, key, "staging/day.parquet") for key in keys]

@@ -44,7 +44,7 @@ def stored(orientation):
 
 
 def thumbnails(store):
-    jpegs = {row["content_id"]: row["thumbnail"] for row in table(store, "pictures")}
+    jpegs = {row["picture_id"]: row["thumbnail"] for row in table(store, "pictures")}
     return {
         key: Image.open(io.BytesIO(jpegs[row["content_id"]])) for key, row in by_key(store).items()
     }

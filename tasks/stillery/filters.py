@@ -72,6 +72,8 @@ class Filters(BaseModel):
     """An activity from a log."""
     scene: Texts = []
     """A scene's id or name."""
+    said: Texts = []
+    """Words in a video's subtitles."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

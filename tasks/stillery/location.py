@@ -1,6 +1,7 @@
 """A folder or an object-storage prefix. Names below it are taken literally, never as patterns."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +20,7 @@ _S3_OPTIONS = {
     "default_block_size": 8 << 20,
     "config_kwargs": {"max_pool_connections": 64},
 }
+_BLOCKS_KEPT = 8
 # File names may hold bytes that are not UTF-8. Tables may not, so private-use characters stand in.
 _TO_KEY = {0xDC00 + byte: 0x10FE00 + byte for byte in range(128, 256)}
 _TO_FILE_NAME = {stand_in: surrogate for surrogate, stand_in in _TO_KEY.items()}
@@ -50,6 +52,9 @@ class Location:
     def __str__(self) -> str:
         return self.root if self.is_local else f"{self.protocol}://{self.root}"
 
+    def without_credentials(self) -> str:
+        return re.sub(r"^(\w+://)[^/]*@", r"\1", str(self))
+
     def __truediv__(self, name: str) -> "Location":
         return Location(self.protocol, self.path(name))
 
@@ -79,10 +84,21 @@ class Location:
             return False
         return True
 
-    def read(self, name: str, first_bytes: int | None = None) -> bytes:
-        start = None if first_bytes is None else 0
-        data: bytes = self.fs.cat_file(self.path(name), start=start, end=first_bytes)
+    def read(self, name: str, length: int | None = None, start: int = 0) -> bytes:
+        span = {} if length is None else {"start": start, "end": start + length}
+        data: bytes = self.fs.cat_file(self.path(name), **span)
         return data
+
+    @contextmanager
+    def reading(self, name: str, block_bytes: int = 4 << 20) -> Iterator[IO[bytes]]:
+        """A seekable file. Object storage is read in ranges, of which a few are kept."""
+        if self.is_local:
+            with Path(self.path(name)).open("rb") as file:
+                yield file
+            return
+        cache = {"cache_type": "blockcache", "cache_options": {"maxblocks": _BLOCKS_KEPT}}
+        with self.fs.open(self.path(name), "rb", block_size=block_bytes, **cache) as file:
+            yield file
 
     def names(self) -> list[str]:
         """Every finished file below this location."""

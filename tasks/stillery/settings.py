@@ -80,6 +80,8 @@ class Settings(BaseSettings):
     """The zone of photos that name neither an offset nor a position, such as `Europe/Dublin`."""
     camera_timezones: dict[str, Zone] = {}
     """Zones that replace `timezone` for some cameras, by name or pattern."""
+    video_clocks: dict[str, Annotated[Literal["local", "utc"], BeforeValidator(_lower)]] = {}
+    """Whether a camera's videos are tagged in `local` time or in `utc`, by name or pattern."""
     owner: Text | None = None
     """One owner for the whole archive."""
     owner_level: int | None = Field(None, ge=1)

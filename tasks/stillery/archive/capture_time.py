@@ -1,15 +1,19 @@
-"""Choose each picture's capture time from all that claims to know it."""
+"""Choose each file's capture time from all that claims to know it."""
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 
+from stillery.archive.kinds import matches
 from stillery.archive.names import times_in_names
+from stillery.media.stamps import LARGEST_OFFSET_S
+from stillery.settings import Settings
 
 # Stands in for the date where only a time of day is known.
 UNKNOWN_DATE = date(1970, 1, 1)
 
+_ZONE_STEP_S, _NAMING_DELAY_S = 900, 10
 _RESET_DAYS = [date(1904, 1, 1), date(1969, 12, 31), date(1970, 1, 1), date(1980, 1, 1)]
 _RESET_MOMENTS = [datetime(year, 1, 1) for year in (1900, 2000, 2001)]
 
@@ -39,6 +43,7 @@ def _claims() -> list[_Claim]:
     is_unset = col("exif_time").dt.ordinal_day() == 1
     is_unset &= ((witness - col("exif_time")) > timedelta(days=365)).fill_null(False)
     is_unset &= col("exif_time").dt.year() >= 2000
+    named_offset = _offset_of_name()
     return [
         # A sidecar is where photo managers keep the corrections that people make.
         _Claim(
@@ -48,6 +53,14 @@ def _claims() -> list[_Claim]:
         ),
         _Claim("exif", pl.when(~is_unset).then("exif_time"), _offset("exif", or_from="xmp")),
         _Claim("xmp", col("xmp_time"), col("xmp_offset_s")),
+        _Claim("container", col("container_time"), col("container_offset_s")),
+        _Claim("container", pl.when("has_local_clock").then("container_utc")),
+        _Claim(
+            "container",
+            pl.when(named_offset.is_not_null()).then("name_time"),
+            named_offset.replace(0, None),
+        ),
+        _Claim("container", col("container_utc"), is_utc=True),
         _Claim("takeout", col("takeout_time"), is_utc=True),
         _Claim("gps", col("gps_time"), is_utc=True),
         _Claim("name", col("name_time")),
@@ -63,6 +76,27 @@ def _offset(source: str, or_from: str) -> pl.Expr:
     return pl.coalesce(f"{source}_offset_s", pl.when(agree).then(f"{or_from}_offset_s"))
 
 
+def _offset_of_name() -> pl.Expr:
+    """Phones name a video by the wall clock at its start, and tag its start or its end in UTC."""
+    ahead_s = (pl.col("name_time") - pl.col("container_utc")).dt.total_seconds()
+    offsets = []
+    for apart in (ahead_s, ahead_s + pl.col("duration_s")):
+        offset = (apart / _ZONE_STEP_S).round() * _ZONE_STEP_S
+        fits = ((apart - offset).abs() <= _NAMING_DELAY_S) & (offset.abs() <= LARGEST_OFFSET_S)
+        offsets.append(pl.when(fits).then(offset.cast(pl.Int32)))
+    return pl.coalesce(offsets)
+
+
+def _has_local_clock(settings: Settings) -> pl.Expr:
+    """Whether a camera writes its wall clock where a container expects UTC."""
+    camera = pl.col("camera")
+    chosen = (
+        pl.when(matches(camera, [pattern])).then(clock == "local")
+        for pattern, clock in settings.video_clocks.items()
+    )
+    return pl.coalesce(*chosen, camera.str.contains("(?i)/(?:gopro|nikon)[^/]*$"))
+
+
 def _last_resorts() -> list[_Claim]:
     time_of_day = pl.lit(UNKNOWN_DATE).dt.combine(pl.col("name_time_of_day"))
     modified = pl.col("modified").dt.replace_time_zone(None)
@@ -72,7 +106,7 @@ def _last_resorts() -> list[_Claim]:
     ]
 
 
-def with_capture_time(pictures: pl.DataFrame, source_root: str) -> pl.DataFrame:
+def with_capture_time(pictures: pl.DataFrame, settings: Settings, source_root: str) -> pl.DataFrame:
     """Add `recorded`, `recorded_in_utc`, `offset_s`, `time_source`, `time_known` and `trust`."""
     claims = [*_claims(), *_last_resorts()]
     holds = [_is_plausible(claim.time) for claim in _claims()]
@@ -88,6 +122,7 @@ def with_capture_time(pictures: pl.DataFrame, source_root: str) -> pl.DataFrame:
     names = times_in_names(pictures, source_root)
     return (
         pictures.hstack(names)
+        .with_columns(has_local_clock=_has_local_clock(settings))
         .with_columns(trust=trust)
         .with_columns(
             recorded=chosen([claim.time for claim in claims]),
@@ -96,7 +131,7 @@ def with_capture_time(pictures: pl.DataFrame, source_root: str) -> pl.DataFrame:
             time_source=chosen([pl.lit(claim.source) for claim in claims]),
             time_known=chosen([pl.lit(claim.known) for claim in claims]),
         )
-        .drop(names.columns)
+        .drop(*names.columns, "has_local_clock")
     )
 
 

@@ -1,4 +1,4 @@
-"""Open the files beside the pictures: sidecars, logs, and pictures in disguise."""
+"""Open the files beside the media: sidecars, subtitles, logs, and media in disguise."""
 
 import threading
 from dataclasses import dataclass, field
@@ -8,17 +8,19 @@ import polars as pl
 from botocore.exceptions import BotoCoreError
 
 from stillery.archive import sidecars
-from stillery.archive.kinds import EXTENSION, IS_NAMED_AS_PICTURE, KEY, in_scope
+from stillery.archive.kinds import EXTENSION, IS_NAMED_AS_MEDIA, KEY, in_scope
 from stillery.archive.logs import reader
+from stillery.archive.subtitles import CUES, match_subtitles
 from stillery.errors import BadFileError
 from stillery.location import Location
 from stillery.media import formats
 
-# Files of any other type may be pictures with a wrong extension, or with none.
-_SURELY_NO_PICTURE = (
-    "3gp 7z aac aae avi csv db doc docx dv flac gpx gz htm html ini json log lrv m2ts m4a m4v md "
-    "mkv mov mp mp3 mp4 mpeg mpg mts mxf npy ogg parquet pdf pp3 psd srt svg tar thm toml tsv "
-    "txt vtt wav webm wmv xls xlsx xml xmp yaml yml zip "
+# Files of any other type may be media with a wrong extension, or with none.
+_SURELY_NO_MEDIA = (
+    "7z aae csv db doc docx gpx gz htm html ini json log md npy parquet pdf pp3 psd srt svg tar "
+    "toml tsv txt vtt xls xlsx xml xmp yaml yml zip "
+    # Cameras' small copies of a file that is there too.
+    "lrf lrv mp thm "
     # Downloads and uploads that have not finished.
     "crdownload part partial"
 ).split()
@@ -31,24 +33,27 @@ class Reading:
     """What one file turned out to be. After an error, what was known of it before still holds."""
 
     facts: dict[str, Any] = field(default_factory=dict)
-    spans: pl.DataFrame | None = None
+    # A log's spans, or the cues of subtitles.
+    rows: pl.DataFrame | None = None
     error: str | None = None
     retry: bool = False
 
 
 def worth_opening(listing: pl.DataFrame, include: list[str]) -> pl.DataFrame:
-    """The files that are not named as pictures but may matter, with the `role` to try them in."""
+    """The files that are not named as media but may matter, with the `role` to try them in."""
     included = in_scope(include, [])
-    files = listing.filter(~IS_NAMED_AS_PICTURE)
-    pictures = listing.filter(included, ~EXTENSION.is_in(_SURELY_NO_PICTURE))
-    beside = sidecars.match_sidecars(pictures, files)["sidecar"]
+    files = listing.filter(~IS_NAMED_AS_MEDIA)
+    media = listing.filter(included, ~EXTENSION.is_in(_SURELY_NO_MEDIA))
+    recordings = media.filter(~EXTENSION.is_in(list(formats.PICTURE_EXTENSIONS)))
+    matched = [sidecars.match_sidecars(media, files), match_subtitles(recordings, files)]
+    beside = pl.concat(matched)["sidecar"]
     role = (
         pl.when(KEY.is_in(beside.implode()))
         .then(EXTENSION)
         .when(EXTENSION.is_in(reader.EXTENSIONS))
         .then(pl.lit("log"))
-        .when(included & ~EXTENSION.is_in(_SURELY_NO_PICTURE))
-        .then(pl.lit("picture"))
+        .when(included & ~EXTENSION.is_in(_SURELY_NO_MEDIA))
+        .then(pl.lit("media"))
     )
     return files.with_columns(role=role).drop_nulls("role")
 
@@ -57,12 +62,17 @@ def open_companion(
     folder: Location, name: str, size: int, role: str, date_order: str | None
 ) -> Reading:
     try:
-        if role == "picture":
+        if role == "media":
             head = folder.read(name, formats.SIGNATURE_BYTES) if size else b""
-            return Reading({"kind": "picture" if formats.starts_like_picture(head) else "other"})
+            return Reading({"kind": formats.kind_by_signature(head)})
         if role in {"log", "sure log"}:
             return _open_log(folder, name, size, role == "sure log", date_order)
         data = _read_whole(folder, name, size, sidecars.MAX_SIDECAR_BYTES)
+        if role in {"srt", "vtt"}:
+            from stillery.media.subtitles import read_subtitles
+
+            cues = pl.DataFrame(read_subtitles(data), CUES, orient="row")
+            return Reading({"kind": "subtitles"}, cues)
         read = sidecars.read_xmp_sidecar if role == "xmp" else sidecars.read_takeout_sidecar
         return Reading(read(data))
     except BadFileError as error:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from stillery.media.formats import PICTURE_EXTENSIONS
+from stillery.media.formats import PICTURE_EXTENSIONS, RECORDING_EXTENSIONS
 
 _LITTER_FOLDER = (
     r"@eaDir|\.?@__thumb|@Recycle|@Recently-Snapshot|#recycle|#snapshot|\.snapshots?|\.zfs"
@@ -26,7 +26,8 @@ EXTENSION = KEY.str.extract(r"\.([^./]*)$").str.to_lowercase().fill_null("")
 IS_LITTER = KEY.str.contains(rf"(?i)(?:^|/)(?:(?:{_LITTER_FOLDER})/|(?:{_LITTER_FILE})$)")
 # A log that a setting names outside the archive has its whole path or URL as its key.
 IS_OUTSIDE = KEY.str.contains("^/|://")
-IS_NAMED_AS_PICTURE = EXTENSION.is_in(list(PICTURE_EXTENSIONS))
+IS_NAMED_AS_RECORDING = EXTENSION.is_in(list(RECORDING_EXTENSIONS))
+IS_NAMED_AS_MEDIA = EXTENSION.is_in(list(PICTURE_EXTENSIONS | RECORDING_EXTENSIONS))
 
 
 def is_litter_folder(name: str) -> bool:

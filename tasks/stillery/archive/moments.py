@@ -9,12 +9,16 @@ from stillery.archive.kinds import EXTENSION, FOLDER, STEM
 from stillery.media.formats import RAW_EXTENSIONS
 
 _SAME_SHOT = timedelta(seconds=2)
+_LONGEST_LIVE_S, _SAME_LIVE_S = 6, 10
 _TIME = ("recorded", "recorded_in_utc", "offset_s", "time_source", "time_known")
 
 
-def with_frame_ids(pictures: pl.DataFrame) -> pl.DataFrame:
-    """Add `frame_id`, and `is_primary` for the one file that stands for each frame."""
-    pictures = pictures.join(_raw_partners(pictures), on=["owner", "content_id"], how="left")
+def with_moments(pictures: pl.DataFrame) -> pl.DataFrame:
+    """Add `moment`, which such files share, and `is_primary` for the one that stands for it."""
+    raw_partners = _raw_partners(pictures.filter(kind="picture"))
+    stills = pictures.join(raw_partners, on=["owner", "content_id"], how="anti")
+    partners = pl.concat([raw_partners, _live_partners(stills)])
+    pictures = pictures.join(partners, on=["owner", "content_id"], how="left")
     shown = pictures.select("owner", pl.coalesce("partner", "content_id"))
     ids = pl.Series([frame_id(*frame) for frame in shown.iter_rows()], dtype=pl.String)
     # The copy that knows its time best speaks for the others. "a (1).jpg" yields to "a.jpg".
@@ -26,14 +30,14 @@ def with_frame_ids(pictures: pl.DataFrame) -> pl.DataFrame:
         STEM.str.len_bytes(),
         "key",
     )
-    pictures = pictures.with_columns(frame_id=ids).with_row_index()
-    copies = pictures.filter(pl.col("frame_id").is_duplicated()).sort(preference)
-    lesser = copies.filter(~pl.col("frame_id").is_first_distinct())["index"].implode()
+    pictures = pictures.with_columns(moment=ids).with_row_index()
+    copies = pictures.filter(pl.col("moment").is_duplicated()).sort(preference)
+    lesser = copies.filter(~pl.col("moment").is_first_distinct())["index"].implode()
     # A RAW file's sidecar also speaks for the JPEG that stands for it.
-    by_trust = copies.sort("trust", maintain_order=True).group_by("frame_id")
+    by_trust = copies.sort("trust", maintain_order=True).group_by("moment")
     best = by_trust.agg(pl.col(_TIME).first(), pl.col("lat", "lon").drop_nulls().first())
     if not best.is_empty():
-        pictures = pictures.update(best, on="frame_id", include_nulls=True)
+        pictures = pictures.update(best, on="moment", include_nulls=True)
     return pictures.with_columns(is_primary=~pl.col("index").is_in(lesser)).drop("partner", "index")
 
 
@@ -57,4 +61,24 @@ def _raw_partners(pictures: pl.DataFrame) -> pl.DataFrame:
         .filter(same_time.fill_null(pl.col("folder") == pl.col("folder_right")))
         .group_by("owner", "content_id")
         .agg(partner=pl.col("content_id_right").min())
+    )
+
+
+def _live_partners(files: pl.DataFrame) -> pl.DataFrame:
+    """For the clip of each Live Photo or motion photo, the content of its still."""
+    name = STEM.str.to_lowercase().str.replace(r"(?:_hevc|\.heic|\.jpe?g)$", "")
+    clips = files.filter(pl.col("duration_s") <= _LONGEST_LIVE_S).select(
+        "owner", "content_id", "container_time", "container_utc", name=name, folder=FOLDER
+    )
+    stills = files.filter(kind="picture") if clips.height else files.clear()
+    stills = stills.select("owner", "exif_time", name=name, folder=FOLDER, partner="content_id")
+    apart_s = (pl.col("exif_time") - pl.coalesce("container_time", "container_utc")).abs()
+    apart_s = apart_s.dt.total_seconds()
+    # A clip may know only UTC, which is some quarter hours from the still's wall clock.
+    same_time = ((apart_s + _SAME_LIVE_S) % 900 <= 2 * _SAME_LIVE_S) & (apart_s < 15 * 3600)
+    return (
+        clips.join(stills, on=["owner", "name"])
+        .filter(same_time.fill_null(pl.col("folder") == pl.col("folder_right")))
+        .group_by("owner", "content_id")
+        .agg(pl.col("partner").min())
     )

@@ -1,6 +1,7 @@
 """Cut work into shards of similar cost."""
 
 import hashlib
+import math
 from contextlib import suppress
 
 import polars as pl
@@ -16,22 +17,57 @@ _OTHER_BYTES_PER_UNIT = 500_000
 _WANTED_SHARDS = 48
 _LEAST_COST, _MOST_COST = 8, 1024
 _SAMPLE_BYTES = 64 << 10
+_VIDEO_PIXELS_PER_UNIT = 40_000_000
+_SECONDS_PER_KEYFRAME = 5
+# A piece's length bounds a task's memory. It depends on the video alone, and so do the results.
+_PIECE_S, _PIECE_FRAMES, _SHORTEST_PIECE_S = 240, 7500, 20
+_USUAL_FRAME_RATE = 30
 
 
 def with_shards(work: pl.DataFrame, source: Location) -> pl.DataFrame:
     """Number the shards in key order, which keeps days together. Likely copies share a shard."""
     is_jpeg = EXTENSION.is_in(["jpg", "jpeg"])
     bytes_per_unit = pl.when(is_jpeg).then(_JPEG_BYTES_PER_UNIT).otherwise(_OTHER_BYTES_PER_UNIT)
-    work = work.with_columns(
-        cost=1 + pl.col("size") / bytes_per_unit, likeness=_likeness(work, source)
-    )
-    shard_cost = min(max(work["cost"].sum() / _WANTED_SHARDS, _LEAST_COST), _MOST_COST)
-    cost_before = pl.col("cost").cum_sum() - pl.col("cost")
+    # Only a recording's header is read at first.
+    decoding = pl.when("is_recording").then(0).otherwise(pl.col("size") / bytes_per_unit)
+    work = work.with_columns(cost=1 + decoding, likeness=_likeness(work, source))
     return (
-        work.sort(KEY.min().over("likeness"), KEY)
-        .with_columns(shard=(cost_before // shard_cost).cast(pl.Int64))
-        .select("key", "size", "token", pl.col("shard").min().over("likeness"))
+        work.sort("is_recording", KEY.min().over("likeness"), KEY)
+        .with_columns(shard=_shard(pl.col("cost")))
+        .select("key", "size", "token", "is_recording", pl.col("shard").min().over("likeness"))
     )
+
+
+def as_pieces(videos: pl.DataFrame) -> pl.DataFrame:
+    """Cut videos by time into equal pieces. The last has no end, as a header may understate."""
+    duration, piece = pl.col("duration_s"), pl.col("piece")
+    rate = pl.col("frame_rate").fill_null(_USUAL_FRAME_RATE)
+    longest = (_PIECE_FRAMES / rate).clip(_SHORTEST_PIECE_S, _PIECE_S)
+    count = (duration / longest).ceil().clip(1).cast(pl.Int64)
+    start, end = ((duration * border / count).floor() for border in (piece, piece + 1))
+    decoding = pl.col("width") / _VIDEO_PIXELS_PER_UNIT * pl.col("height") * rate
+    return (
+        videos.with_columns(piece=pl.int_ranges(count))
+        .explode("piece")
+        .select(
+            *("key", "content_id", "piece"),
+            start_s=start,
+            end_s=pl.when(piece + 1 < count).then(end).otherwise(math.inf),
+            seconds=(end - start).clip(1).cast(pl.Int64),
+            cost=1 + (end - start) * (decoding + 1 / _SECONDS_PER_KEYFRAME),
+        )
+    )
+
+
+def piece_shards(pieces: pl.DataFrame) -> list[pl.DataFrame]:
+    """The costliest first, so that no long piece is left to run alone at the end."""
+    pieces = pieces.sort("cost", descending=True, maintain_order=True)
+    return pieces.with_columns(shard=_shard(pl.col("cost"))).partition_by("shard")
+
+
+def _shard(cost: pl.Expr) -> pl.Expr:
+    shard_cost = (cost.sum() / _WANTED_SHARDS).clip(_LEAST_COST, _MOST_COST)
+    return ((cost.cum_sum() - cost) // shard_cost).cast(pl.Int64)
 
 
 def _likeness(work: pl.DataFrame, source: Location) -> pl.Series:

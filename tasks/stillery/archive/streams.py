@@ -14,9 +14,10 @@ _SAME_OUTING = timedelta(hours=1)
 _BULK_COPY_S = 2
 
 COLUMNS = (
-    *("frame_id", "key", "owner", "camera", "day"),
+    *("frame_id", "key", "owner", "camera", "day", "position_s"),
     *("local_time", "utc_time", "time_source", "time_known", "zone_source"),
 )
+_OWN_CLOCKS = ["exif", "xmp", "xmp_sidecar"]
 _STREAM = ("owner", "time_known", "folder")
 
 
@@ -24,12 +25,13 @@ def with_periods(frames: pl.DataFrame, gap_s: float) -> pl.DataFrame:
     """Frames in stream order, with their `stream`, `period`, and `seconds` on a steady clock.
 
     A period is normally a day, but keeps an evening that runs past midnight in one piece. Frames
-    whose time is only partly known form streams of their own, one per folder.
+    whose time is only partly known form streams of their own, one per folder or video.
     """
-    is_timed = pl.col("time_known") == "full"
-    frames = _with_seconds(frames).with_columns(folder=pl.when(~is_timed).then(FOLDER))
+    is_timed, is_video = pl.col("time_known") == "full", pl.col("position_s").is_not_null()
+    folder = pl.when(is_video).then(KEY).otherwise(FOLDER)
+    frames = _with_seconds(frames).with_columns(folder=pl.when(~is_timed).then(folder))
     pause = pl.col("seconds").sort().diff().median().over(_STREAM)
-    is_copied = (pl.col("time_known") == "none") & (pause < _BULK_COPY_S)
+    is_copied = (pl.col("time_known") == "none") & (pause < _BULK_COPY_S) & ~is_video
     # Padded numbers put 9.jpg before 10.jpg.
     name = KEY.str.replace_all(r"\d+", "000000000000$0").str.replace_all(r"0*(\d{12})", "$1")
     frames = frames.with_columns(seconds=pl.when(is_copied).then(0.0).otherwise("seconds")).sort(
@@ -76,7 +78,7 @@ def _with_seconds(frames: pl.DataFrame) -> pl.DataFrame:
     days = days.join_asof(
         offsets.sort("date"), on="date", by="owner", strategy="nearest", check_sortedness=False
     )
-    is_assumed = (source == "setting") & pl.col("time_source").is_in(["exif", "xmp", "xmp_sidecar"])
+    is_assumed = (source == "setting") & pl.col("time_source").is_in(_OWN_CLOCKS)
     steady = pl.coalesce(
         pl.when(is_assumed | utc.is_null()).then(local - pl.col("located")),
         utc,

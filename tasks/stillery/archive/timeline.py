@@ -8,7 +8,7 @@ from stillery.archive import owners
 from stillery.archive.capture_time import with_capture_time
 from stillery.archive.kinds import FOLDER
 from stillery.archive.logs.join import with_context, with_log_zones
-from stillery.archive.moments import with_frame_ids
+from stillery.archive.moments import frame_id, with_moments
 from stillery.archive.sidecars import with_sidecars
 from stillery.archive.towns import with_towns
 from stillery.archive.zones import with_zones
@@ -17,31 +17,72 @@ from stillery.settings import Settings
 UNDATED = "undated"
 IS_DATED = pl.col("time_known").is_in(["full", "date"])
 
-_IDENTITY = ("key", "content_id", "owner", "state")
+_IDENTITY = ("key", "content_id", "kind", "owner", "state", "duration_s")
 _CLAIMS = (
     *("exif_time", "exif_offset_s", "xmp_time", "xmp_offset_s", "gps_time", "edit_time"),
-    *("modified", "file_lat", "file_lon"),
+    *("container_time", "container_offset_s", "container_utc", "modified", "file_lat", "file_lon"),
 )
 
 
 def derive_frames(
-    pictures: pl.DataFrame,
+    files: pl.DataFrame,
+    keyframes: pl.DataFrame,
     companions: pl.DataFrame,
     spans: pl.DataFrame,
     settings: Settings,
     source_root: str,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """One row per frame, and each picture's `key` with its `frame_id` and `day`."""
-    # Each step drops the columns that it has used up, since this holds a row for every picture.
-    pictures = pictures.select(*_IDENTITY, *_CLAIMS, camera=owners.camera())
-    pictures = with_capture_time(with_sidecars(pictures, companions), source_root)
-    pictures = with_frame_ids(pictures.drop("modified", "^(xmp|gps|edit|sidecar|takeout)_.*$"))
-    frames = pictures.filter("is_primary").drop("state", "trust", "is_primary", "^exif_.*$")
-    pictures = pictures.select("key", "frame_id")
-    frames = with_towns(with_context(with_zones(with_log_zones(frames, spans), settings), spans))
-    frames = frames.with_columns(day=_day(frames), position_s=pl.lit(None, pl.Float64))
-    members = pictures.join(frames.select("frame_id", "day"), "frame_id")
-    return frames, members
+    """One row per frame, and one per picture of each file, in order.
+
+    A picture's `moment` is the id of the frame that stands for it: for the clip of a Live Photo,
+    that of the still. Only a video's key frames have a `frame_id` there too.
+    """
+    # Each step drops the columns that it has used up, since this holds a row for every file.
+    files = files.select(*_IDENTITY, *_CLAIMS, camera=owners.camera())
+    files = with_capture_time(with_sidecars(files, companions), settings, source_root)
+    files = with_moments(files.drop("modified", "^(xmp|gps|edit|sidecar|takeout)_.*$"))
+    frames = files.filter("is_primary").drop("state", "trust", "is_primary", "duration_s")
+    frames = frames.drop("^(exif|container)_.*$")
+    files = files.select("key", "content_id", "moment")
+
+    frames = with_zones(with_log_zones(frames, spans), settings)
+    frames = with_towns(with_context(_at_keyframes(frames, keyframes), spans))
+    frames = frames.with_columns(day=_day(frames))
+    return frames.drop("moment", "kind"), _members(files, keyframes, frames)
+
+
+def _with_pictures(files: pl.DataFrame, keyframes: pl.DataFrame) -> pl.DataFrame:
+    """A row for each photo, and for each key frame of each video."""
+    keyframes = keyframes.select("content_id", "position_s", "picture_id").sort("position_s")
+    pictures = files.join(keyframes, on="content_id", how="left", maintain_order="left_right")
+    return pictures.with_columns(picture_id=pl.coalesce("picture_id", "content_id"))
+
+
+def _at_keyframes(moments: pl.DataFrame, keyframes: pl.DataFrame) -> pl.DataFrame:
+    frames = _with_pictures(moments, keyframes)
+    into = pl.duration(microseconds=(pl.col("position_s").fill_null(0) * 1e6).round())
+    is_video = frames["kind"] == "video"
+    positions = frames.filter(is_video).select("owner", "content_id", "position_s").iter_rows()
+    ids = pl.Series([frame_id(*position) for position in positions], dtype=pl.String)
+    return frames.with_columns(
+        pl.col("local_time", "utc_time") + into,
+        frame_id=frames["moment"].clone().scatter(is_video.arg_true(), ids),
+    )
+
+
+def _members(files: pl.DataFrame, keyframes: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
+    stills = frames.filter(kind="picture").select("moment", still="frame_id", still_day="day")
+    moving = frames.filter(kind="video").select("moment", "picture_id", "frame_id", "day")
+    return (
+        _with_pictures(files, keyframes)
+        .join(stills, on="moment", how="left", maintain_order="left")
+        .join(moving, on=["moment", "picture_id"], how="left", maintain_order="left")
+        .select(
+            *("key", "picture_id", "position_s", "frame_id"),
+            moment=pl.coalesce("still", "frame_id"),
+            day=pl.coalesce("still_day", "day"),
+        )
+    )
 
 
 def month(day: pl.Expr) -> pl.Expr:

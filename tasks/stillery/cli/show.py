@@ -1,6 +1,7 @@
 """Results as text for people."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
 from typing import Any
 
 _FAILURES_SHOWN = 20
@@ -10,8 +11,8 @@ def run_lines(report: Mapping[str, Any]) -> Iterator[str]:
     yield _counts(report, "extracted", "unchanged", "removed", "failed") + "."
     yield f"The store holds {_counts(report, 'frames', 'events', 'scenes')}."
     yield _stage_times(report["seconds"])
-    if report["failed"] or report["archived"] or report["problems"]:
-        yield "Some files could not be used or are in cold storage. `stillery status` has details."
+    if any(report[name] for name in ("failed", "partial", "archived", "problems")):
+        yield "Some files are unusable, damaged or in cold storage. `stillery status` has details."
     yield f"Open {report['site']}"
 
 
@@ -24,7 +25,8 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
     yield f"          {_counts(run, 'extracted', 'unchanged', 'removed', 'failed')}"
     yield f"          {_stage_times(run['seconds'])}"
     yield f"Model     {run['model']} ({run['revision'][:8]})"
-    yield f"Pictures  {_counts(counts, 'ok', 'failed', 'archived', 'expired')}"
+    yield f"Files     {_counts(counts, 'ok', 'partial', 'failed', 'archived', 'expired')}"
+    yield f"          {_counts(counts, 'pictures', 'videos', 'sounds')}"
     yield f"Beside    {_counts(counts, 'sidecars', 'logs')}"
     yield f"Tables    {_counts(counts, 'frames', 'events', 'scenes', 'days', 'owners')}"
     if skipped := status["skipped"]:
@@ -46,7 +48,7 @@ def event_lines(events: Sequence[Mapping[str, Any]]) -> Iterator[str]:
         hours = f"{event['start'][11:16]}-{event['end'][11:16]}"
         hours = hours if known in {"full", "time_of_day"} else ""
         owner = f"{event['owner']}: " if names_owner else ""
-        yield f"{day:10}  {hours:11}  {len(event['keys']):5} frames  {owner}{event['label']}"
+        yield f"{day:10}  {hours:11}  {event['frame_count']:5} frames  {owner}{event['label']}"
 
 
 def printable(line: str) -> str:
@@ -73,6 +75,10 @@ def result_lines(results: Sequence[Mapping[str, Any]], explain: bool = False) ->
         topic = f"{result['topic']}  " if names_topic else ""
         when = known.get(result["time_known"], "undated")
         line = f"{topic}{result['score']:7.3f}  {when:19}  {result['key']}"
+        if (position_s := result["position_s"]) is not None:
+            line += f" at {timedelta(seconds=int(position_s))}"
+        if result["subtitle"]:
+            line += f'  "{result["subtitle"]}"'
         if explain:
             parts = [f"{name} {value:+.2f}" for name, value in result["parts"].items()]
             line += "  " + ", ".join([*parts, f"quality {result['quality']:.2f}"])

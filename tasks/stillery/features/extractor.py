@@ -33,10 +33,10 @@ class Extractor:
         self.batch_size = _BATCH_SIZES[device.type]
         self.decodes_on_gpu = device.type == "cuda"
         # With less headroom than this, a reduced decode visibly changes the model's input.
-        self._least_side = max(self.encoder.preprocessing.side * 3 // 2, THUMBNAIL_SIDE * 3 // 4)
+        self.least_side = max(self.encoder.preprocessing.side * 3 // 2, THUMBNAIL_SIDE * 3 // 4)
 
     def decode(self, data: bytes, key: str) -> Picture:
-        return decode(data, key, self._least_side, for_gpu=self.decodes_on_gpu)
+        return decode(data, key, self.least_side, for_gpu=self.decodes_on_gpu)
 
     def fill_rows(self, work: Iterable[tuple[Row, Picture]]) -> None:
         """Add each picture's facts and features to its row, or else an `error`."""
@@ -79,7 +79,7 @@ class Extractor:
     def _compute(self, batch: Work) -> None:
         rows, inputs = [], []
         pictures = [picture.pixels for _, picture in batch]
-        for positions, pixels in same_size_batches(pictures, self.device, self._least_side):
+        for positions, pixels in same_size_batches(pictures, self.device, self.least_side):
             inputs.append(self.encoder.preprocessing.resize(pixels))
             measures = measure(pixels)
             for position, *values in zip(positions, *measures.values(), strict=True):
@@ -95,7 +95,7 @@ class Extractor:
         for row, picture in batch:
             try:
                 if isinstance(picture.pixels, Jpeg):
-                    yield row, decode(picture.pixels.data, "", self._least_side)
+                    yield row, decode(picture.pixels.data, "", self.least_side)
                 else:
                     yield row, picture
             except BadFileError as error:

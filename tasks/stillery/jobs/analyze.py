@@ -22,7 +22,16 @@ from stillery.store.files import as_matrix, read_parquet, write_parquet
 from stillery.store.schemas import EVENTS
 
 _WHERE = ["place", "town", "country"]
-_DESCRIPTION = ["frame_id", "key", "content_id", "owner", "local_time", "time_known", *_WHERE]
+_DESCRIPTION = [
+    "frame_id",
+    "key",
+    "picture_id",
+    "position_s",
+    "owner",
+    "local_time",
+    "time_known",
+    *_WHERE,
+]
 _FEATURES = ["quality", "colour", "embedding"]
 
 
@@ -87,7 +96,7 @@ def _events(
             **{name: _most_common(frame[name] for frame in members) for name in _WHERE},
             "frame_count": len(members),
             "frame_ids": [frame["frame_id"] for frame in members],
-            "keys": [frame["key"] for frame in members],
+            "keys": list(dict.fromkeys(frame["key"] for frame in members)),
             "keyframes": [frame["key"] for frame in keyframes],
             "stills": keyframes,
             "cover": sorted(chosen).index(chosen[0]),

@@ -22,7 +22,7 @@ def detect_objects(
     with worker.loading:
         detector = _detector(model, device)
     return [
-        {"content_id": content, "detector": model, **detector.detect(Image.open(io.BytesIO(jpeg)))}
+        {"picture_id": content, "detector": model, **detector.detect(Image.open(io.BytesIO(jpeg)))}
         for content, jpeg in read_thumbnails(store, contents_by_file).items()
     ]
 

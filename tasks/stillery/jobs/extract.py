@@ -2,22 +2,16 @@
 
 import hashlib
 import threading
-import uuid
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Any
-
-import pyarrow as pa
-from botocore.exceptions import BotoCoreError
+from typing import TYPE_CHECKING
 
 from stillery.errors import BadFileError
-from stillery.features.recipe import Recipe
 from stillery.jobs import worker
-from stillery.location import Location
-from stillery.store.files import read_parquet, write_parquet
+from stillery.jobs.staging import READ_ERRORS, Extraction, Row, read_failure
+from stillery.store.files import read_parquet
 from stillery.store.schemas import SHARD
 from stillery.threads import IO_THREADS, ahead
 
@@ -27,7 +21,6 @@ if TYPE_CHECKING:
 
 MAX_FILE_BYTES = 1 << 30
 
-Row = dict[str, Any]
 
 # Files above this size are read one at a time, which bounds a worker's memory.
 _LARGE_BYTES = 48 << 20
@@ -35,24 +28,9 @@ _BYTES_AHEAD = 96 << 20
 _large_file = threading.Lock()
 
 
-def staging_folder(recipe: Recipe) -> str:
-    return f"staging/{recipe.id}"
-
-
-@dataclass(frozen=True)
-class Extraction:
-    source: Location
-    store: Location
-    recipe: Recipe
-    device: str
-    precision: str
-    known_contents: str
-
-
 def extract_shard(job: Extraction, objects: list[Row]) -> int:
     rows = _Shard(job, objects).extract()
-    name = f"{staging_folder(job.recipe)}/{uuid.uuid4().hex}.parquet"
-    write_parquet(job.store, name, pa.Table.from_pylist(rows, SHARD))
+    job.stage("files", rows, SHARD)
     return len(rows)
 
 
@@ -75,6 +53,7 @@ class _Shard:
         for row in self._rows:
             first_copy = self._first_copies.get(row.get("content_id", ""), row)
             row.update(error=first_copy.get("error"), retry=first_copy.get("retry", False))
+            row["kind"] = "picture" if "embedding" in row else None
             row.setdefault("state", "failed" if row["error"] else "ok")
         return self._rows
 
@@ -90,6 +69,7 @@ class _Shard:
         pictures = ahead(self._picture, self._rows, threads, window=4 * threads)
         for row, picture in zip(self._rows, pictures, strict=True):
             if picture:
+                row["picture_id"] = row["content_id"]
                 yield row, picture
 
     def _picture(self, row: Row) -> "Picture | None":
@@ -115,9 +95,6 @@ class _Shard:
     def _read(self, row: Row) -> bytes | None:
         try:
             return self._job.source.read(row["key"])
-        except (OSError, BotoCoreError) as error:
-            row.update(error=f"could not be read: {type(error).__name__}: {error}", retry=True)
-            answer = getattr(error.__cause__, "response", {})
-            if answer.get("Error", {}).get("Code") == "InvalidObjectState":
-                row.update(state="archived", error="in cold storage; restore it to have it read")
+        except READ_ERRORS as error:
+            row.update(read_failure(error))
             return None

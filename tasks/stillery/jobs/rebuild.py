@@ -36,7 +36,7 @@ def rebuild_days(store: Location, days: Sequence[Day], contents: Contents) -> li
             if day.pictures_file
         }
         for day, pictures in _pictures_by_day(store, contents, with_thumbnails=bool(packers)):
-            features[day].append(pictures.select(["content_id", *FEATURES]))
+            features[day].append(pictures.select(["picture_id", *FEATURES]))
             if day in packers:
                 packers[day].add(pictures)
         written = [packer.finish() for packer in packers.values()]
@@ -49,7 +49,7 @@ def _pictures_by_day(
     store: Location, contents: Contents, with_thumbnails: bool
 ) -> Iterator[tuple[str, pa.Table]]:
     """Read each source once, a piece at a time."""
-    columns = list(PICTURES.columns) if with_thumbnails else ["content_id", *FEATURES]
+    columns = list(PICTURES.columns) if with_thumbnails else ["picture_id", *FEATURES]
     wanted: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for day, content, source in contents:
         wanted[source][content].append(day)
@@ -57,7 +57,7 @@ def _pictures_by_day(
         for piece in stream_parquet(store, source, columns):
             piece = piece.filter(piece["embedding"].is_valid())
             rows_by_day = defaultdict(list)
-            for row, content in enumerate(piece["content_id"].to_pylist()):
+            for row, content in enumerate(piece["picture_id"].to_pylist()):
                 for day in days_of.pop(content, []):
                     rows_by_day[day].append(row)
             for day, rows in rows_by_day.items():
@@ -93,7 +93,7 @@ class _Packer:
 
 def _write_frames(store: Location, day: Day, pieces: list[pa.Table]) -> DataFile:
     features = pa.concat_tables(pieces or [PICTURES.file_schema.empty_table()])
-    rows = pc.index_in(day.frames["content_id"], features["content_id"].combine_chunks())
+    rows = pc.index_in(day.frames["picture_id"], features["picture_id"].combine_chunks())
     if rows.null_count:
         raise StilleryError(f"Features of {day.frames_file.partition} are missing from the store.")
     features = features.select(list(FEATURES)).take(rows)

@@ -46,25 +46,27 @@ def run_task(task: Callable[[], Any], host: Host) -> Any:
         )
     _check_store(host.store)
     worker = get_worker()
-    slots = host.slots.get(worker.address.rpartition(":")[0], worker.state.nthreads)
-    _task.cores = max(1, (host.cores or CPU_COUNT) // slots)
-    pa.set_cpu_count(_task.cores)
+    _task.slots = host.slots.get(worker.address.rpartition(":")[0], worker.state.nthreads)
+    _task.host_cores = host.cores or CPU_COUNT
+    pa.set_cpu_count(cores())
     return task()
 
 
-def cores() -> int:
-    """The calling task's share of its host's cores."""
-    share: int = _task.cores
-    return share
+def cores(tasks: int | None = None) -> int:
+    """The calling task's share of its host's cores, which is larger if there are few `tasks`."""
+    share: int = _task.host_cores // min(_task.slots, tasks or _task.slots)
+    return max(1, share)
 
 
 def start_torch(threads: int) -> None:
     with _importing:
+        import cv2
         import torch
 
         from stillery.features import extractor, hardware, text  # noqa: F401
 
     torch.set_num_threads(threads)
+    cv2.setNumThreads(1)
     hardware.keep_freed_memory()
 
 

@@ -1,4 +1,4 @@
-"""Recognise picture formats, by name and by their first bytes."""
+"""Recognise media formats, by name and by their first bytes."""
 
 import re
 
@@ -9,13 +9,23 @@ RAW_EXTENSIONS = frozenset(
 PICTURE_EXTENSIONS = RAW_EXTENSIONS | frozenset(
     "avif bmp gif heic heif hif jfif jpe jpeg jpg mpo png tif tiff webp".split()
 )
-SIGNATURE_BYTES = 32
+# Video and sound. What such a file holds is known only once it is opened.
+RECORDING_EXTENSIONS = frozenset(
+    "3g2 3gp avi dv flv m2t m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv vob webm wmv "
+    "aac aif aiff amr flac m4a mka mp3 oga ogg opus wav wma".split()
+)
+SIGNATURE_BYTES = 800
 
 _RAW = rb"II\*\0.{4}CR|IIR[OS]|MMOR|IIU\0|FUJIFILMCCD-RAW|.{4}ftypcrx |.{6}HEAPCCDR|\0MRM|FOVb"
 _RAW_SIGNATURE = re.compile(_RAW, re.DOTALL)
 _PICTURE_SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF.{4}WEBP|II[*+]\0|MM\0[*+]"
     rb"|.{4}ftyp(?:hei[cxms]|hev[cx]|m[is]f1|avi[fs])|" + _RAW,
+    re.DOTALL,
+)
+_RECORDING_SIGNATURE = re.compile(
+    rb".{4}(?:ftyp|moov)|\x1a\x45\xdf\xa3|RIFF.{4}(?:AVI |WAVE)|\0\0\x01\xba|OggS\0|fLaC"
+    rb"|(?:G[\0-\x1f@-_].{186}){4}|(?:.{4}G[\0-\x1f@-_].{186}){4}",
     re.DOTALL,
 )
 
@@ -26,8 +36,11 @@ def extension(key: str) -> str:
     return ending.lower() if dot else ""
 
 
-def starts_like_picture(head: bytes) -> bool:
-    return _PICTURE_SIGNATURE.match(head) is not None
+def kind_by_signature(head: bytes) -> str:
+    if _PICTURE_SIGNATURE.match(head):
+        return "picture"
+    # Text may happen to match a short signature, but has no zero byte.
+    return "recording" if _RECORDING_SIGNATURE.match(head) and b"\0" in head else "other"
 
 
 def is_raw(key: str, data: bytes) -> bool:

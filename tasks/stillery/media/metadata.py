@@ -27,23 +27,23 @@ _RECONYX_HYPERFIRE = b"\x01\xf1\x03\x00"
 class Metadata:
     """Each source's own claim. Choosing between them is left to the merge stage."""
 
-    exif_time: datetime | None
-    exif_offset_s: int | None
-    xmp_time: datetime | None
-    xmp_offset_s: int | None
-    gps_time: datetime | None
-    edit_time: datetime | None
-    file_lat: float | None
-    file_lon: float | None
-    make: str | None
-    model: str | None
-    serial: str | None
-    lens: str | None
-    exposure_s: float | None
-    f_number: float | None
-    iso: float | None
-    focal_length_mm: float | None
-    flash: bool | None
+    exif_time: datetime | None = None
+    exif_offset_s: int | None = None
+    xmp_time: datetime | None = None
+    xmp_offset_s: int | None = None
+    gps_time: datetime | None = None
+    edit_time: datetime | None = None
+    file_lat: float | None = None
+    file_lon: float | None = None
+    make: str | None = None
+    model: str | None = None
+    serial: str | None = None
+    lens: str | None = None
+    exposure_s: float | None = None
+    f_number: float | None = None
+    iso: float | None = None
+    focal_length_mm: float | None = None
+    flash: bool | None = None
 
 
 def read_metadata(image: ImageFile, tags: Tags) -> Metadata:

@@ -11,7 +11,7 @@ _STAMP = re.compile(
     re.ASCII | re.DOTALL,
 )
 _OFFSET = re.compile(r"\s*(?:(Z)|([+-])(\d\d?):?(\d\d)?)", re.ASCII)
-_LARGEST_OFFSET_S = 14 * 3600
+LARGEST_OFFSET_S = 14 * 3600
 
 
 class Stamp(NamedTuple):
@@ -42,7 +42,7 @@ def parse_offset(text: object) -> int | None:
         return None
     _, sign, hours, minutes = match.groups()
     seconds = int(hours or 0) * 3600 + int(minutes or 0) * 60
-    if seconds > _LARGEST_OFFSET_S:
+    if seconds > LARGEST_OFFSET_S:
         return None
     return -seconds if sign == "-" else seconds
 

@@ -12,13 +12,13 @@ from stillery.store.store import Snapshot, storage_errors
 
 _LISTED = (
     *("event_id", "start", "end", "label", "event_type", "keys", "keyframes"),
-    *("owner", "time_known", "scene_id", "place", "town", "country"),
+    *("owner", "time_known", "scene_id", "place", "town", "country", "frame_count"),
 )
 
 
 @storage_errors()
 def list_events(tables: Snapshot, day: date | str | None) -> list[dict[str, Any]]:
-    columns = [*_LISTED, "day", "start_s"]
+    columns = [*_LISTED, "day", "start_s", "stills"]
     if day is None:
         events = tables.read(EVENTS, columns)
     else:
@@ -26,5 +26,7 @@ def list_events(tables: Snapshot, day: date | str | None) -> list[dict[str, Any]
         # An event just after midnight is stored with the evening that it continues.
         months = {f"{chosen + timedelta(days):%Y-%m}" for days in (-1, 0, 1)}
         events = tables.read(EVENTS, columns, months).filter(day=chosen.isoformat())
-    events = events.sort(~IS_DATED, "start_s", "start", "event_id").select(_LISTED)
+    positions = pl.col("stills").list.eval(pl.element().struct["position_s"])
+    events = events.sort(~IS_DATED, "start_s", "start", "event_id")
+    events = events.select(*_LISTED, keyframe_positions_s=positions)
     return events.with_columns(pl.col("start", "end").dt.strftime("%Y-%m-%dT%H:%M:%S")).to_dicts()

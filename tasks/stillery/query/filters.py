@@ -1,4 +1,4 @@
-"""Narrow a question by time, owner, camera, place, activity or scene."""
+"""Narrow a question by time, owner, camera, place, activity, scene or words."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -11,6 +11,7 @@ from stillery.archive.timeline import IS_DATED
 from stillery.errors import UsageError
 from stillery.filters import Filters, parse_hours, weekday_numbers
 from stillery.query.library import DEVICE, Library
+from stillery.query.spoken import saying
 from stillery.settings import near_matches
 
 PLACE_COLUMNS = ("place", "town", "country")
@@ -32,6 +33,9 @@ def passing_rows(filters: Filters, library: Library) -> Indices | None:
     if filters.scene:
         frames = frames.with_columns(*library.events.select("scene_id", "scene"))
         tests.append(is_named(library, ["scene_id", "scene"], filters.scene, "scene"))
+    if filters.said:
+        rows = pl.concat(saying(library.cues, words)["row"] for words in filters.said)
+        tests.append(pl.int_range(pl.len(), dtype=rows.dtype).is_in(rows.implode()))
     if not tests:
         return None
     return np.flatnonzero(frames.select(pl.all_horizontal(tests).fill_null(False)).to_series())

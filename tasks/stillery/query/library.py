@@ -12,13 +12,24 @@ from numpy.typing import NDArray
 
 from stillery.analysis.events import Floats
 from stillery.analysis.relevance import Indices
+from stillery.query.spoken import read_cues
 from stillery.store.files import DataFile, read_parquet
 from stillery.store.schemas import ASSETS, EVENTS, FRAMES, SCENES
 from stillery.store.store import Snapshot, as_frame
 from stillery.threads import ahead, usable_cores
 
 _COLUMNS = [
-    *("frame_id", "key", "content_id", "owner", "camera", "local_time", "time_known"),
+    *(
+        "frame_id",
+        "key",
+        "content_id",
+        "picture_id",
+        "position_s",
+        "owner",
+        "camera",
+        "local_time",
+        "time_known",
+    ),
     *("place", "activity", "town", "country", "quality", "brightness"),
 ]
 # A camera's name without its owner's.
@@ -101,6 +112,10 @@ class Library:
         return self.frames.select("frame_id").join(
             members, left_on="frame_id", right_on="frame_ids", how="left", maintain_order="left"
         )
+
+    @cached_property
+    def cues(self) -> pl.DataFrame:
+        return read_cues(self.tables, self.frames)
 
     def _blocks_of(self, rows: Indices) -> Indices:
         return np.searchsorted(self._starts, rows, "right") - 1

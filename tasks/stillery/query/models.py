@@ -72,19 +72,19 @@ class Models:
         """Each frame's `labels` and `scores`. What is not cached is detected on Dask."""
         store, detector = self.tables.location, self.settings.detector
         cached = read_detections(store, detector)
-        missing = frames.select("day", "content_id").unique("content_id").sort("day")
-        missing = missing.join(cached, on="content_id", how="anti", maintain_order="left")
+        missing = frames.select("day", "picture_id").unique("picture_id").sort("day")
+        missing = missing.join(cached, on="picture_id", how="anti", maintain_order="left")
         if not missing.is_empty():
             self._detect(missing)
             cached = read_detections(store, detector)
-        return frames.select("content_id").join(cached, "content_id", "left", maintain_order="left")
+        return frames.select("picture_id").join(cached, "picture_id", "left", maintain_order="left")
 
     def _detect(self, contents: pl.DataFrame) -> None:
         store, files = self.tables.location, self.tables.files(PICTURES)
 
         def tasks() -> Iterator[Callable[[], list[dict[str, Any]]]]:
             for part in contents.iter_slices(_PICTURES_PER_TASK):
-                by_day = part.group_by("day").agg("content_id").iter_rows()
+                by_day = part.group_by("day").agg("picture_id").iter_rows()
                 wanted = {files[day].path: ids for day, ids in by_day}
                 yield partial(
                     detect_objects, store, self.settings.detector, self.settings.device, wanted

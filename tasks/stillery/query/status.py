@@ -7,14 +7,23 @@ import polars as pl
 from stillery.store.schemas import ASSETS, COMPANIONS
 from stillery.store.store import Snapshot, storage_errors
 
+_STATES = ("ok", "partial", "failed", "archived", "expired")
+
 
 @storage_errors()
 def read_status(tables: Snapshot) -> dict[str, Any]:
     if (run := tables.run) is None:
         return {"last_run": None, "counts": {}, "skipped": {}, "failures": [], "problems": []}
-    assets = tables.read(ASSETS, ["key", "state", "error", "retry", "owner", "day"])
+    assets = tables.read(
+        ASSETS, ["key", "state", "error", "retry", "owner", "day", "kind", "readable_s"]
+    )
     states = dict(assets["state"].value_counts().iter_rows())
-    failures = assets.filter(pl.col("error").is_not_null()).sort("key")
+    damage = pl.format(
+        "damaged video: the last readable frame ends at {} s", pl.col("readable_s").round(1)
+    )
+    failures = (
+        assets.with_columns(error=pl.coalesce("error", damage)).drop_nulls("error").sort("key")
+    )
     companions = tables.read(COMPANIONS, ["key", "kind", "error", "note"])
     problems = companions.select("key", error=pl.coalesce("error", "note"))
     return {
@@ -28,9 +37,12 @@ def read_status(tables: Snapshot) -> dict[str, Any]:
         },
         "counts": {
             "assets": assets.height,
-            **{state: states.get(state, 0) for state in ("ok", "failed", "archived", "expired")},
+            **{state: states.get(state, 0) for state in _STATES},
+            **{
+                f"{kind}s": (assets["kind"] == kind).sum() for kind in ("picture", "video", "sound")
+            },
             **{name: run["counts"][name] for name in ("frames", "events", "scenes")},
-            "sidecars": companions["kind"].is_in(["xmp", "takeout"]).sum(),
+            "sidecars": companions["kind"].is_in(["xmp", "takeout", "subtitles"]).sum(),
             "logs": (companions["kind"] == "log").sum(),
             "owners": assets["owner"].n_unique(),
             "days": assets.filter(pl.col("day").str.contains(r"^\d"))["day"].n_unique(),

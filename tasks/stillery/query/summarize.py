@@ -114,7 +114,10 @@ def _by_occasions(
         return some.take(order), occasions[order]
 
     slots = relevance.number_runs(column("stream", pool), column("seconds", pool) // _SLOT_S, 1)
-    pool = pool.take(np.flatnonzero(relevance.ranks_within(slots, pool.scores) < _PER_SLOT))
+    # A video's key frames have been thinned already.
+    is_keyframe = ~np.isnan(column("position_s", pool))
+    is_ahead = relevance.ranks_within(slots, pool.scores) < _PER_SLOT
+    pool = pool.take(np.flatnonzero(is_keyframe | is_ahead))
     pool = _matches(evidence, topic, pool.take(relevance.top(pool.scores, _MOST_CANDIDATES)), runs)
     pool = pool.take(np.lexsort((column("seconds", pool), column("person", pool))))
     occasions = relevance.number_runs(

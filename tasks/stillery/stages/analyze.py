@@ -12,7 +12,7 @@ from stillery.progress import progress
 from stillery.query.time_use import time_use
 from stillery.stages.run import Run, day_groups
 from stillery.stages.scenes import updated_scenes
-from stillery.store.schemas import EVENTS, FRAMES, SCENES, TIME_USE
+from stillery.store.schemas import ANALYZED_TABLES, EVENTS, FRAMES, SCENES, TIME_USE
 from stillery.store.store import as_arrow
 from stillery.store.writer import digest, fingerprints
 from stillery.version import __version__
@@ -22,7 +22,7 @@ def analyze(run: Run) -> None:
     state, settings = run.state, run.settings
     if not state.changed:
         return
-    run.writer.restore([EVENTS, SCENES, TIME_USE], run.published)
+    run.writer.restore(ANALYZED_TABLES, run.published)
     analysis = Analysis(
         run.recipe,
         run.vocabulary,

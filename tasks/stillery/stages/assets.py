@@ -6,7 +6,7 @@ from stillery.archive import kinds, owners
 from stillery.settings import Settings
 from stillery.store.schemas import FACTS, OUTCOME
 
-HAS_PICTURE = pl.col("width").is_not_null()
+HAS_FACTS = pl.col("kind").is_not_null()
 
 _OBJECT = ("key", "size", "token", "modified")
 _STATE = pl.col("state")
@@ -30,20 +30,25 @@ def updated_assets(
     if keeps_recipe and settings.keep_expired:
         # What is still in the archive under another name has moved, and not expired.
         is_moved = pl.col("content_id").is_in(present["content_id"].drop_nulls().implode())
-        expired = unlisted.filter(scope & HAS_PICTURE & ~is_moved)
+        expired = unlisted.filter(scope & HAS_FACTS & ~is_moved)
         kept.append(expired.with_columns(state=pl.lit("expired"), error=None, retry=False))
 
     # Facts belong to content, so a moved or copied file has them without being decoded.
     facts = pl.concat(rows.select("content_id", *FACTS) for rows in (usable, staged))
-    facts = facts.filter(HAS_PICTURE).unique("content_id", keep="first")
+    facts = facts.filter(HAS_FACTS).unique("content_id", keep="first")
     assets = pl.concat(
         [rows.select(*_OBJECT, *OUTCOME) for rows in (present, *kept)], how="vertical_relaxed"
     )
     assets = assets.sort("key").join(facts, on="content_id", how="left", maintain_order="left")
-    lost = (_STATE == "ok") & pl.col("width").is_null()
+    lost = (_STATE == "ok") & ~HAS_FACTS
+    is_partial = (_STATE == "ok") & pl.col("readable_s").is_not_null()
     return assets.with_columns(
         owner=owners.owner(settings),
-        state=pl.when(lost).then(pl.lit("failed")).otherwise(_STATE),
+        state=pl.when(lost)
+        .then(pl.lit("failed"))
+        .when(is_partial)
+        .then(pl.lit("partial"))
+        .otherwise(_STATE),
         error=pl.when(lost).then(pl.lit("its features were not stored")).otherwise("error"),
         retry=pl.col("retry") | lost,
     )
@@ -81,12 +86,12 @@ def _read(known: pl.DataFrame, listed: pl.DataFrame, staged: pl.DataFrame) -> pl
 def count_assets(
     assets: pl.DataFrame, listed: pl.DataFrame, planned: pl.DataFrame, staged: pl.DataFrame
 ) -> dict[str, int]:
-    """Each listed picture counts as extracted, unchanged or failed."""
+    """Each listed file counts as extracted, unchanged or failed."""
     assets = assets.select("key", "state", "error", "retry").join(listed, on="key", how="semi")
     usable = assets.filter(pl.col("error").is_null())
     extracted = usable.join(planned, on="key", how="semi").height
     embedded = (
-        staged.filter(HAS_PICTURE).select("key", "token").join(planned, ["key", "token"], "semi")
+        staged.filter(kind="picture").select("key", "token").join(planned, ["key", "token"], "semi")
     )
     return {
         "extracted": extracted,
@@ -94,5 +99,6 @@ def count_assets(
         "failed": assets.height - usable.height,
         "embedded": embedded.height,
         "unread": assets.filter("retry", state="failed").height,
+        "partial": assets.filter(state="partial").height,
         "archived": assets.filter(state="archived").height,
     }

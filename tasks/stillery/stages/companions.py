@@ -13,6 +13,7 @@ from stillery.archive.kinds import KEY
 from stillery.archive.listing import describe_file
 from stillery.archive.logs.ownership import with_owners
 from stillery.archive.logs.spans import SPANS
+from stillery.archive.subtitles import CUES
 from stillery.location import Location
 from stillery.progress import progress
 from stillery.stages.run import Run
@@ -31,8 +32,9 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Companions:
     files: pl.DataFrame
-    # The spans of the logs that are marked `reread` in `files`.
+    # The rows of the logs and subtitles that are marked `reread` in `files`.
     spans: pl.DataFrame
+    cues: pl.DataFrame
     opened: int
 
 
@@ -55,14 +57,15 @@ def update_companions(run: Run, everything: pl.DataFrame) -> Companions:
     due = files.join(known.filter(is_settled), on=["key", "token"], how="anti").sort("key")
     kept = known.join(due, on="key", how="anti")
     is_present = KEY.is_in(pl.concat([everything["key"], named["key"]]).implode())
-    has_expired = ~kinds.IS_OUTSIDE & pl.col("kind").is_in(["xmp", "takeout", "log"])
+    has_expired = ~kinds.IS_OUTSIDE & pl.col("kind").is_in(["xmp", "takeout", "subtitles", "log"])
     is_left_out = ~kinds.IS_OUTSIDE & ~kinds.in_scope(settings.include, settings.exclude)
     kept = kept.filter(is_present | is_left_out | (has_expired & settings.keep_expired))
 
     before = {
         row["key"]: row for row in known.join(due, on="key", how="semi").iter_rows(named=True)
     }
-    rows, spans = [], {}
+    rows = []
+    contents: dict[str, dict[str, pl.DataFrame]] = {"log": {}, "subtitles": {}}
     for (key, token), reading in zip(
         due.select("key", "token").iter_rows(), _open(run, due), strict=True
     ):
@@ -70,14 +73,19 @@ def update_companions(run: Run, everything: pl.DataFrame) -> Companions:
         rows.append(
             {"key": key, "token": token, **facts, "error": reading.error, "retry": reading.retry}
         )
-        if reading.spans is not None:
-            spans[key] = reading.spans.with_columns(key=pl.lit(key))
-    nothing = pl.DataFrame(schema=SPANS).with_columns(key=pl.lit(""))
+        if reading.rows is not None:
+            contents[facts["kind"]][key] = reading.rows.with_columns(key=pl.lit(key))
+
+    def joined(kind: str, schema: pl.Schema) -> pl.DataFrame:
+        nothing = pl.DataFrame(schema=schema).with_columns(key=pl.lit(""))
+        return pl.concat([nothing, *contents[kind].values()])
+
     return Companions(
         pl.concat([kept, pl.DataFrame(rows, known.schema)])
-        .with_columns(reread=KEY.is_in(list(spans)))
+        .with_columns(reread=KEY.is_in([key for read in contents.values() for key in read]))
         .sort("key"),
-        pl.concat([nothing, *spans.values()]),
+        joined("log", SPANS),
+        joined("subtitles", CUES),
         opened=due.height,
     )
 

@@ -8,29 +8,38 @@ import pyarrow as pa
 
 from stillery.jobs.rebuild import Day, rebuild_days
 from stillery.progress import progress
-from stillery.stages.assets import HAS_PICTURE
 from stillery.stages.run import Run, day_groups
 from stillery.stages.staged import read_staged
 from stillery.store.files import DataFile
-from stillery.store.schemas import ASSETS, CAMERA_SETTINGS, FRAME_METADATA, FRAMES, PICTURES
+from stillery.store.schemas import (
+    ASSETS,
+    CAMERA_SETTINGS,
+    FRAME_METADATA,
+    FRAMES,
+    KEYFRAMES,
+    PICTURES,
+)
 from stillery.store.store import as_arrow
 from stillery.store.writer import fingerprints
 
 
-def rebuild_touched_days(run: Run, frames: pl.DataFrame, assets: pl.DataFrame) -> None:
-    contents = assets.select("day", "content_id").drop_nulls().unique()
+def rebuild_touched_days(
+    run: Run, frames: pl.DataFrame, assets: pl.DataFrame, members: pl.DataFrame, fresh: pl.DataFrame
+) -> None:
+    """`fresh` names the staged `source` file of each key frame that this run has embedded."""
+    contents = members.select("day", "picture_id").unique()
     packed = fingerprints(contents, "day", salt=run.recipe.id)
     described = fingerprints(frames, "day", salt=run.recipe.id)
     repacked = _differing(packed, run.published.files(PICTURES))
     touched = repacked | _differing(described, run.published.files(FRAMES))
 
-    contents = _with_sources(run, contents.filter(pl.col("day").is_in(list(touched))))
-    facts = assets.select("day", "key", "width", "height", *CAMERA_SETTINGS)
-    frames_of, facts_of, contents_of = map(_by_day, (frames, facts, contents))
+    contents = _with_sources(run, contents.filter(pl.col("day").is_in(list(touched))), fresh)
+    facts = assets.select("key", "width", "height", *CAMERA_SETTINGS)
+    frames = frames.filter(pl.col("day").is_in(list(touched))).join(facts, on="key")
+    frames_of, contents_of = map(_by_day, (frames, contents))
 
     def day_task(day: str) -> Day:
-        rows = frames_of(day).join(facts_of(day), on="key").sort("local_time", "key")
-        rows = rows.select(FRAME_METADATA.keys())
+        rows = frames_of(day).sort("local_time", "key").select(FRAME_METADATA.keys())
         return Day(
             as_arrow(rows).cast(pa.schema(FRAME_METADATA)),
             DataFile.new(FRAMES, day, described[day]),
@@ -63,17 +72,19 @@ def _differing(wanted: Mapping[str, str], held: Mapping[str, DataFile]) -> set[s
     return {day for day in wanted if day not in held or held[day].fingerprint != wanted[day]}
 
 
-def _with_sources(run: Run, contents: pl.DataFrame) -> pl.DataFrame:
-    """Add the file to copy each content's features from: its day's own, if that has them."""
+def _with_sources(run: Run, contents: pl.DataFrame, fresh: pl.DataFrame) -> pl.DataFrame:
+    """Add the file to copy each picture's features from: its day's own, if that has them."""
     files = run.published.files(PICTURES) if run.keeps_recipe else {}
     paths = {day: file.path for day, file in files.items()}
     source = pl.col("day").replace_strict(paths, default=None, return_dtype=pl.String)
-    stored = run.published.read(ASSETS, ["day", "content_id"]).join(contents, "content_id", "semi")
+    photos = run.published.read(ASSETS, ["day", "content_id"]).rename({"content_id": "picture_id"})
+    stored = pl.concat([photos, run.published.read(KEYFRAMES, photos.columns)])
+    stored = stored.join(contents, "picture_id", "semi")
     stored = stored.with_columns(source=source).drop_nulls().unique()
-    staged = read_staged(run, ["content_id", "width"]).filter(HAS_PICTURE)
-    anywhere = pl.concat(rows.select("content_id", "source") for rows in (stored, staged))
+    staged = read_staged(run, ["picture_id", "kind"]).filter(kind="picture")
+    anywhere = pl.concat(rows.select("picture_id", "source") for rows in (stored, staged, fresh))
     return (
-        contents.join(stored, on=["day", "content_id"], how="left")
-        .join(anywhere.unique("content_id", keep="first"), on="content_id", how="left")
-        .select("day", "content_id", source=pl.coalesce("source", "source_right"))
+        contents.join(stored, on=["day", "picture_id"], how="left")
+        .join(anywhere.unique("picture_id", keep="first"), on="picture_id", how="left")
+        .select("day", "picture_id", source=pl.coalesce("source", "source_right"))
     )

@@ -23,7 +23,7 @@ def export(run: Run) -> None:
     tables = run.unpublished()
     models = Models(tables, run.recipe, run.settings, run.cluster, embeds_on_cluster=True)
     if run.settings.detect_all and run.state.changed:
-        frames = tables.read(FRAMES, ["content_id", "day"])
+        frames = tables.read(FRAMES, ["picture_id", "day"])
         models.detections(frames)
     update_site(
         tables,

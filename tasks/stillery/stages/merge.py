@@ -3,14 +3,16 @@
 import polars as pl
 
 from stillery.archive import streams
+from stillery.archive.kinds import KEY
 from stillery.archive.timeline import derive_frames, month
 from stillery.errors import StilleryError
-from stillery.stages.assets import HAS_PICTURE, count_assets, updated_assets
+from stillery.stages.assets import HAS_FACTS, count_assets, updated_assets
 from stillery.stages.companions import merged_context, with_notes, write_companions
 from stillery.stages.days import rebuild_touched_days
 from stillery.stages.run import Run
 from stillery.stages.staged import read_staged
-from stillery.store.schemas import ASSETS, COMPANIONS, CONTEXT, FACTS, FRAMES, OUTCOME, PICTURES
+from stillery.stages.videos import Videos
+from stillery.store.schemas import ASSETS, FACTS, MERGED_TABLES, OUTCOME
 
 
 def merge(run: Run) -> None:
@@ -22,26 +24,29 @@ def merge(run: Run) -> None:
         idle = {"extracted": 0, "embedded": 0, "unchanged": unchanged}
         state.counts = before | state.counts | idle
         return
-    run.writer.restore([ASSETS, COMPANIONS, CONTEXT, PICTURES, FRAMES], run.published)
-    assets = _assets(run)
-    frames, assets = _frames(run, assets)
+    run.writer.restore(MERGED_TABLES, run.published)
+    videos = Videos.gather(run)
+    assets = _assets(run, videos)
+    frames, members = _frames(run, assets, videos)
+    assets = _with_first_frames(assets, members)
     state.versions[ASSETS.name] = run.writer.replace(ASSETS, assets)
+    videos.write(run, assets, members)
     run.save("timeline", frames.select(streams.COLUMNS))
     state.counts["frames"] = frames.height
-    rebuild_touched_days(run, frames, assets)
+    fresh = videos.keyframes.select("picture_id", "source").drop_nulls()
+    state.counts["embedded"] += fresh.height
+    rebuild_touched_days(run, frames, assets, members, fresh)
 
 
-def _assets(run: Run) -> pl.DataFrame:
-    staged, listed = read_staged(run, [*OUTCOME, *FACTS]), run.load("pictures")
+def _assets(run: Run, videos: Videos) -> pl.DataFrame:
+    staged, listed = videos.amend(read_staged(run, [*OUTCOME, *FACTS])), run.load("media")
     known = run.published.read(ASSETS)
     assets = updated_assets(known, listed, staged, run.settings, run.keeps_recipe)
     if not run.keeps_recipe and not run.settings.confirm_removals:
-        unread = assets.filter("retry", state="failed").join(
-            known.filter(HAS_PICTURE), "key", "semi"
-        )
+        unread = assets.filter("retry", state="failed").join(known.filter(HAS_FACTS), "key", "semi")
         if not unread.is_empty():
             raise StilleryError(
-                f"{unread.height:,} pictures, such as {unread['key'][0]!r}, could not be read for "
+                f"{unread.height:,} files, such as {unread['key'][0]!r}, could not be read for "
                 "the new model, so the store is as it was. Running again resumes; pass "
                 "--confirm-removals to go on without them."
             )
@@ -49,14 +54,23 @@ def _assets(run: Run) -> pl.DataFrame:
     return assets
 
 
-def _frames(run: Run, assets: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The frames, and the assets with the frame and day that each belongs to."""
+def _frames(run: Run, assets: pl.DataFrame, videos: Videos) -> tuple[pl.DataFrame, pl.DataFrame]:
     companions = run.load("companions")
     everyone = {*assets["owner"].unique(), *run.load("owners")["owner"]}
     spans = merged_context(run, companions, everyone)
     frames, members = derive_frames(
-        assets.filter(HAS_PICTURE), companions, spans, run.settings, run.source.root
+        assets.filter(pl.col("kind") != "sound"),
+        videos.keyframes,
+        companions,
+        spans,
+        run.settings,
+        run.source.root,
     )
     write_companions(run, with_notes(companions, spans, frames), spans)
-    members = assets.select("key").join(members, on="key", how="left", maintain_order="left")
-    return frames, assets.with_columns(*members, month=month(pl.lit(members["day"])))
+    return frames, members
+
+
+def _with_first_frames(assets: pl.DataFrame, members: pl.DataFrame) -> pl.DataFrame:
+    first = members.filter(KEY.is_first_distinct()).select("key", "day", frame_id="moment")
+    first = assets.select("key").join(first, on="key", how="left", maintain_order="left")
+    return assets.with_columns(*first, month=month(pl.lit(first["day"])))

@@ -12,7 +12,6 @@ from stillery.archive.removals import check_reachable, check_removals
 from stillery.archive.shards import with_shards
 from stillery.errors import StilleryError, UsageError
 from stillery.features import recipe
-from stillery.stages.assets import HAS_PICTURE
 from stillery.stages.companions import update_companions
 from stillery.stages.run import Run, State
 from stillery.stages.staged import read_staged
@@ -39,12 +38,11 @@ def plan(run: Run) -> None:
     everything = everything.filter(~kinds.IS_LITTER)
     scope = kinds.in_scope(settings.include, settings.exclude)
     companions = update_companions(run, everything)
-    disguised = companions.files.filter(kind="picture")["key"].implode()
-    all_pictures = everything.filter(kinds.IS_NAMED_AS_PICTURE | kinds.KEY.is_in(disguised))
-    pictures = all_pictures.filter(scope)
+    all_media = _media(everything, companions.files)
+    media = all_media.filter(scope)
     known = run.published.read(ASSETS, _KNOWN)
-    missing = known.filter(scope).join(pictures, on="key", how="anti")
-    if pictures.is_empty() and known.is_empty() and run.published.run is None:
+    missing = known.filter(scope).join(media, on="key", how="anti")
+    if media.is_empty() and known.is_empty() and run.published.run is None:
         raise StilleryError(_nothing_found(run, everything.height, 0))
     chosen = recipe.resolve(settings.model, settings.revision, run.published.recipe)
     before = run.published.recipe
@@ -53,9 +51,9 @@ def plan(run: Run) -> None:
     if not settings.confirm_removals:
         check_reachable(unreachable.with_columns(in_scope=scope), missing)
         if not keeps_missing:
-            if pictures.is_empty():
+            if media.is_empty():
                 raise StilleryError(_nothing_found(run, everything.height, known.height))
-            check_removals(known, missing, arrived=pictures.join(known, on="key", how="anti"))
+            check_removals(known, missing, arrived=media.join(known, on="key", how="anti"))
 
     inputs = digest(
         *(__version__, chosen.id, str(run.source), settings.model_dump(exclude=_OPERATIONAL)),
@@ -71,67 +69,77 @@ def plan(run: Run) -> None:
         versions=dict(run.published.versions),
         counts={"removed": 0 if keeps_missing else missing.height},
         skipped=_count_by_type(
-            everything.filter(scope, ~kinds.IS_NAMED_AS_PICTURE).join(used, on="key", how="anti")
+            everything.filter(scope, ~kinds.IS_NAMED_AS_MEDIA).join(used, on="key", how="anti")
         ),
     )
     if not run.keeps_recipe:
-        _check_model_change(run, known, pictures)
+        _check_model_change(run, known, media)
         known = known.clear()
-    _plan_work(run, pictures, known)
+    _plan_work(run, media, known)
     if run.state.changed:
         run.save("companions", companions.files)
         run.save("spans", companions.spans)
+        run.save("cues", companions.cues)
         # With `include`, another person's log must not pass for that of the only one included.
-        run.save("owners", all_pictures.select(owner=owners.owner(settings)).unique())
+        run.save("owners", all_media.select(owner=owners.owner(settings)).unique())
 
 
-def _plan_work(run: Run, pictures: pl.DataFrame, known: pl.DataFrame) -> None:
+def _media(everything: pl.DataFrame, companions: pl.DataFrame) -> pl.DataFrame:
+    is_picture, is_recording = (
+        kinds.KEY.is_in(companions.filter(kind=kind)["key"].implode())
+        for kind in ("picture", "recording")
+    )
+    media = everything.filter(kinds.IS_NAMED_AS_MEDIA | is_picture | is_recording)
+    return media.with_columns(is_recording=kinds.IS_NAMED_AS_RECORDING | is_recording)
+
+
+def _plan_work(run: Run, media: pl.DataFrame, known: pl.DataFrame) -> None:
     is_settled = ~pl.col("retry")
     if run.settings.retry_failed:
         is_settled &= pl.col("state") != "failed"
-    due = pictures.join(known.filter(is_settled), on=["key", "token"], how="anti")
-    staged = read_staged(run, ["content_id", "state", "retry", "width"])
+    due = media.join(known.filter(is_settled), on=["key", "token"], how="anti")
+    staged = read_staged(run, ["content_id", "state", "retry", "kind"])
     work = due.join(staged.filter(is_settled), on=["key", "token"], how="anti")
 
     run.state.changed |= not due.is_empty()
     run.state.counts |= {"to_read": work.height, "resumed": due.height - work.height}
-    log.info("plan: %s pictures, %s to read", f"{pictures.height:,}", f"{work.height:,}")
+    log.info("plan: %s media, %s to read", f"{media.height:,}", f"{work.height:,}")
     if not run.state.changed:
         return
     # A file can only be a moved or copied one if it has the size of a known one.
     stored = known.filter(pl.col("frame_id").is_not_null()).join(work, on="size", how="semi")
-    finished = staged.filter(HAS_PICTURE).join(pictures, on=["key", "token"])
+    finished = staged.filter(kind="picture").join(media, on=["key", "token"])
     finished = finished.join(work, on="size", how="semi")
     run.save("contents", pl.concat([stored.select("content_id"), finished.select("content_id")]))
-    run.save("pictures", pictures.with_columns(due=kinds.KEY.is_in(due["key"].implode())))
+    run.save("media", media.with_columns(due=kinds.KEY.is_in(due["key"].implode())))
     run.save("shards", with_shards(work, run.source))
 
 
-def _check_model_change(run: Run, known: pl.DataFrame, pictures: pl.DataFrame) -> None:
+def _check_model_change(run: Run, known: pl.DataFrame, media: pl.DataFrame) -> None:
     before = run.published.recipe
     extracted = known.filter(pl.col("frame_id").is_not_null())
     if before is None or extracted.is_empty():
         return
     if not run.settings.confirm_model_change:
-        lost = extracted.join(pictures.filter(~pl.col("cold")), on="key", how="anti").height
+        lost = extracted.join(media.filter(~pl.col("cold")), on="key", how="anti").height
         raise UsageError(
             f"This store was built with {before.model} (revision {before.revision[:8]}), and this "
             f"run asks for {run.recipe.model} (revision {run.recipe.revision[:8]}). Embeddings of "
-            f"two models cannot be mixed, so all {extracted.height:,} pictures would be extracted "
+            f"two models cannot be mixed, so all {extracted.height:,} files would be extracted "
             "again"
             + (f", and {lost:,} whose originals cannot be read would be lost" if lost else "")
             + ". Pass --confirm-model-change to do that, or set `model` back."
         )
     if not extracted.filter(~kinds.in_scope(run.settings.include, run.settings.exclude)).is_empty():
         raise UsageError(
-            "A new model has to cover every picture in the store. Run it without the `include` and "
+            "A new model has to cover every file in the store. Run it without the `include` and "
             "`exclude` settings that leave some of them out."
         )
 
 
 def _nothing_found(run: Run, files: int, known: int) -> str:
     is_narrowed = run.settings.include or run.settings.exclude
-    message = f"Found no pictures in {run.source} ({files:,} files in all)"
+    message = f"Found no pictures or videos in {run.source} ({files:,} files in all)"
     if is_narrowed:
         return f"{message} that `include` and `exclude` let through. Nothing was changed."
     if known:

@@ -98,6 +98,7 @@ def _publish(run: Run) -> None:
             "started": datetime.fromisoformat(state.started),
             "finished": datetime.now(UTC),
             "stillery_version": __version__,
+            "source": run.source.without_credentials(),
         }
     )
     for scratch in ("work", "staging"):

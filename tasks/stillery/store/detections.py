@@ -21,7 +21,7 @@ _NAME = "detections"
 def read_detections(store: Location, detector: str) -> pl.DataFrame:
     files = log.files() if (log := Log.open(store, _NAME)) else []
     parts = [DETECTIONS.empty_table(), *ahead(lambda file: read_parquet(store, file.path), files)]
-    return pl.concat(map(as_frame, parts)).filter(detector=detector).unique("content_id")
+    return pl.concat(map(as_frame, parts)).filter(detector=detector).unique("picture_id")
 
 
 def add_detections(store: Location, rows: Sequence[dict[str, Any]]) -> None:

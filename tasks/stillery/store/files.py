@@ -61,7 +61,7 @@ def read_thumbnails(
         with _open(store, path) as file:
             parquet = pq.ParquetFile(file, pre_buffer=True)
             for group in range(parquet.num_row_groups):
-                ids = parquet.read_row_group(group, ["content_id"], use_threads=False)[0]
+                ids = parquet.read_row_group(group, ["picture_id"], use_threads=False)[0]
                 if pc.any(is_wanted := pc.is_in(ids, pa.array(contents))).as_py():
                     jpegs = parquet.read_row_group(group, ["thumbnail"], use_threads=False)[0]
                     pairs = (column.filter(is_wanted).to_pylist() for column in (ids, jpegs))

@@ -22,8 +22,21 @@ CAMERA_SETTINGS = {
     "focal_length_mm": REAL,
     "flash": pa.bool_(),
 }
-# What a picture's bytes say, apart from its pixels.
+# What only video and sound have.
+RECORDING = {
+    "duration_s": PRECISE,
+    "readable_s": PRECISE,
+    "frame_rate": PRECISE,
+    "codec": TEXT,
+    "sound_codec": TEXT,
+    "timecode": TEXT,
+    "container_time": WALL_CLOCK,
+    "container_offset_s": SMALL,
+    "container_utc": WALL_CLOCK,
+}
+# What a file's bytes say, apart from its pixels and samples.
 FACTS = {
+    "kind": TEXT,
     "width": SMALL,
     "height": SMALL,
     "exif_time": WALL_CLOCK,
@@ -38,6 +51,7 @@ FACTS = {
     "model": TEXT,
     "serial": TEXT,
     **CAMERA_SETTINGS,
+    **RECORDING,
 }
 FEATURES = {
     "quality": REAL,
@@ -54,6 +68,7 @@ FRAME_METADATA = {
     "frame_id": TEXT,
     "key": TEXT,
     "content_id": TEXT,
+    "picture_id": TEXT,
     "owner": TEXT,
     "camera": TEXT,
     "local_time": WALL_CLOCK,
@@ -108,8 +123,38 @@ ASSETS = Table(
         **FACTS,
     },
 )
-PICTURES = Table("pictures", "day", {"content_id": TEXT, **FEATURES, "thumbnail": pa.binary()})
+PICTURES = Table("pictures", "day", {"picture_id": TEXT, **FEATURES, "thumbnail": pa.binary()})
 FRAMES = Table("frames", "day", {**FRAME_METADATA, **FEATURES, "embedding_f16": pa.binary()})
+SHOTS = Table(
+    "shots",
+    "month",
+    {
+        "key": TEXT,
+        "content_id": TEXT,
+        "number": SMALL,
+        "start_s": PRECISE,
+        "end_s": PRECISE,
+        "start_frame": COUNT,
+        "end_frame": COUNT,
+        "transition": TEXT,
+        "colours": pa.binary(),
+    },
+)
+KEYFRAMES = Table(
+    "keyframes",
+    "month",
+    {
+        "key": TEXT,
+        "content_id": TEXT,
+        "shot": SMALL,
+        "position_s": PRECISE,
+        "picture_id": TEXT,
+        "frame_id": TEXT,
+        "day": TEXT,
+    },
+)
+CUE = {"start_s": PRECISE, "end_s": PRECISE, "text": TEXT}
+SUBTITLES = Table("subtitles", "month", {"key": TEXT, "content_id": TEXT, "sidecar": TEXT, **CUE})
 EVENTS = Table(
     "events",
     "month",
@@ -134,7 +179,9 @@ EVENTS = Table(
         "frame_ids": TEXTS,
         "keys": TEXTS,
         "keyframes": TEXTS,
-        "stills": pa.list_(pa.struct({"key": TEXT, "content_id": TEXT, "day": TEXT})),
+        "stills": pa.list_(
+            pa.struct({"key": TEXT, "picture_id": TEXT, "day": TEXT, "position_s": PRECISE})
+        ),
         "cover": SMALL,
         "embedding": VECTOR,
         "period": TEXT,
@@ -191,7 +238,7 @@ TIME_USE = Table(
     "month",
     {"owner": TEXT, "day": TEXT, "label": TEXT, "minutes": PRECISE, "wear_minutes": PRECISE},
 )
-DETECTIONS = pa.schema({"content_id": TEXT, "detector": TEXT, "labels": TEXTS, "scores": VECTOR})
+DETECTIONS = pa.schema({"picture_id": TEXT, "detector": TEXT, "labels": TEXTS, "scores": VECTOR})
 RUNS = pa.schema(
     {
         "number": COUNT,
@@ -199,6 +246,7 @@ RUNS = pa.schema(
         "started": INSTANT,
         "finished": INSTANT,
         "stillery_version": TEXT,
+        "source": TEXT,
         "model": TEXT,
         "revision": TEXT,
         "preprocessing": SMALL,
@@ -211,4 +259,26 @@ RUNS = pa.schema(
 )
 SHARD = pa.schema({"key": TEXT, "token": TEXT, **OUTCOME, **FACTS} | PICTURES.columns)
 
-TABLES = (ASSETS, COMPANIONS, CONTEXT, PICTURES, FRAMES, EVENTS, SCENES, TIME_USE)
+_STRETCH = {
+    "start_s": PRECISE,
+    "end_s": PRECISE,
+    "frames": COUNT,
+    "transition": TEXT,
+    "colours": pa.binary(),
+    "keyframes": pa.list_(pa.struct({"position_s": PRECISE, "picture_id": TEXT})),
+}
+PIECE = pa.schema(
+    {
+        "content_id": TEXT,
+        "piece": COUNT,
+        "error": TEXT,
+        "retry": pa.bool_(),
+        "is_damaged": pa.bool_(),
+        "stretches": pa.list_(pa.struct(_STRETCH)),
+        "cues": pa.list_(pa.struct(CUE)),
+        "pictures_file": TEXT,
+    }
+)
+MERGED_TABLES = (ASSETS, COMPANIONS, CONTEXT, PICTURES, FRAMES, SHOTS, KEYFRAMES, SUBTITLES)
+ANALYZED_TABLES = (EVENTS, SCENES, TIME_USE)
+TABLES = MERGED_TABLES + ANALYZED_TABLES

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from itertools import islice
 
 import polars as pl
-from bs4.dammit import UnicodeDammit
 
 from stillery.archive.logs import columns
 from stillery.errors import BadFileError
+from stillery.media.text import decoded
 
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
@@ -37,7 +37,7 @@ def read_cells(data: bytes) -> pl.DataFrame:
 
 
 def text_lines(data: bytes) -> Iterator[str]:
-    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+    text = decoded(data)
     # As UTF-8 again, because a StringIO takes four bytes for each character.
     return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
 

@@ -1,0 +1,95 @@
+"""What a video or sound file says about when, where and how it was recorded."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from stillery.media import stamps
+from stillery.media.video import Video
+
+_APPLE, _ANDROID = "com.apple.quicktime.", "com.android."
+_ISO_6709 = re.compile(r"\s*([+-]\d+(?:\.\d+)?)([+-]\d+(?:\.\d+)?)")
+# Cameras that name no maker can still be told by their brand or their handlers.
+_MAKERS = {"gopro": "GoPro", "niko": "NIKON", "caep": "Canon", "pana": "Panasonic", "dji": "DJI"}
+_AVCHD_TIME = re.compile(rb"MDPM.(?:.{5})*?\x18.(.{3})\x19(.{4})", re.DOTALL)
+_HEADER_BYTES = 128 << 10
+_DV_TIME = re.compile(rb"\x62.(.{3})\x63.(.{3})", re.DOTALL)
+_DV_SECTION = re.compile(rb"\x1f\x07\x00.{237}(.{240})", re.DOTALL)
+
+
+def read_facts(video: Video, head: bytes) -> dict[str, Any]:
+    """Each tag's own claim. Choosing between them is left to the merge stage."""
+    container, stream = video.container, video.stream
+    parts = [*reversed(container.streams), container]
+    tags = {name.lower(): value for part in parts for name, value in part.metadata.items()}
+    place = _first(tags, f"{_APPLE}location.iso6709", "location", "location-eng")
+    degrees = _ISO_6709.match(place or "")
+    lat, lon = stamps.position(*map(float, degrees.groups())) if degrees else (None, None)
+    width, height = video.size if stream else (None, None)
+    sound = next((track.codec_context for track in container.streams.audio), None)
+    codec = stream.codec_context.codec.canonical_name if stream else None
+    return {
+        "kind": "video" if stream else "sound",
+        "width": width,
+        "height": height,
+        "duration_s": video.duration_s,
+        "frame_rate": video.frame_rate,
+        "codec": codec,
+        "sound_codec": sound.codec.canonical_name if sound else None,
+        "timecode": tags.get("timecode"),
+        **_times(tags, _dv_time(head) if codec == "dvvideo" else _avchd_time(head)),
+        "file_lat": lat,
+        "file_lon": lon,
+        "make": _first(tags, f"{_APPLE}make", f"{_ANDROID}manufacturer", "make") or _maker(tags),
+        "model": _first(tags, f"{_APPLE}model", f"{_ANDROID}model", "model"),
+    }
+
+
+def _first(tags: Mapping[str, str], *names: str) -> str | None:
+    return next(filter(None, (stamps.as_text(tags.get(name)) for name in names)), None)
+
+
+def _maker(tags: Mapping[str, str]) -> str | None:
+    hints = " ".join(
+        tags.get(name, "") for name in ("compatible_brands", "handler_name", "encoder")
+    ).lower()
+    return next((maker for hint, maker in _MAKERS.items() if hint in hints), None)
+
+
+def _times(tags: Mapping[str, str], in_stream: datetime | None) -> dict[str, Any]:
+    claims = [
+        stamps.parse_stamp(text)
+        for text in (
+            *map(tags.get, (f"{_APPLE}creationdate", "date_recorded", "date")),
+            # Broadcast WAV has the date and the time of day in separate tags.
+            f"{tags.get('date')} {tags.get('creation_time')}",
+            tags.get("creation_time"),
+        )
+    ]
+    claims = [claim for claim in claims if claim.wall_clock]
+    # A tag in UTC says nothing of the wall clock, unlike one with any other offset or with none.
+    is_zoned = f"{_APPLE}creationdate" in tags and not tags[f"{_APPLE}creationdate"].endswith("Z")
+    local = claims[:1] if is_zoned else [claim for claim in claims if claim.offset_s != 0]
+    time, offset_s = (in_stream, None) if in_stream else next(iter(local), stamps.NO_STAMP)
+    utc = next((claim.wall_clock for claim in claims if claim.offset_s == 0), None)
+    return {"container_time": time, "container_offset_s": offset_s, "container_utc": utc}
+
+
+def _avchd_time(head: bytes) -> datetime | None:
+    """Camcorders write the time into the H.264 stream, in binary-coded decimal."""
+    with suppress(ValueError):
+        if match := _AVCHD_TIME.search(head[:_HEADER_BYTES].replace(b"\0\0\3", b"\0\0")):
+            return datetime.strptime((match[1] + match[2]).hex(), "%Y%m%d%H%M%S")
+    return None
+
+
+def _dv_time(head: bytes) -> datetime | None:
+    """DV has it in each frame's auxiliary blocks, with flags in the unused high bits."""
+    with suppress(ValueError):
+        if (section := _DV_SECTION.search(head)) and (match := _DV_TIME.search(section[1])):
+            masked = zip(match[1] + match[2], b"\x3f\x1f\xff\x7f\x7f\x3f", strict=True)
+            digits = bytes(byte & mask for byte, mask in masked).hex()
+            return datetime.strptime(digits, "%d%m%y%S%M%H")
+    return None
