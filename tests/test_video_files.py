@@ -155,21 +155,31 @@ def test_joined_recordings_run_on_across_their_jumps(tmp_path, monkeypatch, name
 
 
 @pytest.mark.parametrize("sizes_hint", [True, False])
-@pytest.mark.parametrize("options", [OPEN_GOP, {"x264-params": "b-adapt=0"}])
-def test_leaving_frames_out_changes_no_cut(tmp_path, monkeypatch, options, sizes_hint):
+@pytest.mark.parametrize("name", ["a.mp4", "a.mts"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"options": OPEN_GOP},
+        {"options": {"x264-params": "b-adapt=0"}},
+        {"options": {"x264-params": "b-adapt=0:intra-refresh=1:keyint=20"}},
+        KINDS["hevc.mov"],
+    ],
+)
+def test_leaving_frames_out_changes_no_cut(tmp_path, monkeypatch, name, how, sizes_hint):
     frames = joined_shots([41, 58, 2, 33, 68, 30])
     frames[165] = frames[165] // 2 + 128  # A flash.
-    path = write_video(tmp_path / "a.mp4", frames, options=options)
+    path = write_video(tmp_path / name, frames, **how)
     every = whole(opened(path))
     monkeypatch.setattr(video_module, "_LARGE_PIXELS", 0)
     monkeypatch.setattr(video_decoders, "_UNFILTERED_PIXELS", 0)
     if not sizes_hint:
-        monkeypatch.setattr("stillery.media.video_reading._UNUSUAL", math.inf)
+        monkeypatch.setattr("stillery.media.video_skimming._USUAL_GROWTH", (0, math.inf))
     found = whole(opened(path, threads=2))
     assert len(found.times) < len(every.times)
     assert found.frame_times.tolist() == every.frame_times.tolist()
-    assert found.transitions == every.transitions
-    piece = scan(opened(path), 2.5, 8.1)
+    assert (found.transitions, found.is_damaged) == (every.transitions, False)
+    np.testing.assert_array_equal(found.glimpses, whole(opened(path)).glimpses)
+    piece = scan(opened(path, threads=2), 1.5, 8.1)
     inner = [one.times[(one.times > 3.5) & (one.times < 7)].tolist() for one in (piece, found)]
     assert inner[0] == inner[1]
 

@@ -1,8 +1,8 @@
 """Look through a stretch of video once, for its transitions and for frames worth keeping."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from stillery.features.shots import Transition, find_transitions
 from stillery.media.video import Kept, Video
 from stillery.media.video_pixels import GLIMPSE_SHAPE, Glimpser
+from stillery.media.video_reading import Reading
 
 # A transition next to a frame that was left out is judged again on all frames this near.
 _CLOSE_S = 0.25
@@ -28,51 +29,58 @@ class Scan:
     is_damaged: bool
 
 
+@dataclass
+class _Seen:
+    """What a look has gathered, by position."""
+
+    glimpses: dict[float, NDArray[np.uint8]] = field(default_factory=dict)
+    kept: dict[float, Kept] = field(default_factory=dict)
+    spared: set[float] = field(default_factory=set)
+    end_s: float = 0.0
+
+    def add(self, others: list["_Seen"]) -> None:
+        for other in others:
+            self.glimpses |= other.glimpses
+            self.kept |= other.kept
+            self.spared |= other.spared
+            self.end_s = max(self.end_s, other.end_s)
+
+    def in_order(self) -> tuple[NDArray[np.uint8], NDArray[np.float64]]:
+        times = sorted(self.glimpses)
+        glimpses = np.array([self.glimpses[at_s] for at_s in times], np.uint8)
+        return glimpses.reshape(-1, *GLIMPSE_SHAPE), np.array(times, np.float64)
+
+
 def scan(video: Video, start_s: float, end_s: float, least_side: int | None = None) -> Scan:
     """Scan the frames with start_s <= position < end_s. Frames are kept only with `least_side`."""
-    seen = _Seen(video, least_side)
-    is_damaged = seen.look(start_s, end_s, lambda _: False)
+    look, seen = partial(_look, video, least_side), _Seen(end_s=start_s)
+    parts, is_damaged = video.skim(max(start_s, 0), end_s, look, lambda _: False)
+    seen.add(parts)
     frame_times = np.array(sorted(seen.spared | seen.glimpses.keys()), np.float64)
-    times, glimpses = seen.in_order()
+    glimpses, times = seen.in_order()
     transitions = find_transitions(glimpses, times)
     if missed := _missed(transitions, frame_times, seen.spared - seen.glimpses.keys()):
         for run in np.split(missed, np.flatnonzero(np.diff(missed) > _SHARED_S) + 1):
-            seen.look(run[0], run[-1] + 1e-6, set(missed).__contains__)
-        times, glimpses = seen.in_order()
+            seen.add(video.skim(run[0], run[-1] + 1e-6, look, set(missed).__contains__)[0])
+        glimpses, times = seen.in_order()
         transitions = find_transitions(glimpses, times)
-    kept = [seen.kept[second] for second in sorted(seen.kept)]
-    last_s = max(seen.end_s, start_s)
-    return Scan(transitions, frame_times, last_s, times, glimpses, kept, is_damaged)
+    firsts = {math.floor(at_s): at_s for at_s in sorted(seen.kept, reverse=True)}
+    kept = [(at_s, seen.kept[at_s]) for at_s in sorted(firsts.values())]
+    return Scan(transitions, frame_times, seen.end_s, times, glimpses, kept, is_damaged)
 
 
-class _Seen:
-    """What the looks at a video have gathered."""
-
-    def __init__(self, video: Video, least_side: int | None) -> None:
-        self._video, self._least_side, self._glimpse = video, least_side, Glimpser()
-        self.glimpses: dict[float, NDArray[np.uint8]] = {}
-        self.spared: set[float] = set()
-        self.kept: dict[int, tuple[float, Kept]] = {}
-        self.end_s = 0.0
-
-    def look(self, start_s: float, end_s: float, is_needed: Callable[[float], bool]) -> bool:
-        """Returns whether the range is damaged."""
-        reading = self._video.skim(start_s, end_s, is_needed)
-        for position_s, frame in reading:
-            if position_s < start_s or position_s in self.glimpses:
-                continue
-            self.glimpses[position_s] = self._glimpse(frame)
-            second = math.floor(position_s)
-            if self._least_side and position_s < self.kept.get(second, (math.inf,))[0]:
-                self.kept[second] = position_s, self._video.shrink(frame, self._least_side)
-        self.spared |= {at_s for at_s in reading.spared if start_s <= at_s < end_s}
-        self.end_s = max(self.end_s, reading.reached_s)
-        return reading.has_faults or (reading.is_exhausted and self._video.broke_off())
-
-    def in_order(self) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
-        times = sorted(self.glimpses)
-        glimpses = np.array([self.glimpses[at_s] for at_s in times], np.uint8)
-        return np.array(times, np.float64), glimpses.reshape(-1, *GLIMPSE_SHAPE)
+def _look(video: Video, least_side: int | None, reading: Reading) -> _Seen:
+    seen, glimpse, next_kept_s = _Seen(), Glimpser(), 0
+    for position_s, frame in reading:
+        if position_s < reading.start_s:
+            continue
+        seen.glimpses[position_s] = glimpse(frame)
+        if least_side and position_s >= next_kept_s:
+            seen.kept[position_s] = video.shrink(frame, least_side)
+            next_kept_s = math.floor(position_s) + 1
+    seen.spared = {at_s for at_s in reading.spared if reading.start_s <= at_s < reading.end_s}
+    seen.end_s = reading.reached_s
+    return seen
 
 
 def _missed(

@@ -3,23 +3,27 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
-from typing import IO, Self
+from functools import partial
+from itertools import chain, repeat
+from typing import IO, Self, TypeVar
 
 import av
 import numpy as np
 from av.stream import Disposition
-from av.video.codeccontext import VideoCodecContext
 from numpy.typing import NDArray
 
 from stillery.errors import BadFileError
-from stillery.media.video_decoders import hasty_decoder, limited
-from stillery.media.video_file import MAX_PIXELS, Source
+from stillery.media.video_decoders import Decoders
+from stillery.media.video_file import MAX_PIXELS, Packet, Source
 from stillery.media.video_packets import Packets
 from stillery.media.video_pixels import Display, Kept
-from stillery.media.video_reading import Clock, Reading
+from stillery.media.video_reading import REORDER_S, Clock, Reading
+from stillery.media.video_skimming import runs, sparing
+from stillery.threads import ahead
 
 __all__ = ["Kept", "Video"]
+
+Seen = TypeVar("Seen")
 
 _USUAL_RATE = 25
 _MOST_RATE = 1000  # Some containers give the rate of their clock instead.
@@ -27,6 +31,8 @@ _MOST_RATE = 1000  # Some containers give the rate of their clock instead.
 _SLACK_S = 0.5
 # Up to this far ahead, decoding on is likely to be quicker than seeking.
 _NEAR_S = 3.0
+# Some streams build the picture up gradually after a key frame, taking at most about this long.
+_REFRESH_S = 20.0
 # Smaller frames decode so quickly that leaving some out is not worth it.
 _LARGE_PIXELS = 900_000
 
@@ -35,7 +41,7 @@ class Video:
     """Reading from a new position ends the reading before it, so take one at a time."""
 
     def __init__(self, file: IO[bytes], threads: int = 1, gpu: bool = False) -> None:
-        self._threads, self._gpu = threads, gpu
+        self._threads = threads
         source = Source(file)
         self.container = source.open()
         streams = self.container.streams
@@ -43,16 +49,16 @@ class Video:
         self.stream = max(moving, key=_pixels, default=None)
         if not (self.stream or streams.audio):
             raise BadFileError("it holds neither video nor sound")
-        self._main = self.stream or streams.audio[0]
-        if self._main.codec_context is None:
+        main = self.stream or streams.audio[0]
+        if main.codec_context is None:
             raise BadFileError("there is no decoder for its codec")
-        self._packets = Packets(source, self.container, self._main)
+        self._packets = Packets(source, self.container, main)
         self._shown: list[tuple[float, av.VideoFrame]] = []
         self.origin_s = self._packets.start_s
         self.frame_rate: float | None = None
         self.size = (0, 0)
         if self.stream:
-            self._start(self.stream)
+            self._start(self.stream, gpu)
         self.duration_s = max(round(self._packets.end_s - self.origin_s, 6), 0)
 
     def __enter__(self) -> Self:
@@ -80,15 +86,41 @@ class Video:
             raise BadFileError(f"no frame can be decoded at {position_s:.2f} s")
         return self._shown[-1 if self._shown[-1][0] <= position_s else 0][1]
 
-    def skim(self, start_s: float, end_s: float, is_needed: Callable[[float], bool]) -> Reading:
-        """Read as fast as possible, for small copies. Frames that are not needed may be missed."""
-        self._interrupt()
-        decoder, needed = self._hasty_decoder, is_needed if self._may_skip else None
-        return Reading(self._packets, decoder, self._clock, start_s, end_s, needed)
+    def skim(
+        self,
+        start_s: float,
+        end_s: float,
+        look: Callable[[Reading], Seen],
+        is_needed: Callable[[float], bool],
+    ) -> tuple[list[Seen], bool]:
+        """Read as fast as possible, for small copies. Frames that are not needed may be left out.
 
-    def broke_off(self) -> bool:
-        """Whether the reading that just ran out of frames fell short of the promised length."""
-        return self._packets.shortfall_s > self._clock.frame_s + _SLACK_S
+        Returns what `look` made of each part, maybe on several threads, and if there is damage.
+        """
+        self._interrupt()
+        hasty = self._decoders.hasty
+        if self._may_skip and self._decoders.can_share:
+            groups = sparing(self._since(start_s), self._clock, is_needed)
+            readings = (
+                Reading([steps], self._decoders.of_this_thread, self._clock, *span)
+                for steps, *span in runs(groups, self._clock, start_s, end_s)
+            )
+
+            def part(reading: Reading) -> tuple[Seen, bool]:
+                seen, is_last = look(reading), reading.end_s == end_s
+                is_late = reading.first_s > reading.start_s
+                return seen, is_late or reading.has_faults or (is_last and self._broke_off(reading))
+
+            # Some streams cannot be entered at every key frame. Those are read in one go.
+            parts = list(ahead(part, readings, self._threads))
+            if not any(is_doubtful for _, is_doubtful in parts):
+                return [seen for seen, _ in parts], False
+        needed = is_needed if self._may_skip else lambda _: True
+        planned = (sparing(packets, self._clock, needed) for packets in self._entries(start_s))
+        reading = Reading(
+            map(chain.from_iterable, planned), lambda: hasty, self._clock, start_s, end_s
+        )
+        return [look(reading)], reading.has_faults or self._broke_off(reading)
 
     def shrink(self, frame: av.VideoFrame, least_side: int) -> Kept:
         """A small copy to hold, with both sides at least `least_side` where the original's are."""
@@ -100,12 +132,13 @@ class Video:
         """The sRGB pixels that a player shows."""
         return self._display.upright(frame, least_side)
 
-    def _start(self, stream: av.VideoStream) -> None:
-        self._decoder = limited(stream.codec_context, self._threads)
+    def _start(self, stream: av.VideoStream, gpu: bool) -> None:
+        sample = partial(self._since, 0) if gpu else None
+        self._decoders = Decoders(stream, self._threads, sample)
         rates = (stream.average_rate, stream.guessed_rate)
         self.frame_rate = next((float(rate) for rate in rates if rate and rate < _MOST_RATE), None)
         has_pts = self.container.format.name not in {"avi", "asf"}
-        self._clock = Clock(0, 1 / (self.frame_rate or _USUAL_RATE), has_pts)
+        self._clock = Clock(self._packets.tick, 0, 1 / (self.frame_rate or _USUAL_RATE), has_pts)
         if not (first := next(iter(self._reading(0, math.inf)), None)):
             # FFmpeg reports no size for frames that are too large.
             limit = f": their size is unknown or above {MAX_PIXELS // 10**6} megapixels"
@@ -116,7 +149,7 @@ class Video:
         self._display = Display(first[1], stream.sample_aspect_ratio)
         self.size = self._display.size
         # Interlaced H.264 may store each field in its own packet, so packets do not count frames.
-        has_fields = first[1].interlaced_frame and self._decoder.name == "h264"
+        has_fields = first[1].interlaced_frame and self._decoders.codec == "h264"
         self._may_skip = has_pts and not has_fields and _pixels(stream) >= _LARGE_PIXELS
 
     def _interrupt(self) -> None:
@@ -126,11 +159,20 @@ class Video:
 
     def _reading(self, start_s: float, end_s: float) -> Reading:
         self._interrupt()
-        return Reading(self._packets, self._decoder, self._clock, start_s, end_s)
+        attempts = (zip(packets, repeat(False)) for packets in self._entries(start_s))
+        return Reading(attempts, self._decoders.exact, self._clock, start_s, end_s)
 
-    @cached_property
-    def _hasty_decoder(self) -> VideoCodecContext:
-        return hasty_decoder(self._decoder, self._gpu, lambda: self._packets.since(-math.inf))
+    def _entries(self, position_s: float) -> Iterator[Iterator[Packet]]:
+        yield self._since(position_s)
+        if position_s > 0:
+            yield self._since(max(position_s - _REFRESH_S, 0))
+
+    def _since(self, position_s: float) -> Iterator[Packet]:
+        lead_s = -1e-6 if self._clock.has_pts else REORDER_S
+        return self._packets.since(self.origin_s + position_s - lead_s if position_s else -math.inf)
+
+    def _broke_off(self, reading: Reading) -> bool:
+        return reading.is_exhausted and self._packets.shortfall_s > self._clock.frame_s + _SLACK_S
 
 
 def _pixels(stream: av.VideoStream) -> int:

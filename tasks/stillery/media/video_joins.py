@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from statistics import median
 
 import numpy as np
@@ -75,7 +75,7 @@ class Joins:
             if not (middle and low.byte < middle.byte < high.byte):
                 break
             low, high = max((low, middle), (middle, high), key=lambda half: self._oddness(*half))
-        for before, after in pairwise(_marks(self._read(low.byte))):
+        for before, after in pairwise(chain([low], _marks(self._read(low.byte)))):
             if before.byte >= high.byte:
                 break
             if self._is_jump(after.ticks - before.ticks):
@@ -114,6 +114,14 @@ class Joins:
     def _beginning(self, byte: int) -> int:
         packets = islice(self._read(byte), _REORDERED_PACKETS)
         return min((packet.pts for packet in packets if packet.pts is not None), default=0)
+
+
+def without_stray_pts(packet: Packet) -> Packet:
+    """FFmpeg may guess the time of the last frame before a join from the first one after it."""
+    if packet.pts is not None and packet.dts is not None:
+        delay_s = (packet.pts - packet.dts) * packet.time_base
+        packet.pts = packet.pts if 0 <= delay_s <= _FORWARD_S else None
+    return packet
 
 
 def _marks(packets: Iterable[Packet]) -> Iterator[_Mark]:

@@ -12,7 +12,7 @@ from av.container import InputContainer
 from av.stream import Stream
 
 from stillery.media.video_file import Packet, Source
-from stillery.media.video_joins import Joins
+from stillery.media.video_joins import Joins, without_stray_pts
 
 # A longer run of packets is decoded, not held in the hope of a later key frame.
 _HELD_BYTES = 32 << 20
@@ -29,7 +29,7 @@ class Packets:
 
     def __init__(self, source: Source, container: InputContainer, stream: Stream) -> None:
         self._source, self._container, self._stream = source, container, stream
-        self._tick = stream.time_base or Fraction(1, av.time_base)
+        self.tick = stream.time_base or Fraction(1, av.time_base)
         self.start_s = self.seconds(stream.start_time or 0)
         self._is_unread = True
         self._reached_s = -math.inf
@@ -41,7 +41,7 @@ class Packets:
         self._joins = None
         if format in _MPEG_STREAMS:
             is_delayed = isinstance(stream, av.VideoStream) and bool(stream.has_b_frames)
-            self._joins = Joins(self._from_byte, source.size, float(self._tick), is_delayed)
+            self._joins = Joins(self._from_byte, source.size, float(self.tick), is_delayed)
         self.end_s = self._promised_end_s() or self._measured_end_s()
 
     @property
@@ -50,10 +50,10 @@ class Packets:
         return self.end_s - self._reached_s
 
     def seconds(self, ticks: int) -> float:
-        return float(ticks * self._tick)
+        return float(ticks * self.tick)
 
-    def time(self, packet: Packet) -> float | None:
-        return None if (ticks := _ticks(packet)) is None else self.seconds(ticks)
+    def _time(self, packet: Packet) -> float | None:
+        return None if (ticks := ticks_of(packet)) is None else self.seconds(ticks)
 
     def since(self, time_s: float) -> Iterator[Packet]:
         """From the last key frame at or before that time, or else from the first."""
@@ -62,7 +62,7 @@ class Packets:
             is_from_start = time_s - back_s <= self.start_s or not self._can_seek
             packets = self._read(None if is_from_start else time_s - back_s)
             held = self._up_to(time_s, packets)
-            if is_from_start or (held and (self.time(held[0]) or 0) <= time_s):
+            if is_from_start or (held and (self._time(held[0]) or 0) <= time_s):
                 return chain(held, packets)
             back_s = 4 * back_s + 1
 
@@ -70,7 +70,7 @@ class Packets:
         held: list[Packet] = []
         size = 0
         for packet in packets:
-            at_s = self.time(packet)
+            at_s = self._time(packet)
             is_past = at_s is not None and at_s > time_s
             if packet.is_keyframe and at_s is not None and not (is_past and held):
                 held, size = [], 0
@@ -90,7 +90,7 @@ class Packets:
                 shift = shift if packet.pos is None else self._joins.shift(packet.pos)
                 packet.pts = None if packet.pts is None else packet.pts + shift
                 packet.dts = None if packet.dts is None else packet.dts + shift
-            if (ticks := _ticks(packet)) is not None and (is_ours or self._is_end_shared):
+            if (ticks := ticks_of(packet)) is not None and (is_ours or self._is_end_shared):
                 end_s = float((ticks + (packet.duration or 0)) * packet.time_base)
                 self._reached_s = max(self._reached_s, end_s)
             if is_ours:
@@ -98,7 +98,7 @@ class Packets:
 
     def _place(self, time_s: float | None) -> tuple[int, bool]:
         """Where to seek to, and whether that is in bytes and not in ticks."""
-        ticks = round((self.start_s if time_s is None else time_s) / self._tick)
+        ticks = round((self.start_s if time_s is None else time_s) / self.tick)
         if self._joins:
             return 0 if time_s is None else self._joins.byte_near(ticks), True
         return ticks, False
@@ -116,7 +116,7 @@ class Packets:
             for packet in self._container.demux():
                 self._source.check()
                 if packet.size:
-                    yield packet
+                    yield without_stray_pts(packet) if is_byte else packet
 
     def _promised_end_s(self) -> float | None:
         """What the header says, unless FFmpeg merely guessed it from a bit rate."""
@@ -140,5 +140,5 @@ class Packets:
         return self._reached_s
 
 
-def _ticks(packet: Packet) -> int | None:
+def ticks_of(packet: Packet) -> int | None:
     return packet.dts if packet.pts is None else packet.pts

@@ -50,7 +50,7 @@ class Display:
         self._steps = (-1 if down < 0 else 1, -1 if across < 0 else 1)
         width, height = self._square_size(first)
         self.size = (height, width) if self._is_transposed else (width, height)
-        self._shrinker, self._painter = VideoReformatter(), VideoReformatter()
+        self._painter = VideoReformatter()
 
     def shrink(self, frame: av.VideoFrame, least_side: int) -> Kept:
         return Kept(self._scaled(frame, least_side, "yuv420p10le" if _is_hdr(frame) else "yuv420p"))
@@ -78,7 +78,8 @@ class Display:
     def _scaled(self, frame: av.VideoFrame, least_side: int | None, format: str) -> av.VideoFrame:
         width, height = _fitted(self._square_size(frame), least_side)
         matrix = _assumed_matrix(frame)
-        return self._shrinker.reformat(
+        # A reformatter of its own lets several threads shrink frames at once.
+        return VideoReformatter().reformat(
             _top_field(frame) if frame.interlaced_frame else frame,
             width,
             height,
