@@ -99,23 +99,23 @@ def export(
     n: int = 10,
     method: str = "occasions",
     ids: Place | None = None,
+    length: float | None = None,
+    source: Place | None = None,
     config: Place | None = None,
     **filters: Any,
 ) -> dict[str, Any]:
-    """Write a summary, or the time-use table, into the folder `out`."""
-    from stillery.asking import asking
-    from stillery.exports import formats
-    from stillery.query.benchmark_files import read_image_ids
+    """Write a summary, a skim of `length` seconds, videos' shots or time use into the folder `out`.
 
-    path = formats.path_for(format, out)
+    `source` says where the archive is, if it has moved since the last run.
+    """
+    from stillery.asking import asking
+    from stillery.exports.request import Request
+
+    request = Request(format, out, source, ids, length, has_topic=bool(text or topic))
     with asking(store, n, config, filters, has_text=bool(text)) as ask:
-        if format == "time-use":
-            return formats.write_time_use(path, ask.library, ask.filters)
-        image_ids = read_image_ids(ids) if ids else None
-        summaries = [
-            (one, ask.summary(one, n, method)) for one in ask.topics(text, topic, topic_id)
-        ]
-        return formats.write_summaries(path, format, ask.library, summaries, image_ids)
+        topics = ask.topics(text, topic, topic_id)
+        summaries = ((one, ask.summary(one, n, method)) for one in topics)
+        return request.write(ask.library, ask.filters, summaries)
 
 
 def evaluate(

@@ -65,12 +65,24 @@ def summarize(as_json: bool, explain: bool, **options: Any) -> None:
 @question
 @topic
 @ids
-@click.option("--format", required=True, help="json, csv, imageclef, sheet or time-use.")
+@click.option(
+    "--format", required=True, help="json, csv, imageclef, sheet, skim, time-use, v3c, vtt or edl."
+)
 @click.option("--out", required=True, metavar="DIR", help="The folder to write into.")
+@click.option(
+    "--length", type=float, metavar="SECONDS", help="A skim's length: 3 s per frame unless given."
+)
+@click.option("--source", metavar="SOURCE", help="Where the archive is, if it has moved.")
 def export(as_json: bool, **options: Any) -> None:
-    """Write a summary, or the time-use table, to a file."""
+    """Write a summary, a skim, the shots of videos, or the time-use table."""
     report = api.export(**given(options))
-    print_result(report, as_json, lambda done: [f"Wrote {done['rows']:,} rows to {done['file']}"])
+    if "videos" in report:
+        what = f"{report['rows']:,} shots of {report['videos']:,} videos"
+    elif "length_s" in report:
+        what = f"a skim of {report['length_s']:g} s"
+    else:
+        what = f"{report['rows']:,} rows"
+    print_result(report, as_json, lambda done: [f"Wrote {what} to {done['file']}"])
 
 
 @click.command()

@@ -26,16 +26,16 @@ def write_day_pages(
         stills = [still for event in events for still in event["stills"]]
         wanted = defaultdict(list)
         for still in stills:
-            wanted[picture_files[still["day"]]].append(still["content_id"])
+            wanted[picture_files[still["day"]]].append(still["picture_id"])
         thumbnails = read_thumbnails(store, wanted)
         for still in stills:
-            jpeg = thumbnails[still["content_id"]]
+            jpeg = thumbnails[still["picture_id"]]
             width, height = Image.open(io.BytesIO(jpeg)).size
             still.update(data=base64.b64encode(jpeg).decode(), shape=round(width / height, 2))
         for event in events:
             # One colour per kind of place, on every page.
             event["hue"] = zlib.crc32(event["place_label"].encode()) % 360
-        covers = [thumbnails[event["stills"][event["cover"]]["content_id"]] for event in events]
+        covers = [thumbnails[event["stills"][event["cover"]]["picture_id"]] for event in events]
         name = f"site/days/{events[0]['page']}"
         store.write(f"{name}.jpg", _sheet(covers))
         store.write(f"{name}.html", render("day.html", events=events, **_ribbon(events)))

@@ -10,16 +10,17 @@ from os import PathLike
 from typing import Any
 
 from stillery.errors import UsageError
+from stillery.exports.destination import Destination
+from stillery.exports.pictures import encoded, outgoing, thumbnails
 from stillery.exports.render import render
+from stillery.exports.videos import storyboard_links
 from stillery.filters import Filters
 from stillery.location import Location
 from stillery.query.benchmark_files import ImageNames
 from stillery.query.filters import passing_rows
 from stillery.query.library import Library
 from stillery.query.topics import Topic
-from stillery.settings import near_matches
-from stillery.store.files import read_thumbnails
-from stillery.store.schemas import PICTURES, TIME_USE
+from stillery.store.schemas import TIME_USE
 from stillery.store.store import Snapshot, storage_errors
 
 Result = dict[str, Any]
@@ -31,6 +32,7 @@ FILE_NAMES = {
     "imageclef": "run.csv",
     "sheet": "summary.html",
     "time-use": "time-use.csv",
+    "skim": "skim.mp4",
 }
 _CSV_COLUMNS = (
     "topic",
@@ -42,14 +44,8 @@ _CSV_COLUMNS = (
     "owner",
     "place",
     "activity",
+    "position_s",
 )
-
-
-def path_for(format: str, folder: str | PathLike[str]) -> str:
-    if format not in FILE_NAMES:
-        hint = near_matches(format, FILE_NAMES) or f" There are: {', '.join(FILE_NAMES)}."
-        raise UsageError(f"There is no format {format!r}.{hint}")
-    return str(Location.parse(folder) / FILE_NAMES[format])
 
 
 def write_file(path: str | PathLike[str], data: bytes, suffix: str = "") -> str:
@@ -62,7 +58,11 @@ def write_file(path: str | PathLike[str], data: bytes, suffix: str = "") -> str:
 
 
 def write_summaries(
-    path: str, format: str, library: Library, summaries: Summaries, ids: Mapping[str, str] | None
+    out: Destination,
+    format: str,
+    library: Library,
+    summaries: Summaries,
+    ids: Mapping[str, str] | None,
 ) -> dict[str, Any]:
     results = [result for _, some in summaries for result in some]
     writers: dict[str, Callable[[], bytes]] = {
@@ -71,16 +71,16 @@ def write_summaries(
         "imageclef": lambda: as_imageclef(results, ImageNames(library.frames["key"]), ids),
         "sheet": lambda: as_sheet(library.tables, summaries),
     }
-    return {"file": write_file(path, writers[format]()), "rows": len(results)}
+    return {"file": out.write(FILE_NAMES[format], writers[format]()), "rows": len(results)}
 
 
-def write_time_use(path: str, library: Library, filters: Filters) -> dict[str, Any]:
+def write_time_use(out: Destination, library: Library, filters: Filters) -> dict[str, Any]:
     """The whole of each owner's day that has a frame within the filters."""
     minutes = library.tables.read(TIME_USE)
     if (rows := passing_rows(filters, library)) is not None:
         minutes = minutes.join(library.frames[rows], on=["owner", "day"], how="semi")
     data = as_csv(minutes.sort("owner", "day", "label").to_dicts(), minutes.columns)
-    return {"file": write_file(path, data), "rows": minutes.height}
+    return {"file": out.write(FILE_NAMES["time-use"], data), "rows": minutes.height}
 
 
 def as_csv(rows: Sequence[Result], columns: Sequence[str] = _CSV_COLUMNS) -> bytes:
@@ -107,13 +107,16 @@ def as_imageclef(
 
 
 def as_sheet(tables: Snapshot, summaries: Summaries, template: str = "sheet.html") -> bytes:
-    files, wanted = tables.files(PICTURES), defaultdict(list)
-    for _, results in summaries:
-        for result in results:
-            wanted[files[result["day"]].path].append(result["content_id"])
-    jpegs = read_thumbnails(tables.location, wanted)
-    data = {content: base64.b64encode(jpeg).decode() for content, jpeg in jpegs.items()}
-    return render(template, root="", summaries=summaries, data=data)
+    results = [result for _, some in summaries for result in some]
+    data = {
+        picture_id: base64.b64encode(encoded(outgoing(pixels), "JPEG")).decode()
+        for picture_id, pixels in thumbnails(tables, results)
+    }
+    links = storyboard_links(
+        tables, [row["key"] for row in results if row["position_s"] is not None]
+    )
+    storyboards = {(key, position_s): link for key, position_s, link in links.iter_rows()}
+    return render(template, root="", summaries=summaries, data=data, storyboards=storyboards)
 
 
 def _as_text(value: Any) -> Any:

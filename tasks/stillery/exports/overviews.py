@@ -20,7 +20,12 @@ def overview_pages(events: pl.DataFrame, scenes: pl.DataFrame) -> Iterator[tuple
     days = (
         events.filter("is_dated")
         .group_by("day")
-        .agg(cover=main, events=pl.len(), frames=pl.col("frame_count").sum())
+        .agg(
+            cover=main,
+            events=pl.len(),
+            frames=pl.col("frame_count").sum(),
+            has_video=pl.col("has_video").any(),
+        )
         .with_columns(month=pl.col("day").str.slice(0, 7))
         .sort("day")
     )
@@ -30,6 +35,7 @@ def overview_pages(events: pl.DataFrame, scenes: pl.DataFrame) -> Iterator[tuple
     shared = {
         "months": months,
         "undated_frames": undated["frame_count"].sum(),
+        "undated_has_video": undated["has_video"].any(),
         "undated": undated.head(_EVENTS_PER_SCENE).select(_TILE).to_dicts(),
     }
 

@@ -21,6 +21,13 @@ def duration(seconds: float) -> str:
     return f"{minutes} min" if minutes else "a moment"
 
 
+def position(seconds: float) -> str:
+    """A time in a video, as players show it."""
+    minutes, second = divmod(int(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -44,6 +51,8 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(duration=duration, counted=counted, page_title=page_title)
+    environment.filters.update(
+        duration=duration, position=position, counted=counted, page_title=page_title
+    )
     environment.globals["covers_per_row"] = COVERS_PER_ROW
     return environment

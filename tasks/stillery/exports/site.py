@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import PurePosixPath
 
 import polars as pl
 
@@ -11,6 +12,7 @@ from stillery.exports.charts import time_use_page
 from stillery.exports.days import write_day_pages
 from stillery.exports.overviews import MOST_SCENES, overview_pages
 from stillery.exports.render import render
+from stillery.exports.videos import VideoPages
 from stillery.jobs.cluster import Cluster
 from stillery.progress import progress
 from stillery.store.schemas import EVENTS, PICTURES, SCENES, TIME_USE
@@ -20,6 +22,7 @@ from stillery.threads import ahead
 from stillery.version import __version__
 
 _MANIFEST = "manifest.json"
+_FOLDERS = ("days/", "months/", "videos/")
 _EVENTS_PER_PAGE = 120
 _PAGES_PER_TASK = 8
 _SHOWN = (
@@ -43,24 +46,27 @@ def update_site(
         pl.col("events") > 1
     )
     scenes = scenes.sort("days", "events", "scene_id", descending=True).head(MOST_SCENES)
-    events = _on_pages(tables.read(EVENTS, _SHOWN), scenes)
-    overviews = dict(overview_pages(events, scenes)) | {
-        "style.css": render("style.css"),
+    videos = VideoPages.of(tables)
+    events = _on_pages(videos.marked(tables.read(EVENTS, _SHOWN)), scenes)
+    overviews = dict([*overview_pages(events, scenes), *videos.index_pages()]) | {
+        "style.css": render("style.css", has_videos=not videos.footage.videos.is_empty()),
         "time.html": time_use_page(tables.read(TIME_USE)),
         "topics.html": topics_page(),
     }
     wanted = {name: digest(page.decode()) for name, page in overviews.items()}
     for page, mark in fingerprints(events, "page", salt=__version__).items():
         wanted |= {f"days/{page}.html": mark, f"days/{page}.jpg": mark}
+    wanted |= videos.fingerprints()
     stale = {name for name in wanted if wanted[name] != held.get(name)}
 
     # Should this run die, the next one must not trust the pages that were being rewritten.
     unchanged = {name: mark for name, mark in wanted.items() if name not in stale}
     site.write(_MANIFEST, json.dumps({"files": unchanged}).encode())
-    days = {name.removeprefix("days/").rpartition(".")[0] for name in stale - overviews.keys()}
+    days = {PurePosixPath(name).stem for name in stale if name.startswith("days/")}
     _write_days(tables, cluster, events.filter(pl.col("page").is_in(list(days))))
+    videos.write(stale, cluster)
     list(ahead(lambda name: site.write(name, overviews[name]), stale & overviews.keys()))
-    outdated = [name for name in present - wanted.keys() if name.startswith(("days/", "months/"))]
+    outdated = [name for name in present - wanted.keys() if name.startswith(_FOLDERS)]
     list(ahead(site.remove, outdated))
     site.write(_MANIFEST, json.dumps({"inputs": inputs, "files": wanted}).encode())
 

@@ -1,0 +1,87 @@
+"""A video's shots as text: WebVTT chapters, a CMX 3600 edit list, and V3C's boundary table."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+import polars as pl
+from timecode.timecode import Timecode
+
+from stillery.exports.destination import Destination
+from stillery.exports.footage import Footage, Row
+from stillery.store.writer import digest
+from stillery.threads import ahead
+
+_LONGEST_STEM = 48
+_USUAL_RATE = 25
+_NTSC_RATES = (23.98, 29.97, 47.95, 59.94, 119.88)
+
+
+def write_lists(out: Destination, footage: Footage, format: str) -> dict[str, str]:
+    """Write a file per video, and give each key's file."""
+
+    def write(parts: tuple[Row, pl.DataFrame, pl.DataFrame]) -> tuple[str, str]:
+        video, shots, _ = parts
+        text = WRITERS[format](video, shots.to_dicts())
+        return video["key"], out.write(_file_name(video["key"], format), text)
+
+    return dict(ahead(write, footage))
+
+
+def _file_name(key: str, suffix: str) -> str:
+    """A plain name, whatever the key. The hash keeps videos of one name apart."""
+    stem = re.sub(r"\W+", "-", PurePosixPath(key).stem)[:_LONGEST_STEM].strip("-")
+    return f"{stem or 'video'}-{digest(key)}.{suffix}"
+
+
+def as_vtt(video: Row, shots: Sequence[Row]) -> bytes:
+    cues = (
+        f"{shot['number']}\n{_stamp(shot['start_s'])} --> {_stamp(shot['end_s'])}\n"
+        f"Shot {shot['number']}\n"
+        for shot in shots
+    )
+    note = _one_line(video["key"]).replace("-->", "--&gt;")
+    return "\n".join(["WEBVTT\n", f"NOTE {note}\n", *cues]).encode()
+
+
+def as_edl(video: Row, shots: Sequence[Row]) -> bytes:
+    """Every event is a cut, since a dissolve is already in the pictures."""
+    rate, first = video["frame_rate"] or _USUAL_RATE, video["timecode"] or "00:00:00:00"
+    # A variable rate is a mean, such as 24.7, which timecodes count as 25.
+    is_ntsc = round(rate, 2) in _NTSC_RATES
+    rate = rate if is_ntsc else max(round(rate), 1)
+    source = Timecode(round(rate, 3), first, force_non_drop_frame=";" not in first)
+    name = _one_line(PurePosixPath(video["key"]).name)
+    lines = [f"TITLE: {name}", f"FCM: {'' if source.drop_frame else 'NON-'}DROP FRAME", ""]
+    tracks = "B" if video["sound_codec"] else "V"
+    for shot in shots:
+        times = " ".join(
+            source.tc_to_string(*source.frames_to_tc(origin + round(shot[edge] * rate)))
+            for origin in (source.frames, 1)
+            for edge in ("start_s", "end_s")
+        )
+        event = f"{shot['number']:03}  {'AX':8} {tracks:5} {'C':8} {times}"
+        lines += [event, f"* FROM CLIP NAME: {name}", ""]
+    return "\r\n".join(lines).encode()
+
+
+def as_msb(shots: Sequence[Row]) -> bytes:
+    """V3C's end time is when the shot's last frame starts."""
+    lines = ["startframe\tstarttime\tendframe\tendtime\n"]
+    for shot in shots:
+        first, last, start_s = shot["start_frame"], shot["end_frame"], shot["start_s"]
+        end_s = shot["end_s"] - (shot["end_s"] - start_s) / (last - first + 1)
+        lines.append(f"{first}\t{round(start_s, 6)}\t{last}\t{round(end_s, 6)}\n")
+    return "".join(lines).encode()
+
+
+def _stamp(seconds: float) -> str:
+    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+WRITERS = {"vtt": as_vtt, "edl": as_edl}

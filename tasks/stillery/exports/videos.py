@@ -1,0 +1,135 @@
+"""Plan the site's video pages: which storyboards there are, and what leads to them."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Self
+
+import polars as pl
+
+from stillery.archive.timeline import IS_DATED
+from stillery.exports.footage import Footage
+from stillery.exports.render import render
+from stillery.exports.storyboards import CARDS_PER_PAGE, Storyboard, page_name, write_storyboards
+from stillery.jobs.cluster import Cluster
+from stillery.progress import progress
+from stillery.store.schemas import EVENTS, FRAMES, KEYFRAMES, PICTURES, SUBTITLES
+from stillery.store.store import Snapshot, as_arrow
+from stillery.store.writer import digest, fingerprints
+from stillery.version import __version__
+
+_VIDEOS_PER_PAGE = 60
+_CARDS_PER_TASK = 4 * CARDS_PER_PAGE
+_FRAME_COLUMNS = ("key", "position_s", "local_time", "time_known", "day")
+
+
+def storyboard_links(tables: Snapshot, keys: Collection[str]) -> pl.DataFrame:
+    """The `key`, `position_s` and storyboard `link` of each key frame of some videos."""
+    keyframes = tables.read(KEYFRAMES, ["key", "position_s"], None if keys else ())
+    return _links(keyframes.filter(pl.col("key").is_in(list(keys))).sort("key", "position_s"))
+
+
+@dataclass(frozen=True)
+class VideoPages:
+    tables: Snapshot
+    footage: Footage
+    cues: pl.DataFrame
+
+    @classmethod
+    def of(cls, tables: Snapshot) -> Self:
+        keyframes = tables.read(KEYFRAMES, ["frame_id", "day"]).drop_nulls("frame_id")
+        footage = Footage.of(tables, tables.read(FRAMES, _FRAME_COLUMNS, set(keyframes["day"])))
+        cues = tables.read(SUBTITLES, ["key", "sidecar", "start_s", "end_s", "text"])
+        # Of several languages, a storyboard shows the fullest.
+        tracks = cues.group_by("key", "sidecar").len().sort(-pl.col("len").cast(int), "sidecar")
+        fullest = tracks.drop_nulls("key").unique("key", keep="first")
+        return cls(
+            tables, footage, cues.join(fullest, ["key", "sidecar"], "semi", nulls_equal=True)
+        )
+
+    def marked(self, events: pl.DataFrame) -> pl.DataFrame:
+        """Say whether each event `has_video`, and give its stills' `storyboards`."""
+        if self.footage.videos.is_empty():
+            return events.with_columns(has_video=False, storyboards=pl.lit(None, pl.List(str)))
+        members = self.tables.read(EVENTS, ["event_id", "keys"]).explode("keys")
+        filmed = members.join(self.footage.videos, left_on="keys", right_on="key", how="semi")
+        events = events.with_columns(
+            has_video=pl.col("event_id").is_in(filmed["event_id"].implode())
+        )
+        stills = events.filter("has_video").select("event_id", "stills").explode("stills")
+        links = (
+            stills.unnest("stills")
+            .join(
+                _links(self.footage.keyframes), ["key", "position_s"], "left", maintain_order="left"
+            )
+            .group_by("event_id")
+            .agg(storyboards="link")
+        )
+        return events.join(links, "event_id", "left", maintain_order="left")
+
+    def index_pages(self) -> Iterator[tuple[str, bytes]]:
+        counts = self.footage.shots.group_by("key").len("shots")
+        videos = self.footage.videos.join(counts, on="key").sort(
+            pl.when(IS_DATED).then("start"), "key", descending=[True, False], nulls_last=True
+        )
+        parts = list(videos.iter_slices(_VIDEOS_PER_PAGE)) or [videos]
+        names = [page_name("index", part) for part in range(len(parts))]
+        for part, some in enumerate(parts):
+            shown = [video | {"id": digest(video["key"])} for video in some.to_dicts()]
+            page = render("videos.html", videos=shown, total=len(videos), pages=names, part=part)
+            yield f"videos/{names[part]}", page
+
+    def fingerprints(self) -> dict[str, str]:
+        """Every file of a video carries the hash of all that the video's pages show."""
+        parts = (self.footage.videos, self.footage.shots, self.footage.keyframes, self.cues)
+        marks = [fingerprints(rows, "key", salt=__version__) for rows in parts]
+        return {
+            name: digest([mark.get(key) for mark in marks])
+            for key, names in self._files.items()
+            for name in names
+        }
+
+    def write(self, stale: set[str], cluster: Cluster) -> None:
+        keys = {key for key, names in self._files.items() if not stale.isdisjoint(names)}
+        if not keys:
+            return
+        files = self.tables.files(PICTURES)
+        cues = self.cues.sort("start_s", "text").partition_by("key", as_dict=True)
+
+        def tasks() -> Iterator[Callable[[], int]]:
+            group: list[Storyboard] = []
+            for video, shots, keyframes in self.footage:
+                if video["key"] not in keys:
+                    continue
+                paths = {day: files[day].path for day in keyframes["day"].unique()}
+                own = (shots, keyframes, cues.get((video["key"],), self.cues.clear()))
+                shot_rows, keyframe_rows, cue_rows = map(as_arrow, own)
+                group.append(Storyboard(video, shot_rows, keyframe_rows, cue_rows, paths))
+                if sum(len(board.keyframes) for board in group) >= _CARDS_PER_TASK:
+                    yield partial(write_storyboards, self.tables.location, group)
+                    group = []
+            if group:
+                yield partial(write_storyboards, self.tables.location, group)
+
+        with progress("export", len(keys), "storyboards") as advance:
+            for count in cluster.run(tasks()):
+                advance(count)
+
+    @cached_property
+    def _files(self) -> dict[str, list[str]]:
+        files = {}
+        for key, cards in self.footage.keyframes.group_by("key").len().iter_rows():
+            stem = f"videos/{digest(key)}"
+            pages = (page_name(stem, part) for part in range(-(-cards // CARDS_PER_PAGE)))
+            files[key] = [f"{stem}.jpg", f"{stem}.png", *pages]
+        return files
+
+
+def _links(keyframes: pl.DataFrame) -> pl.DataFrame:
+    links = [
+        f"videos/{page_name(stem, card // CARDS_PER_PAGE)}#k{card}"
+        for key, cards in keyframes.group_by("key", maintain_order=True).len().iter_rows()
+        for stem in [digest(key)]
+        for card in range(cards)
+    ]
+    return keyframes.select("key", "position_s").with_columns(pl.Series("link", links, pl.String))
