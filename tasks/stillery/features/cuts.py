@@ -14,6 +14,8 @@ _LEAST_STEP, _LEAST_STEP_SHARE = 2.0, 0.25
 _LEAST_MISMATCH, _STANDS_OUT = 0.15, 1.8
 # Amid wild motion it is enough that the pictures are unrelated and the step stands out.
 _UNRELATED = 0.32
+# The floor rises from the one to the other as the two frames lie further apart.
+_GAPS_S = 0.1, 1.0
 _NEIGHBOURS = 3
 # Telecine and animation repeat a picture for up to this long. Any longer, the scene stands still.
 _REPEAT_S = 0.15
@@ -38,10 +40,12 @@ def _is_cut(footage: Footage, frame: int) -> bool:
     context = footage.between(footage.times[frame] - _CONTEXT_S, footage.times[frame] + _CONTEXT_S)
     if frame == context.start:
         return False
+    gap_s = footage.times[frame] - footage.times[frame - 1]
     # A step is named by the frame that it leads to.
     sides = range(frame - 1, context.start, -1), range(frame + 1, context.stop)
     return (
-        footage.mismatch(frame - 1, frame) > _LEAST_MISMATCH
+        footage.mismatch(frame - 1, frame)
+        > np.interp(gap_s, _GAPS_S, (_LEAST_MISMATCH, _UNRELATED))
         and all(_stands_out(footage, frame, side) for side in sides)
         and not any(_is_lesser_half(footage, frame, side[0]) for side in sides if side)
         and not _is_flash(footage, frame, context)
@@ -91,11 +95,13 @@ def _is_flash(footage: Footage, frame: int, context: range) -> bool:
     soon = footage.between(footage.times[frame - 1] - _FLASH_S, footage.times[frame] + _FLASH_S)
     first = max(min(soon.start, frame - 2), context.start)
     stop = min(max(soon.stop, frame + 2), context.stop)
+    step = footage.steps[frame]
     sides = (frame - 1, range(frame + 1, stop)), (frame, range(frame - 2, first - 1, -1))
+    pairs = [(one, other) for one, others in sides for other in _nearer(footage, one, others, step)]
     return any(
-        footage.mismatch(known, other) < footage.mismatch(frame - 1, frame) / 2
-        for known, others in sides
-        for other in _nearer(footage, known, others, footage.steps[frame])
+        footage.distance(*pair) < _REPEAT_SHARE * step
+        or footage.mismatch(*pair) < footage.mismatch(frame - 1, frame) / 2
+        for pair in [*pairs, (first, stop - 1)]
     )
 
 

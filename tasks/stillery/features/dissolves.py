@@ -27,7 +27,7 @@ _LEAST_CHANGE, _LEAST_MISMATCH = 3, 0.27
 _SUDDEN = 0.7
 # The most bend and misfit that a dissolve may have, as each is traded for the other. One with
 # motion has to lose energy as expected. One that is almost straight gets more leeway.
-_MOVING, _STRAIGHT = (1.6, 0.5), (0.4, 2.0)
+_MOVING, _STRAIGHT = (1.8, 0.5), (0.4, 2.0)
 # Motion bends the line more the longer it lasts, up to this long.
 _DRIFT_S = 1.5
 

@@ -80,10 +80,12 @@ class Fades:
 
 
 def _leads_to_blank_shot(footage: Footage, ramp: _Ramp) -> bool:
-    beyond_s = footage.times[ramp.blank] + (_LEADER_S if ramp.is_out else -_LEADER_S - _RISE_S)
-    return bool(footage.between(beyond_s, beyond_s + _RISE_S)) and (
-        footage.contrast[ramp.blank] < _GONE
-        or footage.mismatch(ramp.picture, ramp.blank) > _SAME_SCENE
+    blank_s, onward = footage.times[ramp.blank], 1 if ramp.is_out else -1
+    held = footage.between(*sorted((blank_s, blank_s + onward * _LEADER_S)))
+    beyond = footage.between(*sorted(blank_s + onward * (_LEADER_S + s) for s in (0, _RISE_S)))
+    emptiest = min(held, key=footage.contrast.__getitem__)
+    return bool(beyond) and (
+        footage.contrast[emptiest] < _GONE or footage.mismatch(ramp.picture, emptiest) > _SAME_SCENE
     )
 
 
