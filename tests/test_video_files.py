@@ -233,6 +233,7 @@ def test_interlaced_frames_show_one_field(tmp_path):
         ({"colorspace": 6}, 8, (145, 54, 34), (0, 255, 0)),
         ({"colorspace": 6, "color_range": 2}, 8, (30, 128, 128), (30, 30, 30)),
         ({"colorspace": 1}, 10, (502, 512, 512), (128, 128, 128)),
+        ({"colorspace": 10}, 8, (126, 128, 128), (128, 128, 128)),
         ({}, 8, (145, 54, 34), (0, 255, 0)),
         ({"width": 1280, "height": 720}, 8, (173, 42, 26), (0, 255, 0)),
         # HDR reference white lands just under white, and 18% grey on sRGB's.
@@ -315,6 +316,27 @@ def test_reading_goes_on_after_a_damaged_stretch(tmp_path, name):
     data[len(data) * 4 // 10 : len(data) // 2] = bytes(len(data) // 2 - len(data) * 4 // 10)
     found = whole(Video(io.BytesIO(data)))
     assert found.is_damaged and found.end_s > 6
+
+
+def test_cover_art_is_not_video(tmp_path):
+    with (
+        av.open(str(tmp_path / "a.mp3"), "w") as song,
+        av.open(write_sound(tmp_path / "b.mp3", 1)) as tone,
+    ):
+        sound = song.add_stream_from_template(tone.streams.audio[0])
+        cover = song.add_stream("png", width=64, height=48, pix_fmt="rgb24")
+        song.mux([*cover.encode(av.VideoFrame.from_ndarray(flat(9), "rgb24")), *cover.encode()])
+        for packet in tone.demux():
+            packet.stream = sound
+            song.mux([packet] if packet.size else [])
+    video = opened(tmp_path / "a.mp3")
+    assert video.container.streams.video and video.stream is None
+
+
+def test_asking_for_a_gpu_is_harmless_without_one(tmp_path, capfd):
+    path = write_video(tmp_path / "a.mp4", joined_shots(LENGTHS))
+    assert cut_numbers(whole(opened(path, gpu=True))) == CUTS
+    assert not capfd.readouterr().err
 
 
 def test_metadata_need_not_be_utf8(tmp_path):

@@ -138,7 +138,7 @@ class Video:
         rates = (stream.average_rate, stream.guessed_rate)
         self.frame_rate = next((float(rate) for rate in rates if rate and rate < _MOST_RATE), None)
         has_pts = self.container.format.name not in {"avi", "asf"}
-        self._clock = Clock(self._packets.tick, 0, 1 / (self.frame_rate or _USUAL_RATE), has_pts)
+        self._clock = Clock(self._packets.tick_s, 0, 1 / (self.frame_rate or _USUAL_RATE), has_pts)
         if not (first := next(iter(self._reading(0, math.inf)), None)):
             # FFmpeg reports no size for frames that are too large.
             limit = f": their size is unknown or above {MAX_PIXELS // 10**6} megapixels"

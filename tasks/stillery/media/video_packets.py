@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from fractions import Fraction
 from itertools import chain
 
 import av
@@ -29,7 +28,7 @@ class Packets:
 
     def __init__(self, source: Source, container: InputContainer, stream: Stream) -> None:
         self._source, self._container, self._stream = source, container, stream
-        self.tick = stream.time_base or Fraction(1, av.time_base)
+        self.tick_s = float(stream.time_base or 1 / av.time_base)
         self.start_s = self.seconds(stream.start_time or 0)
         self._is_unread = True
         self._reached_s = -math.inf
@@ -41,7 +40,7 @@ class Packets:
         self._joins = None
         if format in _MPEG_STREAMS:
             is_delayed = isinstance(stream, av.VideoStream) and bool(stream.has_b_frames)
-            self._joins = Joins(self._from_byte, source.size, float(self.tick), is_delayed)
+            self._joins = Joins(self._from_byte, source.size, self.tick_s, is_delayed)
         self.end_s = self._promised_end_s() or self._measured_end_s()
 
     @property
@@ -50,7 +49,7 @@ class Packets:
         return self.end_s - self._reached_s
 
     def seconds(self, ticks: int) -> float:
-        return float(ticks * self.tick)
+        return ticks * self.tick_s
 
     def _time(self, packet: Packet) -> float | None:
         return None if (ticks := ticks_of(packet)) is None else self.seconds(ticks)
@@ -91,14 +90,14 @@ class Packets:
                 packet.pts = None if packet.pts is None else packet.pts + shift
                 packet.dts = None if packet.dts is None else packet.dts + shift
             if (ticks := ticks_of(packet)) is not None and (is_ours or self._is_end_shared):
-                end_s = float((ticks + (packet.duration or 0)) * packet.time_base)
+                end_s = (ticks + (packet.duration or 0)) * float(packet.time_base)
                 self._reached_s = max(self._reached_s, end_s)
             if is_ours:
                 yield packet
 
     def _place(self, time_s: float | None) -> tuple[int, bool]:
         """Where to seek to, and whether that is in bytes and not in ticks."""
-        ticks = round((self.start_s if time_s is None else time_s) / self.tick)
+        ticks = round((self.start_s if time_s is None else time_s) / self.tick_s)
         if self._joins:
             return 0 if time_s is None else self._joins.byte_near(ticks), True
         return ticks, False

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 import av
 import av.filter
@@ -16,11 +17,16 @@ from av.video.reformatter import (
 )
 from numpy.typing import NDArray
 
+from stillery.errors import BadFileError
+
+Floats = NDArray[np.floating[Any]]
+
 GLIMPSE_SHAPE = (3, 36, 64)
 
 # A glimpse of a large frame averages this many samples a side for each of its pixels.
 _GLIMPSE_SAMPLES = 6
-_UNSPECIFIED = 2
+# FFmpeg's codes for the YUV matrices that it can convert.
+_KNOWN_MATRICES = {1, 4, 5, 6, 7, 9}
 _HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 _WHITE_NITS = 203  # Diffuse white in HDR, by ITU-R BT.2408.
 _KNEE = 0.6  # Light above this share of white is compressed to make room for highlights.
@@ -51,6 +57,10 @@ class Display:
         width, height = self._square_size(first)
         self.size = (height, width) if self._is_transposed else (width, height)
         self._painter = VideoReformatter()
+        try:
+            self.shrink(first, GLIMPSE_SHAPE[1])
+        except av.FFmpegError as error:
+            raise BadFileError(f"its pixel format ({first.format.name}) cannot be read") from error
 
     def shrink(self, frame: av.VideoFrame, least_side: int) -> Kept:
         return Kept(self._scaled(frame, least_side, "yuv420p10le" if _is_hdr(frame) else "yuv420p"))
@@ -114,8 +124,8 @@ def _is_hdr(frame: av.VideoFrame) -> bool:
 
 
 def _assumed_matrix(frame: av.VideoFrame) -> Colorspace | None:
-    """What players assume for a frame that names no YUV matrix."""
-    if frame.colorspace > 0 and frame.colorspace not in {_UNSPECIFIED, _UNSPECIFIED + 1}:
+    """What players assume for a frame that names no known YUV matrix."""
+    if frame.colorspace in _KNOWN_MATRICES:
         return None
     if _is_hdr(frame):
         return Colorspace.BT2020
@@ -143,7 +153,7 @@ def _top_field(frame: av.VideoFrame) -> av.VideoFrame:
     return graph.vpull()
 
 
-def _as_srgb(signal: NDArray[np.float32], transfer: int) -> NDArray[np.float32]:
+def _as_srgb(signal: Floats, transfer: int) -> Floats:
     """From BT.2020 primaries, and from HDR where the transfer function says so."""
     light = np.maximum(_light(signal, transfer) @ _BT2020_TO_SRGB.T, 0)
     if transfer in _HDR:
@@ -152,10 +162,10 @@ def _as_srgb(signal: NDArray[np.float32], transfer: int) -> NDArray[np.float32]:
         excess = (peak - _KNEE) / (1 - _KNEE)
         light *= (_KNEE + (1 - _KNEE) * excess / (1 + excess)) / peak
     encoded = np.where(light < 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
-    return (255 * encoded + 0.5).clip(0, 255)
+    return np.asarray(255 * encoded + 0.5).clip(0, 255)
 
 
-def _light(signal: NDArray[np.float32], transfer: int) -> NDArray[np.float32]:
+def _light(signal: Floats, transfer: int) -> Floats:
     """Linear light, with white at 1. The constants are those of ITU-R BT.2100."""
     if transfer == ColorTrc.SMPTE2084:
         power = signal ** (1 / 78.84375)
@@ -164,5 +174,6 @@ def _light(signal: NDArray[np.float32], transfer: int) -> NDArray[np.float32]:
     if transfer == ColorTrc.ARIB_STD_B67:
         bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
         scene = np.where(signal <= 0.5, signal**2 / 3, bright)
-        return scene * (scene @ _BT2020_LUMA)[..., None] ** 0.2 * (1000 / _WHITE_NITS)
+        gain: Floats = (scene @ _BT2020_LUMA)[..., None] ** 0.2 * (1000 / _WHITE_NITS)
+        return np.asarray(scene * gain)
     return signal**2.2

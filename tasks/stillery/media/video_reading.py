@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from fractions import Fraction
 from itertools import chain
 
 import av
@@ -25,13 +24,13 @@ Step = tuple[Packet, bool]
 class Clock:
     """Turns a stream's timestamps into positions."""
 
-    tick: Fraction
+    tick_s: float
     origin_s: float
     frame_s: float
     has_pts: bool  # Otherwise, as in AVI, packets only say when they are decoded.
 
     def position(self, ticks: int) -> float:
-        return round(float(ticks * self.tick) - self.origin_s, 6)
+        return round(ticks * self.tick_s - self.origin_s, 6)
 
     def frame_position(self, frame: av.VideoFrame, previous_s: float = -math.inf) -> float:
         ticks = frame.pts if self.has_pts and frame.pts is not None else frame.dts
@@ -76,7 +75,7 @@ class Reading:
             if position_s > latest_s:
                 self.has_faults |= frame.is_corrupt and position_s >= self.start_s
                 latest_s = position_s
-                length_s = float(frame.duration * clock.tick) or clock.frame_s
+                length_s = frame.duration * clock.tick_s or clock.frame_s
                 self.reached_s = round(position_s + length_s, 6)
                 yield position_s, frame
             elif position_s < latest_s - REORDER_S:
@@ -115,8 +114,6 @@ class Reading:
     ) -> list[av.VideoFrame]:
         try:
             return decoder.decode(packet)
-        except MemoryError:
-            raise
         except av.FFmpegError:
             self.has_faults |= position_s >= self.start_s
             return []
