@@ -18,7 +18,7 @@ def test_run_status_and_events_on_the_embedded_cluster(archive, store, model):
     result = cli("run", archive.root, "--store", store, "--model", model, "--json")
     assert result.returncode == 0, result.stderr
     assert counts(json.loads(result.stdout)) == (4, 0, 0, 1)
-    assert "extract: 5/5 pictures" in result.stderr
+    assert "extract: 5/5 files" in result.stderr
     assert "\x1b" not in result.stderr
 
     assert json.loads(cli("status", store, "--json").stdout)["counts"]["frames"] == 4

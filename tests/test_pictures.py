@@ -205,7 +205,7 @@ def test_a_raw_and_its_jpeg_are_one_moment(archive, store, run):
 def test_a_live_photo_is_one_moment_even_with_a_broken_clip(archive, store, run):
     archive.write("IMG_1.HEIC", heic(quarters(), exif(MORNING)))
     archive.write("IMG_1.MOV", b"broken")
-    assert counts(run()) == (1, 0, 0, 0)
+    assert counts(run()) == (1, 0, 0, 1)
     assert [event["keys"] for event in stillery.events(store)] == [["IMG_1.HEIC"]]
 
 
@@ -235,12 +235,12 @@ def test_litter_is_passed_over_and_other_files_are_counted(archive, store, run):
     archive.photo("a.jpg")
     for key in ("._a.jpg", ".DS_Store", "x/Thumbs.db", "@eaDir/a.jpg/SYNOPHOTO_THUMB_M.jpg"):
         archive.photo(key)
-    for key in ("a.txt", "b.TXT", "clip.mp4", "README", "data.xyz", "album.json"):
+    for key in ("a.txt", "b.TXT", "clip.lrv", "README", "data.xyz", "album.json"):
         archive.write(key, "text")
     archive.write("labels.csv", "path,label,time,lat\na.jpg,cat,08:00,1\n")
     assert counts(run()) == (1, 0, 0, 0)
     status = stillery.status(store)
-    assert status["skipped"] == {"txt": 2, "mp4": 1, "other": 1, "xyz": 1, "json": 1, "csv": 1}
+    assert status["skipped"] == {"txt": 2, "lrv": 1, "other": 1, "xyz": 1, "json": 1, "csv": 1}
     assert status["problems"] == []
 
 

@@ -26,7 +26,7 @@ def test_a_killed_run_resumes_at_once_without_redoing_shards(archive, store, run
     archive.clip(MORNING, 1000)
     command = [sys.executable, "-m", "stillery", "run", archive.root, "--store", store]
     process = psutil.Popen([*command, "--model", model, "--threads", "1"])
-    wait_for(lambda: len(list(store.glob("staging/*/*.parquet"))) >= 3, pause=0.005)
+    wait_for(lambda: len(list(store.glob("staging/*/*/*.parquet"))) >= 3, pause=0.005)
     kill_tree(process)
     assert stillery.status(store)["last_run"] is None
 
@@ -94,6 +94,6 @@ def test_losing_the_scheduler_is_a_plain_error(archive, store, run, tmp_path):
     with ThreadPoolExecutor(1) as pool:
         with dask_cluster(tmp_path, threads=1) as address:
             running = pool.submit(run, scheduler=address)
-            wait_for(lambda: list(store.glob("staging/*/*.parquet")), pause=0.005)
+            wait_for(lambda: list(store.glob("staging/*/*/*.parquet")), pause=0.005)
         with pytest.raises(StilleryError, match="scheduler went away"):
             running.result(timeout=120)

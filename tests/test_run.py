@@ -161,7 +161,7 @@ def test_a_changed_model_waits_for_consent_and_replaces_everything(archive, stor
     other = save_tiny_model(tmp_path / "other", seed=1, family="CLIP")
     with pytest.raises(UsageError, match="--confirm-model-change"):
         run(model=other)
-    with pytest.raises(UsageError, match="cover every picture"):
+    with pytest.raises(UsageError, match="cover every file"):
         run(model=other, confirm_model_change=True, include="2015/04/01")
     assert comparable(store) == before
 

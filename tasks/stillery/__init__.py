@@ -1,4 +1,4 @@
-"""Nightly feature tables and daily summaries from lifelog and photo archives."""
+"""Nightly feature tables and daily summaries from lifelog, photo and video archives."""
 
 from stillery.api import evaluate, events, export, run, run_stage, search, status, summarize, tune
 from stillery.errors import StilleryError, UsageError

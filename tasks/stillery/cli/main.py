@@ -21,7 +21,7 @@ from stillery.version import __version__
 )
 @click.version_option(__version__, prog_name="stillery")
 def commands() -> None:
-    """Turn a photo archive into feature tables and daily summaries.
+    """Turn a photo and video archive into feature tables and daily summaries.
 
     SOURCE and STORE are folders, or URLs such as s3://bucket/prefix.
     """

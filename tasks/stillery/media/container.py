@@ -22,8 +22,8 @@ _DV_SECTION = re.compile(rb"\x1f\x07\x00.{237}(.{240})", re.DOTALL)
 def read_facts(video: Video, head: bytes) -> dict[str, Any]:
     """Each tag's own claim. Choosing between them is left to the merge stage."""
     container, stream = video.container, video.stream
-    parts = [*reversed(container.streams), container]
-    tags = {name.lower(): value for part in parts for name, value in part.metadata.items()}
+    parts = [container.metadata, *(track.metadata for track in container.streams)]
+    tags = {name.lower(): value for part in reversed(parts) for name, value in part.items()}
     place = _first(tags, f"{_APPLE}location.iso6709", "location", "location-eng")
     degrees = _ISO_6709.match(place or "")
     lat, lon = stamps.position(*map(float, degrees.groups())) if degrees else (None, None)

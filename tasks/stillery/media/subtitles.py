@@ -27,7 +27,8 @@ class Cue(NamedTuple):
 
 
 def read_subtitles(data: bytes) -> list[Cue]:
-    text = re.sub(r"[ \t]*(?:\r+\n?|\n)", "\n", decoded(data).strip()) + "\n"
+    lines = decoded(data).strip().replace("\r\r\n", "\n").splitlines()
+    text = "".join(f"{line.rstrip()}\n" for line in lines)
     format = "webvtt" if text.startswith("WEBVTT") else "srt"
     cues = []
     with suppress(av.FFmpegError), av.open(io.BytesIO(text.encode()), "r", format) as file:

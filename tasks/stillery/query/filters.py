@@ -35,7 +35,7 @@ def passing_rows(filters: Filters, library: Library) -> Indices | None:
         tests.append(is_named(library, ["scene_id", "scene"], filters.scene, "scene"))
     if filters.said:
         rows = pl.concat(saying(library.cues, words)["row"] for words in filters.said)
-        tests.append(pl.int_range(pl.len(), dtype=rows.dtype).is_in(rows.implode()))
+        tests.append(pl.row_index().is_in(rows.implode()))
     if not tests:
         return None
     return np.flatnonzero(frames.select(pl.all_horizontal(tests).fill_null(False)).to_series())

@@ -13,7 +13,7 @@ _LONGEST_PAUSE_S = 2
 def read_cues(tables: Snapshot, frames: pl.DataFrame) -> pl.DataFrame:
     """Every cue, with the `row` in `frames` of the nearest key frame of its shot."""
     cues = tables.read(SUBTITLES, ["key", "sidecar", "start_s", "end_s", "text"]).drop_nulls("key")
-    needed = None if cues.height else []
+    needed: list[str] | None = None if cues.height else []
     shots = tables.read(SHOTS, ["key", "start_s", "number"], needed).rename({"number": "shot"})
     keyframes = tables.read(KEYFRAMES, ["key", "shot", "position_s", "frame_id"], needed)
     keyframes = keyframes.join(frames.select("frame_id").with_row_index("row"), on="frame_id")

@@ -103,7 +103,7 @@ def _plan_work(run: Run, media: pl.DataFrame, known: pl.DataFrame) -> None:
 
     run.state.changed |= not due.is_empty()
     run.state.counts |= {"to_read": work.height, "resumed": due.height - work.height}
-    log.info("plan: %s media, %s to read", f"{media.height:,}", f"{work.height:,}")
+    log.info("plan: %s files, %s to read", f"{media.height:,}", f"{work.height:,}")
     if not run.state.changed:
         return
     # A file can only be a moved or copied one if it has the size of a known one.
