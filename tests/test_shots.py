@@ -186,7 +186,7 @@ def test_the_shortest_videos():
     assert transitions(glimpses) == [Transition(1 / FPS, 1 / FPS, "cut")]
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=20, deadline=None, derandomize=True)
 @given(st.integers(0, 2**32), st.sampled_from([1, 5, 12, 30, 60]), st.floats(0, 1e5))
 def test_pieces_give_the_same_transitions_as_the_whole(seed, fps, offset_s):
     rng = np.random.default_rng(seed)

@@ -13,7 +13,7 @@ _SECONDS_PER_KEY_FRAME = 10
 _LAYOUT_WEIGHT = 0.15 / 64
 # A frame shows something new if the key frames miss it by more than noise would, which is this
 # many times the usual step from frame to frame. Under the limits all is noise, over them nothing.
-_NOISE_PEAK, _LEAST_NOISE, _MOST_NOISE = 2.5, 0.02, 0.1
+_NOISE_PEAK, _LEAST_NOISE, _MOST_NOISE = 1.2, 0.02, 0.1
 # A frame is blurred below these shares of its sharpest neighbour and of the shot's median.
 _NEIGHBOURS, _SHARP_NEARBY, _SHARP_OVERALL = 5, 0.5, 0.1
 # A flash, or a hand before the lens, is this many times further from its neighbours than is usual.
@@ -72,7 +72,8 @@ def salient_dictionary(descriptors: Descriptors, count: int, tolerance: float = 
 def _saliency(products: Floats, rank: int) -> Floats:
     """What the best approximation of this rank (the truncated SVD) misses of each frame."""
     energies, directions = np.linalg.eigh(products)
-    return np.square(directions[:, :-rank]) @ energies[:-rank].clip(0)
+    missed: Floats = np.square(directions[:, :-rank]) @ energies[:-rank].clip(0)
+    return missed
 
 
 def choose_in_shot(
@@ -105,7 +106,7 @@ def _usable(
     usable = usable[oddness[usable] <= _PASSING * usual]
     sharpness = sharpness[usable]
     nearby = _SHARP_NEARBY * maximum_filter1d(sharpness, _NEIGHBOURS)
-    return usable[sharpness >= np.maximum(nearby, _SHARP_OVERALL * np.median(sharpness))]
+    return usable.compress(sharpness >= np.maximum(nearby, _SHARP_OVERALL * np.median(sharpness)))
 
 
 def _sharp_and_typical(descriptors: Descriptors, sharpness: NDArray[np.floating]) -> int:
