@@ -128,7 +128,7 @@ def test_shot_lists(archive, store, run, tmp_path):
 
 
 def test_a_skim_of_photos_and_video(archive, store, run, tmp_path):
-    portrait = picture(1, YELLOW).resize((900, 600), Image.Resampling.NEAREST)
+    portrait = picture(1, YELLOW, (90, 60))
     archive.write("z.jpg", encode(portrait, exif=exif(MORNING - timedelta(days=2), Orientation=6)))
     secrets = {"creation_time": "2015-04-01T08:00:00Z", "location": "+48.8583+002.2945/"}
     film(archive, "a.mp4", [(BLUE, 75)], sound=True, metadata=secrets | {"title": "secret"})
@@ -149,7 +149,7 @@ def test_a_skim_of_photos_and_video(archive, store, run, tmp_path):
         assert movie.duration / av.time_base == pytest.approx(4.1, abs=1 / 30)
         assert not movie.metadata.keys() & {"creation_time", "location"}
     frames, sound = watch(report["file"])
-    assert middle_colours(frames) == [YELLOW] * 61 + [BLUE] * 62
+    assert middle_colours(frames) == [YELLOW] * 62 + [BLUE] * 61
     assert np.median(frames[0][:, 50:110], axis=(0, 1)) == pytest.approx(YELLOW, abs=3)
     assert np.flatnonzero(frames[0].max(axis=(0, 2)) > 60).tolist() == list(range(50, 110))
     assert not np.array_equal(frames[70], frames[80])

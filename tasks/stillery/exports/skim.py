@@ -60,8 +60,9 @@ def write_skim(
 
 
 def _time_order(item: Result) -> tuple[bool, str, str, float]:
-    is_undated = item["time_known"] not in {"full", "date"}
-    return is_undated, item["local_time"] or "", item["key"], item["position_s"] or 0
+    """Where the time is not known, a video's key frames stay together."""
+    time = {"full": item["local_time"], "date": item["day"]}.get(item["time_known"], "")
+    return not time, time, item["key"], item["position_s"] or 0
 
 
 def _moments(library: Library, items: Sequence[Result]) -> list[Moment | None]:

@@ -28,9 +28,14 @@ log = logging.getLogger(__name__)
 
 def write_v3c(out: Destination, footage: Footage, originals: Originals) -> dict[str, Any]:
     """Videos are numbered in order of key. Those whose original cannot be had are `skipped`."""
-    earlier = _earlier_files(out)
+    if not out.folder.exists(_MARKER):
+        if _layout_files(out):
+            raise UsageError(
+                f"{out.folder} holds V3C files that Stillery did not write. "
+                "Export to another folder."
+            )
+        out.write(_MARKER, b"{}")
     keys = {f"{number:05}": key for number, key in enumerate(footage.videos["key"], 1)}
-    out.write(_MARKER, json.dumps(keys, indent=1).encode())
     skipped: dict[str, str] = {}
 
     def write(numbered: tuple[str, tuple[Row, pl.DataFrame, pl.DataFrame]]) -> list[str]:
@@ -53,23 +58,20 @@ def write_v3c(out: Destination, footage: Footage, originals: Originals) -> dict[
             f"No video could be read from {originals.source}. If the archive has moved, say where "
             "it is with `--source`."
         )
-    list(ahead(out.remove, earlier - written))
+    list(ahead(out.remove, _layout_files(out) - written))
+    keys = {video_id: key for video_id, key in keys.items() if key not in skipped}
+    out.write(_MARKER, json.dumps(keys, indent=1).encode())
     shots = footage.shots.filter(~pl.col("key").is_in(list(skipped)))
-    return {"videos": len(keys) - len(skipped), "rows": len(shots), "skipped": skipped}
+    return {"videos": len(keys), "rows": len(shots), "skipped": skipped}
 
 
-def _earlier_files(out: Destination) -> set[str]:
-    names = {
+def _layout_files(out: Destination) -> set[str]:
+    return {
         f"{folder}/{name}"
         for folder in _FOLDERS
         for name in (out.folder / folder).names()
         if _OWN_NAME.fullmatch(name)
     }
-    if names and not out.folder.exists(_MARKER):
-        raise UsageError(
-            f"{out.folder} holds V3C files that Stillery did not write. Export to another folder."
-        )
-    return names
 
 
 def _write_video(
