@@ -106,7 +106,8 @@ def _usable(
     usable = usable[oddness[usable] <= _PASSING * usual]
     sharpness = sharpness[usable]
     nearby = _SHARP_NEARBY * maximum_filter1d(sharpness, _NEIGHBOURS)
-    return usable.compress(sharpness >= np.maximum(nearby, _SHARP_OVERALL * np.median(sharpness)))
+    is_sharp: NDArray[np.bool_] = sharpness >= nearby.clip(_SHARP_OVERALL * np.median(sharpness))
+    return usable[is_sharp]
 
 
 def _sharp_and_typical(descriptors: Descriptors, sharpness: NDArray[np.floating]) -> int:
