@@ -106,8 +106,8 @@ def _usable(
     usable = usable[oddness[usable] <= _PASSING * usual]
     sharpness = sharpness[usable]
     nearby = _SHARP_NEARBY * maximum_filter1d(sharpness, _NEIGHBOURS)
-    is_sharp: NDArray[np.bool_] = sharpness >= nearby.clip(_SHARP_OVERALL * np.median(sharpness))
-    return usable[is_sharp]
+    is_sharp = sharpness >= nearby.clip(_SHARP_OVERALL * np.median(sharpness))
+    return np.asarray(usable[is_sharp], np.intp)
 
 
 def _sharp_and_typical(descriptors: Descriptors, sharpness: NDArray[np.floating]) -> int:
