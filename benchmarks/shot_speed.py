@@ -13,6 +13,7 @@ import av
 import cv2
 import numpy as np
 from scenedetect import AdaptiveDetector, detect
+from threadpoolctl import threadpool_limits
 
 from stillery.features.scan import scan
 from stillery.media.video import Video
@@ -99,6 +100,7 @@ def main():
     *true_cuts, count = np.cumsum(lengths).tolist()
     options.videos.mkdir(parents=True, exist_ok=True)
 
+    threadpool_limits(1, "blas")  # As in a Dask worker.
     failures = []
     for name, (x264_params, has_target) in VARIANTS.items():
         path = options.videos / f"{name.replace(' ', '-')}-{options.seconds}s-{options.seed}.mp4"

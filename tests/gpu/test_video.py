@@ -17,7 +17,11 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def scanned(path, gpu):
     with path.open("rb") as file, Video(file, gpu=gpu) as video:
         found = scan(video, 0.5, math.inf, 336)
-        return found, video.upright(found.kept[-1][1]).astype(int), video._decoders.hasty.is_hwaccel
+        return (
+            found,
+            video.upright(found.kept[-1][1]).astype(int),
+            video._decoders.hasty().is_hwaccel,
+        )
 
 
 @pytest.fixture(autouse=True)

@@ -17,7 +17,7 @@ from stillery.media.video_decoders import Decoders
 from stillery.media.video_file import MAX_PIXELS, Packet, Source
 from stillery.media.video_packets import Packets
 from stillery.media.video_pixels import Display, Kept
-from stillery.media.video_reading import REORDER_S, Clock, Reading
+from stillery.media.video_reading import REORDER_S, Clock, Reading, Step
 from stillery.media.video_skimming import runs, sparing
 from stillery.threads import ahead
 
@@ -98,29 +98,18 @@ class Video:
         Returns what `look` made of each part, maybe on several threads, and if there is damage.
         """
         self._interrupt()
-        hasty = self._decoders.hasty
-        if self._may_skip and self._decoders.can_share:
-            groups = sparing(self._since(start_s), self._clock, is_needed)
-            readings = (
-                Reading([steps], self._decoders.of_this_thread, self._clock, *span)
-                for steps, *span in runs(groups, self._clock, start_s, end_s)
-            )
-
-            def part(reading: Reading) -> tuple[Seen, bool]:
-                seen, is_last = look(reading), reading.end_s == end_s
-                is_late = reading.first_s > reading.start_s
-                return seen, is_late or reading.has_faults or (is_last and self._broke_off(reading))
-
-            # Some streams cannot be entered at every key frame. Those are read in one go.
-            parts = list(ahead(part, readings, self._threads))
-            if not any(is_doubtful for _, is_doubtful in parts):
-                return [seen for seen, _ in parts], False
-        needed = is_needed if self._may_skip else lambda _: True
-        planned = (sparing(packets, self._clock, needed) for packets in self._entries(start_s))
-        reading = Reading(
-            map(chain.from_iterable, planned), lambda: hasty, self._clock, start_s, end_s
-        )
-        return [look(reading)], reading.has_faults or self._broke_off(reading)
+        decoders, needed = self._decoders, is_needed if self._may_skip else lambda _: True
+        is_shared = self._may_skip and decoders.can_share
+        if is_shared and (parts := self._skim_shared(start_s, end_s, look, needed)):
+            return parts, False
+        while True:
+            planned = (sparing(packets, self._clock, needed) for packets in self._entries(start_s))
+            attempts = map(chain.from_iterable, planned)
+            reading = Reading(attempts, decoders.hasty, self._clock, start_s, end_s)
+            seen = look(reading)
+            # A fault of the GPU must not pass for damage in the file.
+            if not (reading.has_faults and decoders.give_up_gpu()):
+                return [seen], reading.has_faults or self._broke_off(reading)
 
     def shrink(self, frame: av.VideoFrame, least_side: int) -> Kept:
         """A small copy to hold, with both sides at least `least_side` where the original's are."""
@@ -151,6 +140,25 @@ class Video:
         # Interlaced H.264 may store each field in its own packet, so packets do not count frames.
         has_fields = first[1].interlaced_frame and self._decoders.codec == "h264"
         self._may_skip = has_pts and not has_fields and _pixels(stream) >= _LARGE_PIXELS
+
+    def _skim_shared(
+        self,
+        start_s: float,
+        end_s: float,
+        look: Callable[[Reading], Seen],
+        is_needed: Callable[[float], bool],
+    ) -> list[Seen] | None:
+        """None if there is damage, or if the stream cannot be entered at every key frame."""
+
+        def part(run: tuple[list[Step], float, float]) -> tuple[Seen, bool]:
+            reading = Reading([run[0]], self._decoders.of_this_thread, self._clock, *run[1:])
+            seen, is_late = look(reading), reading.first_s > reading.start_s
+            is_short = reading.end_s == end_s and self._broke_off(reading)
+            return seen, is_late or is_short or reading.has_faults
+
+        groups = sparing(self._since(start_s), self._clock, is_needed)
+        parts = list(ahead(part, runs(groups, self._clock, start_s, end_s), self._threads))
+        return None if any(is_off for _, is_off in parts) else [seen for seen, _ in parts]
 
     def _interrupt(self) -> None:
         if not self.stream:

@@ -38,16 +38,19 @@ class Decoders:
     def exact(self) -> VideoCodecContext:
         return self._exact
 
-    @cached_property
     def hasty(self) -> VideoCodecContext:
-        """Its race reads packets, so ask for it before a reading begins."""
-        on_cpu = self._like(self._threads) if self._is_unfiltered else self._exact
-        return self._on_gpu(on_cpu) or on_cpu
+        """The first call may read packets for the race."""
+        return self._gpu or self._hasty_cpu
+
+    def give_up_gpu(self) -> bool:
+        """Returns whether it was in use."""
+        was_used, self._gpu = self._gpu is not None, None
+        return was_used
 
     @property
     def can_share(self) -> bool:
         """Whether each thread may as well have a decoder of its own."""
-        return self._threads > 1 and self.codec in _MPEG_CODECS and not self.hasty.is_hwaccel
+        return self._threads > 1 and self.codec in _MPEG_CODECS and self._gpu is None
 
     def of_this_thread(self) -> VideoCodecContext:
         if not hasattr(self._own, "decoder"):
@@ -65,7 +68,12 @@ class Decoders:
             decoder.options["skip_loop_filter"] = "all"
         return decoder
 
-    def _on_gpu(self, rival: VideoCodecContext) -> VideoCodecContext | None:
+    @cached_property
+    def _hasty_cpu(self) -> VideoCodecContext:
+        return self._like(self._threads) if self._is_unfiltered else self._exact
+
+    @cached_property
+    def _gpu(self) -> VideoCodecContext | None:
         exact = self._exact
         kind = (self.codec, exact.profile, exact.pix_fmt, exact.width, exact.height, self._threads)
         if not (self._sample and self.codec in _GPU_CODECS and _gpu_wins.get(kind, True)):
@@ -77,7 +85,7 @@ class Decoders:
             decoder = self._like(1, HWAccel("cuda", allow_software_fallback=False))
             seconds = _seconds(decoder, sample)
             if kind not in _gpu_wins:
-                _gpu_wins[kind] = seconds < _seconds(rival, sample)
+                _gpu_wins[kind] = seconds < _seconds(self._hasty_cpu, sample)
         except (av.FFmpegError, RuntimeError):
             _gpu_wins.setdefault(kind, False)
             return None

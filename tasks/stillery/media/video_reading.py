@@ -84,17 +84,19 @@ class Reading:
 
     def _entered(self) -> Iterator[av.VideoFrame]:
         frames: Iterator[av.VideoFrame] = iter([])
+        decoder = self._decoder()
         for steps in self._attempts:
             self.spared, self.has_faults = set(), False
-            frames = self._decoded(steps)
+            frames = self._decoded(decoder, steps)
             if first := next(frames, None):
                 frames = chain([first], frames)
                 if self._clock.frame_position(first) <= self.start_s:
                     break
         return frames
 
-    def _decoded(self, steps: Iterable[Step]) -> Iterator[av.VideoFrame]:
-        decoder = self._decoder()
+    def _decoded(
+        self, decoder: VideoCodecContext, steps: Iterable[Step]
+    ) -> Iterator[av.VideoFrame]:
         decoder.flush_buffers()
         position_s, was_corrupt = -math.inf, False
         for packet, is_spared in steps:
