@@ -169,7 +169,7 @@ UNCUT = {
     "whip pan": lambda: film(0, 90, x=60 * np.tanh((TICKS - 45) / 5)),
     "zoom": lambda: film(0, 90, zoom=1 + np.tanh((TICKS - 45) / 10) / 2),
     "shake": lambda: film(0, 90, *np.random.default_rng(0).normal(0, 3, (2, 90))),
-    "exposure": lambda: pan(0, 90) * np.where(TICKS < 45, 1, 0.4)[:, None, None, None],
+    "exposure": lambda: np.concatenate([pan(0, 45), BLACK + 0.4 * (pan(0, 90)[45:] - BLACK)]),
     "passer-by": lambda: passed(pan(0, 90)),
     "noise": lambda: record(held(BLACK + 10, 90), noise=3),
 }

@@ -4,12 +4,13 @@ import shutil
 from datetime import UTC, datetime, timedelta
 
 import av
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import stillery
-from archives import MORNING, by_key, cli, comparable, counts, table
+from archives import BLUE, GREEN, MORNING, RED, by_key, cli, comparable, counts, table
 from stillery.media.subtitles import read_subtitles
 from videos import joined_shots, write_sound, write_video
 
@@ -289,3 +290,13 @@ def test_subtitles_read_alike_however_they_were_saved(lines, line_end, encoding,
         blocks.append(f"{'name' if is_vtt else number + 1}\n{times}\n<b>{line}</b>")
     cues = read_subtitles("\n\n".join(blocks).replace("\n", line_end).encode(encoding))
     assert cues == [(n + 0.5, n + 1.5, " ".join(line.split())) for n, line in enumerate(lines)]
+
+
+def test_cards_that_differ_only_in_colour_are_shots(archive, store, run):
+    colours = [RED, GREEN, BLUE, (200, 200, 40), (150, 150, 150), (70, 70, 70)]
+    cards = [np.full((96, 160, 3), colour, np.uint8) for colour in colours]
+    write_video(archive.root / "cards.mp4", [card for card in cards for _ in range(25)])
+    run()
+    shots = rows_of(store, "shots", "cards.mp4")
+    assert [shot["start_s"] for shot in shots] == [0, 1, 2, 3, 4, 5]
+    assert np.abs(np.array([list(shot["colours"]) for shot in shots]) - colours).max() <= 4

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from stillery.archive.contents import fixed_ranges, picture_content_id, video_content_id
 from stillery.errors import BadFileError
-from stillery.exports.contents import fixed_ranges, picture_content_id, video_content_id
 from stillery.exports.pictures import Pixels
 from stillery.jobs.staging import READ_ERRORS
 from stillery.location import Location

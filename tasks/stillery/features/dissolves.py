@@ -72,13 +72,13 @@ def find_dissolves(footage: Footage) -> list[Transition]:
 
 def _colours(glimpse: Glimpses) -> NDArray[np.int16]:
     luma = cv2.resize(glimpse[0], (32, 18), interpolation=cv2.INTER_AREA)
-    chroma = cv2.resize(np.vstack(glimpse[1:]), (16, 18), interpolation=cv2.INTER_AREA)
+    chroma = cv2.resize(np.vstack(list(glimpse[1:])), (16, 18), interpolation=cv2.INTER_AREA)
     return np.concatenate([luma, chroma], axis=None, dtype=np.int16) - np.int16(128)
 
 
 def _details(glimpse: Glimpses) -> NDArray[np.int16]:
     luma = cv2.resize(glimpse[0], (32, 18), interpolation=cv2.INTER_AREA)
-    return np.subtract(luma, cv2.blur(luma, (5, 5)), dtype=np.int16).ravel()
+    return np.ravel(luma.astype(np.int16) - cv2.blur(luma, (5, 5))).astype(np.int16)
 
 
 def _blended_spans(

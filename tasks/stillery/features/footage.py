@@ -26,6 +26,9 @@ _BLOCKS = [
 _GRAIN = 0.5
 # The mismatch of a block that has left the picture.
 _OUTSIDE = 0.45
+# Shifts of the mean colour that white balance may cause, and that only another picture does.
+_COLOUR_SHIFTS = 16, 48
+_BLACK_YUV = 16, 128, 128
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,19 @@ class Footage:
         """What motion and exposure cannot explain: 0 for one scene, about 0.5 for two."""
         if (one, other) not in self._mismatches:
             lumas = _without_bars(self.glimpses[one, 0], self.glimpses[other, 0])
-            self._mismatches[one, other] = _mismatch(*lumas)
+            self._mismatches[one, other] = max(_mismatch(*lumas), self._recolouring(one, other))
         return self._mismatches[one, other]
+
+    def _recolouring(self, one: int, other: int) -> float:
+        """Title cards may share their layout, or have none, and differ in colour alone."""
+        pair = [one, other]
+        means = self.glimpses[pair].mean((2, 3)) - _BLACK_YUV
+        dim, bright = sorted(means, key=lambda colour: colour @ colour)
+        are_cards = self.contrast[pair].max() < _GRAIN and not self.is_blank[pair].any()
+        # Exposure scales a colour, so only what lies off that line counts.
+        gain = 1 if are_cards else dim @ bright / (bright @ bright + 1)
+        distance = np.linalg.norm(dim - gain * bright)
+        return float(np.interp(distance, _COLOUR_SHIFTS, (0, 0.5)))
 
 
 def light(glimpses: Glimpses) -> Floats:
@@ -100,7 +114,7 @@ def _mismatch(one: NDArray[np.float32], other: NDArray[np.float32]) -> float:
     size = blocks.shape[1]
     # Whole numbers keep the products exact, in whatever order they are summed.
     blocks = blocks - blocks.mean(1, keepdims=True).round()
-    padded = np.asarray(cv2.copyMakeBorder(other, *[_STRAY] * 4, cv2.BORDER_REPLICATE), np.float32)
+    padded = np.pad(other, _STRAY, "edge")
     places = _patches(padded)
     rows, columns = places.shape[:2]
     patches = places.transpose(2, 3, 0, 1).reshape(size, -1)

@@ -1,6 +1,5 @@
 """The extract task: read one shard's objects once, and stage their rows."""
 
-import hashlib
 import threading
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -8,6 +7,7 @@ from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from stillery.archive.contents import picture_content_id
 from stillery.errors import BadFileError
 from stillery.jobs import worker
 from stillery.jobs.staging import READ_ERRORS, Extraction, Row, read_failure
@@ -80,7 +80,7 @@ class _Shard:
         with _large_file if row["size"] > _LARGE_BYTES else nullcontext():
             if (data := self._read(row)) is None:
                 return None
-            content = row["content_id"] = hashlib.sha256(data).hexdigest()[:32]
+            content = row["content_id"] = picture_content_id(data)
             if content in self._known or self._first_copies.setdefault(content, row) is not row:
                 return None
             try:

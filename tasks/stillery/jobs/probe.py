@@ -1,8 +1,8 @@
 """The probe task: identify videos and sounds, and read their headers."""
 
-import hashlib
 from functools import partial
 
+from stillery.archive.contents import fixed_ranges, video_content_id
 from stillery.errors import BadFileError
 from stillery.jobs.staging import READ_ERRORS, Extraction, Row, read_failure
 from stillery.location import Location
@@ -11,7 +11,6 @@ from stillery.threads import ahead
 
 MAX_DURATION_S = 7 * 86400
 
-_RANGES, _RANGE_BYTES = 16, 128 << 10
 _FILES_AT_ONCE = 4
 _HEADER_BLOCK_BYTES = 256 << 10
 
@@ -27,9 +26,8 @@ def _probed(source: Location, row: Row) -> Row:
     from stillery.media.video import Video
 
     try:
-        ranges = _fixed_ranges(source, row["key"], row["size"])
-        digest = hashlib.sha256(b"".join([str(row["size"]).encode(), *ranges]))
-        row = row | {"content_id": digest.hexdigest()[:32]}
+        ranges = fixed_ranges(source, row["key"], row["size"])
+        row = row | {"content_id": video_content_id(row["size"], ranges)}
         with source.reading(row["key"], _HEADER_BLOCK_BYTES) as file, Video(file) as video:
             if video.duration_s > MAX_DURATION_S:
                 raise BadFileError(f"longer than the limit of {MAX_DURATION_S // 86400} days")
@@ -38,11 +36,3 @@ def _probed(source: Location, row: Row) -> Row:
         return row | {"state": "failed", "error": str(error), "retry": False}
     except READ_ERRORS as error:
         return row | read_failure(error)
-
-
-def _fixed_ranges(source: Location, key: str, size: int) -> list[bytes]:
-    """All of a small file, and evenly spaced samples of a large one."""
-    if size <= _RANGES * _RANGE_BYTES:
-        return [source.read(key)]
-    starts = (number * (size - _RANGE_BYTES) // (_RANGES - 1) for number in range(_RANGES))
-    return list(ahead(lambda start: source.read(key, _RANGE_BYTES, start), starts))

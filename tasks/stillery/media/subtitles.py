@@ -47,8 +47,7 @@ def track_cues(video: Video, start_s: float, end_s: float) -> Iterator[Cue]:
     ]
     if not tracks:
         return
-    video.container.seek(round((video.origin_s + max(start_s - _INTERLEAVE_S, 0)) * av.time_base))
-    for packet in video.container.demux(tracks):
+    for packet in video.packets_of(tracks, start_s - _INTERLEAVE_S, end_s + _INTERLEAVE_S):
         # A damaged cue must not cost the video.
         with suppress(av.FFmpegError):
             lines = (decoded(getattr(part, "ass", b"")) for part in packet.decode())

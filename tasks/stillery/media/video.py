@@ -1,7 +1,7 @@
 """A video or sound file, read by position: seconds of presentation time from its first frame."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, repeat
@@ -9,7 +9,7 @@ from typing import IO, Self, TypeVar
 
 import av
 import numpy as np
-from av.stream import Disposition
+from av.stream import Disposition, Stream
 from numpy.typing import NDArray
 
 from stillery.errors import BadFileError
@@ -110,6 +110,13 @@ class Video:
             # A fault of the GPU must not pass for damage in the file.
             if not (reading.has_faults and decoders.give_up_gpu()):
                 return [seen], reading.has_faults or self._broke_off(reading)
+
+    def packets_of(
+        self, tracks: Sequence[Stream], start_s: float, end_s: float
+    ) -> Iterator[Packet]:
+        """The packets of sound or subtitle tracks that are stored along with this range."""
+        self._shown = []
+        return self._packets.beside(tracks, self.origin_s + start_s, self.origin_s + end_s)
 
     def shrink(self, frame: av.VideoFrame, least_side: int) -> Kept:
         """A small copy to hold, with both sides at least `least_side` where the original's are."""

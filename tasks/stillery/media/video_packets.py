@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -64,6 +64,15 @@ class Packets:
             if is_from_start or (held and (self._time(held[0]) or 0) <= time_s):
                 return chain(held, packets)
             back_s = 4 * back_s + 1
+
+    def beside(self, tracks: Sequence[Stream], start_s: float, end_s: float) -> Iterator[Packet]:
+        """Our own packets tell when to stop, even where the other tracks are silent for an hour."""
+        is_from_start = start_s <= self.start_s or not self._can_seek
+        for packet in self._demux(*self._place(None if is_from_start else start_s)):
+            if packet.stream in tracks:
+                yield packet
+            if packet.stream_index == self._stream.index and (self._time(packet) or 0) > end_s:
+                return
 
     def _up_to(self, time_s: float, packets: Iterator[Packet]) -> list[Packet]:
         held: list[Packet] = []
