@@ -96,6 +96,8 @@ def test_capture_times_follow_the_order_of_trust(archive, store, run, film):
     film("20150402_101500.mp4", metadata={"creation_time": "1970-01-01T00:00:00Z"})
     film("fixed.mp4", metadata=NOON_UTC)
     archive.write("fixed.mp4.xmp", '<a DateTimeOriginal="2015-04-03T09:00:00+00:00"/>')
+    film("dated.mp4", metadata=NOON_UTC | {"date": "2015-04-01"})
+    film("studio.mxf", codec="mpeg2video", metadata=NOON_UTC, format_options={})
     film("tape.dv", (12,), **DV)
     run(timezone="Europe/Paris", video_clocks={"dashy*": "Local"})
 
@@ -105,6 +107,8 @@ def test_capture_times_follow_the_order_of_trust(archive, store, run, film):
     expected = {
         "zoned.mov": (april(1, 6, 30), april(1, 12), "container"),
         "utc.mkv": (april(1, 14), april(1, 12), "container"),
+        "dated.mp4": (april(1, 14), april(1, 12), "container"),
+        "studio.mxf": (april(1, 14), april(1, 12), "container"),
         "GX01.mp4": (april(1, 12), april(1, 10), "container"),
         "dash.mp4": (april(1, 12), april(1, 10), "container"),
         "VID_20150401_145956.mp4": (april(1, 14, 59, 56), april(1, 11, 59, 56), "container"),
@@ -289,7 +293,7 @@ def test_subtitles_read_alike_however_they_were_saved(lines, line_end, encoding,
         times = f"{stamp.format(number)} --> {stamp.format(number + 1)}"
         blocks.append(f"{'name' if is_vtt else number + 1}\n{times}\n<b>{line}</b>")
     cues = read_subtitles("\n\n".join(blocks).replace("\n", line_end).encode(encoding))
-    assert cues == [(n + 0.5, n + 1.5, " ".join(line.split())) for n, line in enumerate(lines)]
+    assert cues == [(n + 0.5, n + 1.5, " ".join(line.split()), 0) for n, line in enumerate(lines)]
 
 
 def test_cards_that_differ_only_in_colour_are_shots(archive, store, run):
@@ -300,3 +304,30 @@ def test_cards_that_differ_only_in_colour_are_shots(archive, store, run):
     shots = rows_of(store, "shots", "cards.mp4")
     assert [shot["start_s"] for shot in shots] == [0, 1, 2, 3, 4, 5]
     assert np.abs(np.array([list(shot["colours"]) for shot in shots]) - colours).max() <= 4
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "WEBVTT\n\n00:01.000 --> 00:02.000 align:start\n \none<00:00:01.480><c> two</c>\n\n{}",
+        "WEBVTT\n00:00:01,000 --> 00:00:02,000\none\n\ntwo\n\nNOTE aside\n\nname\n{}",
+        "1\n0:0:1,0-->0:0:2,0\non\0e<br>two\n2\n00:00:02,000 --> 00:00:02,033\niso 100\n\n3\n{}",
+    ],
+)
+def test_odd_subtitle_files_lose_no_cue(text):
+    cues = read_subtitles(text.format("00:00:03.000 --> 00:00:04.000\n \nC:\\new").encode())
+    assert cues == [(1, 2, "one two", 0), (3, 4, "C:\\new", 0)]
+
+
+def test_words_and_tags_that_do_not_fit_a_video_are_left_out(archive, store, run, film):
+    film("Caf\u00e9.mkv", metadata={"timecode": "12:00"}, format_options={})
+    late = "\n4\n01:00:01,000 --> 01:00:02,000\nlate\n"
+    archive.write("Cafe\u0301_eng.srt", SRT.replace("kettle is", "Straße isn\u2019t") + late)
+    archive.write("Caf\u00e9.part2.mp4", b"broken")
+    archive.write("Caf\u00e9.part2.srt", SRT)
+    run()
+    assert by_key(store, "assets")["Caf\u00e9.mkv"]["timecode"] is None
+    found = {
+        text: stillery.summarize(store, said=text) for text in ("strasse isnt", "kettle", "late")
+    }
+    assert [len(frames) for frames in found.values()] == [1, 0, 0]

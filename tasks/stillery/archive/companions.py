@@ -14,6 +14,7 @@ from stillery.archive.subtitles import CUES, match_subtitles
 from stillery.errors import BadFileError
 from stillery.location import Location
 from stillery.media import formats
+from stillery.media.subtitles import read_subtitles
 
 # Files of any other type may be media with a wrong extension, or with none.
 _SURELY_NO_MEDIA = (
@@ -69,8 +70,6 @@ def open_companion(
             return _open_log(folder, name, size, role == "sure log", date_order)
         data = _read_whole(folder, name, size, sidecars.MAX_SIDECAR_BYTES)
         if role in {"srt", "vtt"}:
-            from stillery.media.subtitles import read_subtitles
-
             cues = pl.DataFrame(read_subtitles(data), CUES, orient="row")
             return Reading({"kind": "subtitles"}, cues)
         read = sidecars.read_xmp_sidecar if role == "xmp" else sidecars.read_takeout_sidecar

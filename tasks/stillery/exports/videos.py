@@ -39,13 +39,12 @@ class VideoPages:
     def of(cls, tables: Snapshot) -> Self:
         keyframes = tables.read(KEYFRAMES, ["frame_id", "day"]).drop_nulls("frame_id")
         footage = Footage.of(tables, tables.read(FRAMES, _FRAME_COLUMNS, set(keyframes["day"])))
-        cues = tables.read(SUBTITLES, ["key", "sidecar", "start_s", "end_s", "text"])
+        track = ["key", "sidecar", "track"]
+        cues = tables.read(SUBTITLES, [*track, "start_s", "end_s", "text"])
         # Of several languages, a storyboard shows the fullest.
-        tracks = cues.group_by("key", "sidecar").len().sort(-pl.col("len").cast(int), "sidecar")
+        tracks = cues.group_by(track).len().sort(-pl.col("len").cast(int), *track)
         fullest = tracks.drop_nulls("key").unique("key", keep="first")
-        return cls(
-            tables, footage, cues.join(fullest, ["key", "sidecar"], "semi", nulls_equal=True)
-        )
+        return cls(tables, footage, cues.join(fullest, track, "semi", nulls_equal=True))
 
     def marked(self, events: pl.DataFrame) -> pl.DataFrame:
         """Say whether each event `has_video`, and give its stills' `storyboards`."""

@@ -13,6 +13,8 @@ _APPLE, _ANDROID = "com.apple.quicktime.", "com.android."
 _ISO_6709 = re.compile(r"\s*([+-]\d+(?:\.\d+)?)([+-]\d+(?:\.\d+)?)")
 # Cameras that name no maker can still be told by their brand or their handlers.
 _MAKERS = {"gopro": "GoPro", "niko": "NIKON", "caep": "Canon", "pana": "Panasonic", "dji": "DJI"}
+_TIME_OF_DAY = re.compile(r"\d\d[:.]\d\d[:.]\d\d")
+_TIMECODE = re.compile(r"[0-2]\d:[0-5]\d:[0-5]\d[:;]\d{2,3}", re.ASCII)
 _AVCHD_TIME = re.compile(rb"MDPM.(?:.{5})*?\x18.(.{3})\x19(.{4})", re.DOTALL)
 _HEADER_BYTES = 128 << 10
 _DV_TIME = re.compile(rb"\x62.(.{3})\x63.(.{3})", re.DOTALL)
@@ -38,7 +40,7 @@ def read_facts(video: Video, head: bytes) -> dict[str, Any]:
         "frame_rate": video.frame_rate,
         "codec": codec,
         "sound_codec": sound.codec.canonical_name if sound else None,
-        "timecode": tags.get("timecode"),
+        "timecode": timecode if _TIMECODE.fullmatch(timecode := tags.get("timecode", "")) else None,
         **_times(tags, _dv_time(head) if codec == "dvvideo" else _avchd_time(head)),
         "file_lat": lat,
         "file_lon": lon,
@@ -59,13 +61,14 @@ def _maker(tags: Mapping[str, str]) -> str | None:
 
 
 def _times(tags: Mapping[str, str], in_stream: datetime | None) -> dict[str, Any]:
+    created = tags.get("creation_time", "")
     claims = [
         stamps.parse_stamp(text)
         for text in (
             *map(tags.get, (f"{_APPLE}creationdate", "date_recorded", "date")),
             # Broadcast WAV has the date and the time of day in separate tags.
-            f"{tags.get('date')} {tags.get('creation_time')}",
-            tags.get("creation_time"),
+            f"{tags.get('date')} {created}" if _TIME_OF_DAY.fullmatch(created) else created,
+            tags.get("modification_date"),  # MXF
         )
     ]
     claims = [claim for claim in claims if claim.wall_clock]

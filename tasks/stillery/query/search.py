@@ -44,11 +44,13 @@ def search_frames(
     query = np.sum(queries, axis=0)
     (scores,) = library.similarities(query[None] / np.linalg.norm(query), rows)
     rows = np.arange(len(scores)) if rows is None else rows
-    spoken = _spoken(library, text or "", rows, scores, count)
+    spoken = _spoken(library, text, rows, scores, count) if text else pl.DataFrame({"row": []})
     taken = {example, *spoken["row"]}
     best = top(scores, count + len(taken))
     best = best[[row not in taken for row in rows[best].tolist()]][: count - spoken.height]
-    return _spoken_results(library, spoken) + results(library, rows[best], scores[best])
+    return (_spoken_results(library, spoken) if text else []) + results(
+        library, rows[best], scores[best]
+    )
 
 
 def _spoken(library: Library, text: str, rows: Indices, scores: Floats, count: int) -> pl.DataFrame:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from stillery.store.schemas import KEYFRAMES, SHOTS, SUBTITLES
+from stillery.store.schemas import CUE, KEYFRAMES, SHOTS, SUBTITLES
 from stillery.store.store import Snapshot
 
 # These scripts put no space between words, so each character counts as one.
@@ -12,12 +12,13 @@ _LONGEST_PAUSE_S = 2
 
 def read_cues(tables: Snapshot, frames: pl.DataFrame) -> pl.DataFrame:
     """Every cue, with the `row` in `frames` of the nearest key frame of its shot."""
-    cues = tables.read(SUBTITLES, ["key", "sidecar", "start_s", "end_s", "text"]).drop_nulls("key")
+    cues = tables.read(SUBTITLES, ["key", "sidecar", *CUE]).drop_nulls("key")
     needed: list[str] | None = None if cues.height else []
-    shots = tables.read(SHOTS, ["key", "start_s", "number"], needed).rename({"number": "shot"})
+    shots = tables.read(SHOTS, ["key", "start_s", "end_s", "number"], needed)
+    shots = shots.rename({"number": "shot", "end_s": "shot_end_s"})
     keyframes = tables.read(KEYFRAMES, ["key", "shot", "position_s", "frame_id"], needed)
     keyframes = keyframes.join(frames.select("frame_id").with_row_index("row"), on="frame_id")
-    words, track = pl.col("words"), ("key", "sidecar")
+    words, track = pl.col("words"), ("key", "sidecar", "track")
     runs_on = pl.col("start_s").shift(-1) - pl.col("end_s") < _LONGEST_PAUSE_S
     return (
         cues.with_columns(words=_words(pl.col("text")))
@@ -32,7 +33,7 @@ def read_cues(tables: Snapshot, frames: pl.DataFrame) -> pl.DataFrame:
             strategy="nearest",
             check_sortedness=False,
         )
-        .drop_nulls("row")
+        .filter(pl.col("row").is_not_null(), pl.col("start_s") < pl.col("shot_end_s"))
         .select("row", "start_s", "text", "words", "next_words")
     )
 
@@ -59,6 +60,7 @@ def saying(cues: pl.DataFrame, text: str) -> pl.DataFrame:
 
 def _words(text: pl.Expr) -> pl.Expr:
     """Words without case, accents or punctuation, with one space on each side of each."""
-    plain = text.str.normalize("NFKD").str.to_lowercase().str.replace_all("[\u0300-\u036f]", "")
+    plain = text.str.normalize("NFKD").str.to_lowercase()
+    plain = plain.str.replace_all("[\u0300-\u036f'\u2019]", "").str.replace_all("ß", "ss")
     spaced = pl.format(" {} ", plain.str.replace_all(_UNSPACED, " $1 "))
     return spaced.str.replace_all(r"\W+", " ")

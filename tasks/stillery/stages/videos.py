@@ -85,7 +85,10 @@ class Videos:
         in_tracks = videos.join(self.cues, on="content_id")
         # A sidecar is read only once, so its cues are kept even while its video is missing.
         beside = _sidecar_cues(run)
-        matched = match_subtitles(videos, beside.select(key=pl.col("sidecar").unique()))
+        matched = match_subtitles(
+            assets.filter(pl.col("kind").ne_missing("picture")),
+            beside.select(key=pl.col("sidecar").unique()),
+        )
         beside = beside.join(matched.join(videos, on="key"), on="sidecar", how="left")
         subtitles = pl.concat([in_tracks, beside], how="diagonal")
         for table, rows, time in (

@@ -153,7 +153,7 @@ KEYFRAMES = Table(
         "day": TEXT,
     },
 )
-CUE = {"start_s": PRECISE, "end_s": PRECISE, "text": TEXT}
+CUE = {"start_s": PRECISE, "end_s": PRECISE, "text": TEXT, "track": COUNT}
 SUBTITLES = Table("subtitles", "month", {"key": TEXT, "content_id": TEXT, "sidecar": TEXT, **CUE})
 EVENTS = Table(
     "events",
