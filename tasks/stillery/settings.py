@@ -8,7 +8,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NaiveDatetime,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 from pydantic_settings.exceptions import SettingsError
 
@@ -17,6 +25,7 @@ from stillery.errors import UsageError
 ENV_PREFIX = "STILLERY_"
 # The settings that bear on questions as well as on runs.
 QUESTION_SETTINGS = ("scheduler", "device", "threads", "detector")
+_LARGEST_OFFSET_S = 200 * 365 * 86400
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -53,6 +62,24 @@ def _lower(value: Any) -> Any:
 Zone = Annotated[str, AfterValidator(zone_name)]
 Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
 Texts = Annotated[list[Text], NoDecode, BeforeValidator(_as_list)]
+
+
+class Pin(BaseModel):
+    """An offset for all of a camera's frames, or for those recorded in a range."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    offset_s: float = Field(ge=-_LARGEST_OFFSET_S, le=_LARGEST_OFFSET_S)
+    since: NaiveDatetime | None = None
+    before: NaiveDatetime | None = None
+
+
+def _as_pins(value: Any) -> Any:
+    pins = value if isinstance(value, list | tuple) else [value]
+    return [pin if isinstance(pin, dict | Pin) else {"offset_s": pin} for pin in pins]
+
+
+Pins = Annotated[list[Pin], BeforeValidator(_as_pins)]
 
 
 class Settings(BaseSettings):
@@ -109,6 +136,14 @@ class Settings(BaseSettings):
     """The most key frames per event."""
     scene_similarity: float = Field(0.91, gt=0, lt=1)
     """The mean cosine similarity at which events count as the same scene."""
+    reference_camera: Texts = []
+    """Cameras whose clocks are right, by name or pattern. The default is the most trustworthy."""
+    clock_offsets: dict[str, Pins] = {}
+    """Seconds to add to a camera's times, by name or pattern, in place of what is measured."""
+    sub_events: Literal["stages", "affinity"] = "stages"
+    """`stages` or `affinity`: how the frames of cameras that were together are grouped."""
+    event_types: dict[str, Texts] = {}
+    """Further event types, each with one or more descriptions of what its photos show."""
     places: Texts = []
     """Places to name events by, in place of the built-in ones."""
     activities: Texts = []

@@ -48,7 +48,7 @@ def with_periods(frames: pl.DataFrame, gap_s: float) -> pl.DataFrame:
     return (
         frames.with_columns(session=session, stream=pl.struct(_STREAM).hash())
         .with_columns(period=pl.when(is_timed).then(period.cast(pl.String)).otherwise("day"))
-        .select("frame_id", "day", "stream", "period", "seconds")
+        .select("frame_id", "day", "stream", "period", "seconds", time="local_time")
     )
 
 

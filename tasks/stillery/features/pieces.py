@@ -14,6 +14,8 @@ from stillery.features.scan import Scan, scan
 from stillery.features.shots import REACH_S, Transition
 from stillery.media.video import Video
 
+SIGNATURE_ROWS = 12
+
 # A border between pieces moves this far to meet a transition, so that no shot leaves a sliver.
 _SNAP_S = 2
 _MARGIN_S = _SNAP_S + REACH_S + 1
@@ -28,6 +30,7 @@ class Stretch:
     frames: int
     transition: str | None
     colours: bytes
+    signature: bytes
     keyframes: dict[float, NDArray[np.uint8]]
 
 
@@ -51,7 +54,8 @@ class Piece:
             if first < stop:
                 colours, keyframes = self._illustrate(times[first:stop], times[stop])
                 start_s, end_s = round(float(times[first]), 6), round(float(times[stop]), 6)
-                yield Stretch(start_s, end_s, stop - first, kind, colours, keyframes)
+                signature = self._signature(start_s, end_s)
+                yield Stretch(start_s, end_s, stop - first, kind, colours, signature, keyframes)
 
     def _illustrate(
         self, times: NDArray[np.float64], end_s: float
@@ -76,6 +80,19 @@ class Piece:
         colours = [colour for colour, _ in looks.values()]
         keyframes = {round(at_s, 6): rgb for at_s, rgb in pixels.items()}
         return b"".join(colours[n] for n in shown), keyframes
+
+    def _signature(self, start_s: float, end_s: float) -> bytes:
+        """For each whole second, the picture as one column of grey levels."""
+        seconds = np.arange(math.ceil(start_s), math.ceil(end_s))
+        shown = (np.searchsorted(self._scan.times, seconds, "right") - 1).clip(0)
+        rows = self._scan.glimpses[shown, 0].mean(2)
+        return (
+            rows.reshape(len(rows), SIGNATURE_ROWS, -1 if len(rows) else 1)
+            .mean(2)
+            .round()
+            .astype(np.uint8)
+            .tobytes()
+        )
 
     def _unblended(self, times: NDArray[np.float64]) -> NDArray[np.float64]:
         for one in self._scan.transitions:

@@ -69,7 +69,8 @@ def _events(
 ) -> Iterator[dict[str, Any]]:
     embeddings, colours = as_matrix(frames["embedding"]), as_matrix(frames["colour"])
     quality, seconds = frames["quality"].to_numpy(), order["seconds"].to_numpy()
-    described = frames.select(_DESCRIPTION).append_column("day", order["day"]).to_pylist()
+    described = frames.select(_DESCRIPTION).append_column("day", order["day"])
+    described = described.append_column("time", order["time"]).to_pylist()
     starts = event_starts(embeddings, colours, seconds, analysis.gap_s, analysis.detail)
     for first, stop in pairwise([*starts, len(seconds)]):
         span = slice(first, stop)
@@ -79,12 +80,12 @@ def _events(
         keyframes = [members[index] for index in sorted(chosen)]
         place, activity = analysis.vocabulary.describe(embeddings[span], quality[span], prompts)
         centre = np.average(embeddings[span], axis=0, weights=quality[span] + 0.05)
-        times = [frame["local_time"] for frame in members]
+        times = [frame["time"] for frame in members]
         is_unordered = opening["time_known"] == "none"
         yield {
             "event_id": hashlib.sha256(f"event {opening['frame_id']}".encode()).hexdigest()[:16],
             "owner": opening["owner"],
-            "day": opening["day"],
+            "day": f"{times[0].date()}" if opening["time_known"] == "full" else opening["day"],
             "start": min(times) if is_unordered else times[0],
             "end": max(times) if is_unordered else times[-1],
             "start_s": seconds[first],

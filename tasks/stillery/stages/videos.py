@@ -127,9 +127,9 @@ def _shots(stretches: pl.DataFrame) -> pl.DataFrame:
     shots = stretches.group_by("content_id", "number", maintain_order=True).agg(
         pl.col("start_s", "transition").first(),
         pl.col("end_s").last(),
+        pl.col("colours", "signature").bin.encode("hex").str.join().str.decode("hex"),
         start_frame=(pl.col("frames_so_far") - pl.col("frames")).first(),
         end_frame=pl.col("frames_so_far").last() - 1,
-        colours=pl.col("colours").bin.encode("hex").str.join().str.decode("hex"),
     )
     following = pl.col("start_s").shift(-1).over("content_id")
     return shots.with_columns(

@@ -138,6 +138,7 @@ SHOTS = Table(
         "end_frame": COUNT,
         "transition": TEXT,
         "colours": pa.binary(),
+        "signature": pa.binary(),
     },
 )
 KEYFRAMES = Table(
@@ -171,6 +172,7 @@ EVENTS = Table(
         "place_label": TEXT,
         "activity_label": TEXT,
         "event_type": TEXT,
+        "event_type_confidence": REAL,
         "place": TEXT,
         "town": TEXT,
         "country": TEXT,
@@ -188,6 +190,67 @@ EVENTS = Table(
         "inputs": TEXT,
     },
 )
+SUB_EVENTS = Table(
+    "sub_events",
+    "month",
+    {
+        "sub_event_id": TEXT,
+        "day": TEXT,
+        "start": WALL_CLOCK,
+        "end": WALL_CLOCK,
+        "start_s": PRECISE,
+        "duration_s": PRECISE,
+        "cameras": TEXTS,
+        "owners": TEXTS,
+        "event_ids": TEXTS,
+        "frame_ids": TEXTS,
+        "keys": TEXTS,
+        "period": TEXT,
+        "inputs": TEXT,
+    },
+)
+ANCHORS = Table(
+    "anchors",
+    "day",
+    {"frame_id": TEXT, "batch": TEXT, "look": pa.binary(), "strips": pa.binary()},
+)
+LINKS = Table(
+    "links",
+    "part",
+    {"frame_id": TEXT, "other_id": TEXT, "similarity": REAL, "strips": REAL, "inliers": SMALL},
+)
+SOUNDPRINTS = Table("soundprints", "part", {"content_id": TEXT, "marks": pa.binary()})
+ALIGNMENTS = Table(
+    "alignments",
+    "part",
+    {
+        "content_id": TEXT,
+        "other_id": TEXT,
+        "by": TEXT,
+        "shift_s": PRECISE,
+        "overlap_s": PRECISE,
+        "strength": PRECISE,
+    },
+)
+CAMERAS = Table(
+    "cameras",
+    "part",
+    {
+        "camera": TEXT,
+        "owner": TEXT,
+        "first": WALL_CLOCK,
+        "last": WALL_CLOCK,
+        "frames": COUNT,
+        "offset_s": PRECISE,
+        "confidence": PRECISE,
+        "source": TEXT,
+        "reference": TEXT,
+        "pairs": pa.list_(
+            pa.struct({"id": TEXT, "other_id": TEXT, "by": TEXT, "apart_s": PRECISE})
+        ),
+    },
+)
+CORRECTIONS = Table("corrections", "month", {"frame_id": TEXT, "offset_s": PRECISE})
 SCENES = Table(
     "scenes",
     "part",
@@ -265,6 +328,7 @@ _STRETCH = {
     "frames": COUNT,
     "transition": TEXT,
     "colours": pa.binary(),
+    "signature": pa.binary(),
     "keyframes": pa.list_(pa.struct({"position_s": PRECISE, "picture_id": TEXT})),
 }
 PIECE = pa.schema(
@@ -280,5 +344,6 @@ PIECE = pa.schema(
     }
 )
 MERGED_TABLES = (ASSETS, COMPANIONS, CONTEXT, PICTURES, FRAMES, SHOTS, KEYFRAMES, SUBTITLES)
-ANALYZED_TABLES = (EVENTS, SCENES, TIME_USE)
+CLOCK_TABLES = (ANCHORS, LINKS, SOUNDPRINTS, ALIGNMENTS, CAMERAS, CORRECTIONS)
+ANALYZED_TABLES = (*CLOCK_TABLES, EVENTS, SUB_EVENTS, SCENES, TIME_USE)
 TABLES = MERGED_TABLES + ANALYZED_TABLES
