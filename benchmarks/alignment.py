@@ -1,0 +1,120 @@
+"""How well sound tracks are aligned, on scenes mixed from ESC-10's clips. Needs STILLERY_DATA.
+
+Each scene is recorded twice, with its own noise, echoes, gain, rate and codec, and no clip is in two
+scenes of a round. Fails if a shift is over 50 ms wrong or if unrelated recordings are aligned.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import av
+import numpy as np
+from scipy.signal import fftconvolve, lfilter
+
+from stillery.jobs.alignments import confirm_sounds, print_sounds, vote
+from stillery.location import Location
+from stillery.media.sound import mono
+from stillery.media.video import Video
+
+RATE, TARGET_S = 16_000, 0.05
+FORMATS = [("m4a", "aac", 44_100), ("mp3", "mp3", 22_050), ("ogg", "libopus", 48_000)]
+random = np.random.default_rng(0)
+
+
+def read(path):
+    with path.open("rb") as file, Video(file) as video:
+        return mono(video, RATE, 0, 5)
+
+
+def write(path, samples, codec="pcm_s16le", rate=RATE):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate, {"b": "48k"}, layout="mono")
+        frame = av.AudioFrame.from_ndarray(samples.astype(np.float32)[None], "flt", "mono")
+        frame.sample_rate, frame.pts = RATE, 0
+        container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return {"key": path.name, "content_id": path.name, "heard_s": len(samples) / RATE}
+
+
+def record(folder, name, samples):
+    """At 0 to 5 dB above the noise, in a room whose echoes are as loud as the direct sound."""
+    echoes = random.normal(size=RATE // 2) * np.logspace(0, -3, RATE // 2)
+    echoes /= np.linalg.norm(echoes)
+    echoes[0] = 1
+    heard = fftconvolve(samples, echoes)[: len(samples)]
+    noise = lfilter([1], [1, -random.uniform(0, 0.95)], random.normal(size=len(heard)))
+    heard += noise * heard.std() / noise.std() * 10 ** (-random.uniform(0, 5) / 20)
+    suffix, codec, rate = FORMATS[random.integers(len(FORMATS))]
+    heard *= random.uniform(0.05, 0.9) / abs(heard).max()
+    return write(folder / f"{name}.{suffix}", heard, codec, rate)
+
+
+def align(folder, recordings):
+    source, by_id = Location(str(folder)), {one["content_id"]: one for one in recordings}
+    prints = [by_id[row["content_id"]] | row for row in print_sounds(source, recordings)]
+    pairs = [
+        pair
+        | by_id[pair["content_id"]]
+        | {f"{name}_other": value for name, value in by_id[pair["other_id"]].items()}
+        for pair in vote(prints, prints)
+    ]
+    return [row for row in confirm_sounds(source, pairs) if row["strength"]], len(pairs)
+
+
+def scenes(folder, clips, in_a_row, layers):
+    """Returns whether all is well. The second recording starts up to a third of the way in."""
+    recordings, shifts = [], {}
+    for number, group in enumerate(clips.reshape(-1, layers, in_a_row * clips.shape[1])):
+        scene = (group / group.std(1, keepdims=True)).sum(0)
+        late = random.integers(len(scene) // 3 if in_a_row > 1 else RATE // 4)
+        pair = record(folder, f"{number}-a", scene), record(folder, f"{number}-b", scene[late:])
+        recordings += pair
+        shifts[pair[0]["key"], pair[1]["key"]] = late / RATE
+    found, candidates = align(folder, recordings)
+    results = {(row["content_id"], row["other_id"]): row["shift_s"] for row in found}
+    errors = [abs(results[pair] - shifts[pair]) for pair in results.keys() & shifts.keys()]
+    false = len(results) - len(errors)
+    print(
+        f"{5 * in_a_row} s, {layers} at once: {len(errors)} of {len(shifts)} found from {candidates}"
+        f" candidates, worst error {1000 * max(errors, default=0):.1f} ms, {false} false"
+    )
+    return bool(errors) and max(errors) <= TARGET_S and not false
+
+
+def unrelated(folder, paths, clips):
+    """Clips cut from one original recording may well overlap, and are counted apart."""
+    recordings = [
+        write(folder / f"{path.stem}.wav", clip) for path, clip in zip(paths, clips, strict=True)
+    ]
+    for count in (len(paths) // 4, len(paths) // 2, len(paths)):
+        started = time.process_time()
+        found, candidates = align(folder, recordings[:count])
+        print(
+            f"{count} clips: {time.process_time() - started:.1f} s of CPU, {candidates} candidates"
+        )
+    false = [row for row in found if origin(row["content_id"]) != origin(row["other_id"])]
+    print(f"{len(false)} false pairs, and {len(found) - len(false)} within one original")
+    return not false
+
+
+def origin(name):
+    return name.split("-")[1]
+
+
+def main():
+    paths = sorted(Path(os.environ["STILLERY_DATA"], "esc10-audio").glob("*/*.ogg"))
+    clips = np.array([read(path) for path in paths])
+    distinct = list({origin(path.name): n for n, path in enumerate(paths)}.values())
+    with tempfile.TemporaryDirectory() as folder:
+        results = [unrelated(Path(folder), paths, clips)]
+        for in_a_row, layers in ((1, 1), (1, 2), (4, 1), (4, 2), (12, 1)):
+            chosen = random.permutation(distinct)[len(distinct) % (in_a_row * layers) :]
+            results.append(scenes(Path(folder), clips[chosen], in_a_row, layers))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
