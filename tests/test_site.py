@@ -40,6 +40,7 @@ def test_every_link_and_picture_works_from_disk(archive, store, run):
             "topics.html",
             "time.html",
             "videos/index.html",
+            "clocks/index.html",
             "months/2015-04.html",
             "months/2015-05.html",
         ),
@@ -47,6 +48,25 @@ def test_every_link_and_picture_works_from_disk(archive, store, run):
     }
     day = pages[store / "site/days/2015-04-01.html"]
     assert day.xpath("//div[@class='when']/text()") == ["08:00", "11:00"]
+
+
+def test_cameras_that_were_together_get_lanes_and_clocks(archive, store, run):
+    archive.clip(MORNING, 4, owner="alice/")
+    run(owner_level=1)
+    assert ".to-clocks { display: none" in (store / "site/style.css").read_text()
+
+    archive.clip(MORNING - timedelta(days=1, hours=1), 4, owner="bob/")
+    run(owner_level=1, clock_offsets={"bob/*": 90_000})
+    pages = linked_pages(store)
+    day, clocks = pages[store / "site/days/2015-04-01.html"], store / "site/clocks/index.html"
+    assert len(day.xpath("//div[@class='lanes']/div[@class='lane']/a")) == 2
+    assert day.xpath("//ol[@class='meetings']//a/text()[normalize-space()]") == ["\nalice", "\nbob"]
+    assert pages[clocks].xpath("//b[@class='moved']")[0].text.split() == ["+1", "d", "1", "h"]
+    assert ".to-clocks" not in (store / "site/style.css").read_text()
+
+    written = clocks.stat().st_mtime_ns
+    run(owner_level=1, clock_offsets={"bob/*": 90_000}, keyframes=2)
+    assert clocks.stat().st_mtime_ns == written
 
 
 def test_names_stay_text(archive, store, run):

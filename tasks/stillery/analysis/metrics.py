@@ -1,8 +1,12 @@
 """Scores against ground truth."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from math import comb
+from statistics import mean
 
 CUTOFFS = (5, 10, 20, 30, 40, 50)
+_LARGEST_ERROR_S = 1800
 
 
 def summary_scores(
@@ -24,3 +28,31 @@ def boundary_f1(found: Sequence[int], truth: Sequence[int], tolerance: int = 5) 
         if near := [index for index in unmatched if abs(index - boundary) <= tolerance]:
             unmatched.remove(near[0])
     return 2 * (len(found) - len(unmatched)) / (len(found) + len(truth)) if found or truth else 1
+
+
+def synchronization_scores(errors_s: Sequence[float | None]) -> dict[str, float | None]:
+    """MediaEval's scores, from the error of each gallery but the reference. None is a miss."""
+    small = [error for error in errors_s if error is not None and error < _LARGEST_ERROR_S]
+    return {
+        "precision": len(small) / len(errors_s),
+        "accuracy": 1 - mean(small) / _LARGEST_ERROR_S if small else None,
+        "synchronized": len(small),
+        "galleries": len(errors_s),
+    }
+
+
+def clustering_scores(found: Sequence[Hashable], truth: Sequence[Hashable]) -> dict[str, float]:
+    """F1, Jaccard and Rand index over the pairs of items, from each item's cluster in both."""
+    both = _pairs_together(zip(found, truth, strict=True))
+    wrong = _pairs_together(found) + _pairs_together(truth) - 2 * both
+    if not wrong:
+        return {"f1": 1.0, "jaccard": 1.0, "rand": 1.0}
+    return {
+        "f1": 2 * both / (2 * both + wrong),
+        "jaccard": both / (both + wrong),
+        "rand": 1 - wrong / comb(len(truth), 2),
+    }
+
+
+def _pairs_together(clusters: Iterable[Hashable]) -> int:
+    return sum(comb(size, 2) for size in Counter(clusters).values())

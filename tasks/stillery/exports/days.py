@@ -3,7 +3,7 @@
 import base64
 import io
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime, time
 from typing import Any
@@ -17,12 +17,18 @@ from stillery.store.files import read_thumbnails
 Event = dict[str, Any]
 
 _MOST_HOUR_MARKS = 8
+_MOST_LANES = 30
+# Sub-events that follow each other get hues this far apart, so that they never look alike.
+_GOLDEN_ANGLE = 137
 
 
 def write_day_pages(
-    store: Location, pages: Sequence[list[Event]], picture_files: Mapping[str, str]
+    store: Location,
+    pages: Sequence[list[Event]],
+    sub_events: Sequence[list[Event]],
+    picture_files: Mapping[str, str],
 ) -> int:
-    for events in pages:
+    for events, shared in zip(pages, sub_events, strict=True):
         stills = [still for event in events for still in event["stills"]]
         wanted = defaultdict(list)
         for still in stills:
@@ -38,7 +44,11 @@ def write_day_pages(
         covers = [thumbnails[event["stills"][event["cover"]]["picture_id"]] for event in events]
         name = f"site/days/{events[0]['page']}"
         store.write(f"{name}.jpg", _sheet(covers))
-        store.write(f"{name}.html", render("day.html", events=events, **_ribbon(events)))
+        timed = [event for event in events if event["time_known"] == "full"]
+        page = render(
+            "day.html", events=events, timed=timed, marks=_on_axis(timed), **_lanes(shared)
+        )
+        store.write(f"{name}.html", page)
     return len(pages)
 
 
@@ -54,11 +64,24 @@ def _sheet(covers: Sequence[bytes]) -> bytes:
     return encoded.getvalue()
 
 
-def _ribbon(events: Sequence[Event]) -> dict[str, Any]:
-    """Place the timed events and some hour marks along one axis, in percent."""
-    timed = [event for event in events if event["time_known"] == "full"]
+def _lanes(sub_events: Sequence[Event]) -> dict[str, Any]:
+    """The cameras that were most often in company, and the first sub-event of each event."""
+    for number, shared in enumerate(sub_events):
+        shared["hue"] = (40 + number * _GOLDEN_ANGLE) % 360
+    counts = Counter(camera for shared in sub_events for camera in shared["cameras"])
+    return {
+        "sub_events": sub_events,
+        "shared_marks": _on_axis(sub_events),
+        "cameras": sorted(camera for camera, _ in counts.most_common(_MOST_LANES)),
+        "more_cameras": max(len(counts) - _MOST_LANES, 0),
+        "shared_by": {own: shared for shared in sub_events[::-1] for own in shared["event_ids"]},
+    }
+
+
+def _on_axis(timed: Sequence[Event]) -> list[tuple[float, str]]:
+    """Place events along one axis, in percent, and return some hour marks on it."""
     if not timed:
-        return {"timed": [], "marks": []}
+        return []
     midnight = datetime.combine(timed[0]["start"].date(), time())
     starts = [(event["start"] - midnight).total_seconds() / 3600 for event in timed]
     lengths = [event["duration_s"] / 3600 for event in timed]
@@ -67,5 +90,4 @@ def _ribbon(events: Sequence[Event]) -> dict[str, Any]:
     for event, start, length in zip(timed, starts, lengths, strict=True):
         event.update(left=100 * (start - first) / hours, width=100 * length / hours)
     step = -(-hours // _MOST_HOUR_MARKS)
-    marks = [(100 * hour / hours, f"{(first + hour) % 24:02}:00") for hour in range(0, hours, step)]
-    return {"timed": timed, "marks": marks}
+    return [(100 * hour / hours, f"{(first + hour) % 24:02}:00") for hour in range(0, hours, step)]

@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
+import polars as pl
+
 from stillery.errors import UsageError
 from stillery.exports.destination import Destination
 from stillery.exports.pictures import encoded, outgoing, thumbnails
@@ -78,7 +80,12 @@ def write_time_use(out: Destination, library: Library, filters: Filters) -> dict
     """The whole of each owner's day that has a frame within the filters."""
     minutes = library.tables.read(TIME_USE)
     if (rows := passing_rows(filters, library)) is not None:
-        minutes = minutes.join(library.frames[rows], on=["owner", "day"], how="semi")
+        days = (
+            library.frames[rows]
+            .filter(time_known="full")
+            .select("owner", day=pl.col("local_time").dt.date().cast(pl.String))
+        )
+        minutes = minutes.join(days, on=["owner", "day"], how="semi")
     data = as_csv(minutes.sort("owner", "day", "label").to_dicts(), minutes.columns)
     return {"file": out.write(FILE_NAMES["time-use"], data), "rows": minutes.height}
 

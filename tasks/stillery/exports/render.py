@@ -9,6 +9,8 @@ import jinja2
 COVER_SIZE = (240, 180)
 COVERS_PER_ROW = 6
 
+_UNITS = {"y": 365 * 86_400, "d": 86_400, "h": 3600, "min": 60, "s": 1}
+
 
 def render(template: str, **values: Any) -> bytes:
     return _environment().get_template(template).render(**values).encode()
@@ -19,6 +21,18 @@ def duration(seconds: float) -> str:
     if hours:
         return f"{hours} h {minutes} min" if minutes else f"{hours} h"
     return f"{minutes} min" if minutes else "a moment"
+
+
+def exact_duration(seconds: float) -> str:
+    """To the second, or finer if it is short, without its sign."""
+    if abs(seconds) < 10:
+        return f"{round(abs(seconds), 2):g} s"
+    parts, rest = [], round(abs(seconds))
+    for unit, length in _UNITS.items():
+        count, rest = divmod(rest, length)
+        if count:
+            parts.append(f"{count}\N{NO-BREAK SPACE}{unit}")
+    return " ".join(parts)
 
 
 def position(seconds: float) -> str:
@@ -52,7 +66,12 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        duration=duration, position=position, counted=counted, page_title=page_title
+        duration=duration,
+        exact_duration=exact_duration,
+        percent="{:.0%}".format,
+        position=position,
+        counted=counted,
+        page_title=page_title,
     )
     environment.globals["covers_per_row"] = COVERS_PER_ROW
     return environment

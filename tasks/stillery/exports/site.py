@@ -9,9 +9,11 @@ import polars as pl
 
 from stillery.archive.timeline import IS_DATED, UNDATED
 from stillery.exports.charts import time_use_page
+from stillery.exports.clocks import ClockPages
 from stillery.exports.days import write_day_pages
 from stillery.exports.overviews import MOST_SCENES, overview_pages
 from stillery.exports.render import render
+from stillery.exports.together import sub_events_on_pages
 from stillery.exports.videos import VideoPages
 from stillery.jobs.cluster import Cluster
 from stillery.progress import progress
@@ -22,12 +24,13 @@ from stillery.threads import ahead
 from stillery.version import __version__
 
 _MANIFEST = "manifest.json"
-_FOLDERS = ("days/", "months/", "videos/")
+_FOLDERS = ("clocks/", "days/", "months/", "videos/")
 _EVENTS_PER_PAGE = 120
 _PAGES_PER_TASK = 8
 _SHOWN = (
     *("event_id", "owner", "day", "start", "end", "start_s", "duration_s", "time_known"),
     *("label", "place_label", "scene_id", "frame_count", "stills", "cover", "place", "town"),
+    *("event_type", "event_type_confidence"),
 )
 
 
@@ -46,24 +49,32 @@ def update_site(
         pl.col("events") > 1
     )
     scenes = scenes.sort("days", "events", "scene_id", descending=True).head(MOST_SCENES)
-    videos = VideoPages.of(tables)
+    videos, clocks = VideoPages.of(tables), ClockPages.of(tables)
     events = _on_pages(videos.marked(tables.read(EVENTS, _SHOWN)), scenes)
+    shared = sub_events_on_pages(tables, events)
     overviews = dict([*overview_pages(events, scenes), *videos.index_pages()]) | {
-        "style.css": render("style.css", has_videos=not videos.footage.videos.is_empty()),
+        "style.css": render(
+            "style.css",
+            has_videos=not videos.footage.videos.is_empty(),
+            has_clocks=clocks.has_several,
+        ),
         "time.html": time_use_page(tables.read(TIME_USE)),
         "topics.html": topics_page(),
     }
     wanted = {name: digest(page.decode()) for name, page in overviews.items()}
-    for page, mark in fingerprints(events, "page", salt=__version__).items():
+    shared_marks = fingerprints(shared, "page")
+    for page, own in fingerprints(events, "page", salt=__version__).items():
+        mark = digest(own, shared_marks.get(page))
         wanted |= {f"days/{page}.html": mark, f"days/{page}.jpg": mark}
-    wanted |= videos.fingerprints()
+    wanted |= videos.fingerprints() | clocks.fingerprints()
     stale = {name for name in wanted if wanted[name] != held.get(name)}
 
     # Should this run die, the next one must not trust the pages that were being rewritten.
     unchanged = {name: mark for name, mark in wanted.items() if name not in stale}
     site.write(_MANIFEST, json.dumps({"files": unchanged}).encode())
     days = {PurePosixPath(name).stem for name in stale if name.startswith("days/")}
-    _write_days(tables, cluster, events.filter(pl.col("page").is_in(list(days))))
+    _write_days(tables, cluster, events.filter(pl.col("page").is_in(list(days))), shared)
+    clocks.write(stale, cluster)
     videos.write(stale, cluster)
     list(ahead(lambda name: site.write(name, overviews[name]), stale & overviews.keys()))
     outdated = [name for name in present - wanted.keys() if name.startswith(_FOLDERS)]
@@ -91,8 +102,11 @@ def _on_pages(events: pl.DataFrame, scenes: pl.DataFrame) -> pl.DataFrame:
     return events.join(pages, on="page", maintain_order="left")
 
 
-def _write_days(tables: Snapshot, cluster: Cluster, events: pl.DataFrame) -> None:
+def _write_days(
+    tables: Snapshot, cluster: Cluster, events: pl.DataFrame, shared: pl.DataFrame
+) -> None:
     pages = events.partition_by("page")
+    shared_on = shared.partition_by("page", as_dict=True)
     files = tables.files(PICTURES)
 
     def tasks() -> Iterator[Callable[[], int]]:
@@ -100,7 +114,10 @@ def _write_days(tables: Snapshot, cluster: Cluster, events: pl.DataFrame) -> Non
             group = [page.to_dicts() for page in pages[first : first + _PAGES_PER_TASK]]
             days = {still["day"] for page in group for event in page for still in event["stills"]}
             paths = {day: files[day].path for day in days}
-            yield partial(write_day_pages, tables.location, group, paths)
+            sub_events = [
+                shared_on.get((page[0]["page"],), shared.clear()).to_dicts() for page in group
+            ]
+            yield partial(write_day_pages, tables.location, group, sub_events, paths)
 
     with progress("export", len(pages), "pages") as advance:
         for count in cluster.run(tasks()):

@@ -13,14 +13,14 @@ from stillery.exports.render import render
 from stillery.exports.storyboards import CARDS_PER_PAGE, Storyboard, page_name, write_storyboards
 from stillery.jobs.cluster import Cluster
 from stillery.progress import progress
-from stillery.store.schemas import EVENTS, FRAMES, KEYFRAMES, PICTURES, SUBTITLES
+from stillery.store.schemas import CORRECTIONS, EVENTS, FRAMES, KEYFRAMES, PICTURES, SUBTITLES
 from stillery.store.store import Snapshot, as_arrow
 from stillery.store.writer import digest, fingerprints
 from stillery.version import __version__
 
 _VIDEOS_PER_PAGE = 60
 _CARDS_PER_TASK = 4 * CARDS_PER_PAGE
-_FRAME_COLUMNS = ("key", "position_s", "local_time", "time_known", "day")
+_FRAME_COLUMNS = ("frame_id", "key", "position_s", "local_time", "time_known", "day")
 
 
 def storyboard_links(tables: Snapshot, keys: Collection[str]) -> pl.DataFrame:
@@ -38,7 +38,11 @@ class VideoPages:
     @classmethod
     def of(cls, tables: Snapshot) -> Self:
         keyframes = tables.read(KEYFRAMES, ["frame_id", "day"]).drop_nulls("frame_id")
-        footage = Footage.of(tables, tables.read(FRAMES, _FRAME_COLUMNS, set(keyframes["day"])))
+        frames = tables.read(FRAMES, _FRAME_COLUMNS, set(keyframes["day"]))
+        moved = tables.read(CORRECTIONS, partitions=None if frames.height else ())
+        offset = pl.duration(microseconds=(pl.col("offset_s").fill_null(0) * 1e6).round())
+        frames = frames.join(moved, "frame_id", "left").with_columns(pl.col("local_time") + offset)
+        footage = Footage.of(tables, frames)
         track = ["key", "sidecar", "track"]
         cues = tables.read(SUBTITLES, [*track, "start_s", "end_s", "text"])
         # Of several languages, a storyboard shows the fullest.
