@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from stillery.analysis.events import event_starts
+from stillery.analysis.event_types import Verdict
+from stillery.analysis.events import Floats, event_starts
 from stillery.analysis.keyframes import choose_keyframes
 from stillery.analysis.labels import Vocabulary, title
 from stillery.features.recipe import Recipe
@@ -72,7 +73,8 @@ def _events(
     described = frames.select(_DESCRIPTION).append_column("day", order["day"])
     described = described.append_column("time", order["time"]).to_pylist()
     starts = event_starts(embeddings, colours, seconds, analysis.gap_s, analysis.detail)
-    for first, stop in pairwise([*starts, len(seconds)]):
+    verdicts = _types(analysis, embeddings, seconds, described, starts, prompts)
+    for (first, stop), verdict in zip(pairwise([*starts, len(seconds)]), verdicts, strict=True):
         span = slice(first, stop)
         members = described[span]
         opening = members[0]
@@ -94,6 +96,8 @@ def _events(
             "label": title(place, activity),
             "place_label": place,
             "activity_label": activity,
+            "event_type": verdict.name,
+            "event_type_confidence": verdict.confidence,
             **{name: _most_common(frame[name] for frame in members) for name in _WHERE},
             "frame_count": len(members),
             "frame_ids": [frame["frame_id"] for frame in members],
@@ -104,6 +108,26 @@ def _events(
             "embedding": centre / np.linalg.norm(centre),
             "period": order["period"][0].as_py(),
         }
+
+
+def _types(
+    analysis: Analysis,
+    embeddings: Floats,
+    seconds: Floats,
+    frames: Sequence[dict[str, Any]],
+    starts: Sequence[int],
+    prompts: Floats,
+) -> Iterator[Verdict]:
+    """Each event's type. Events inform one another, but not across a pause that ends a session."""
+    types, anchors = analysis.vocabulary.types, analysis.vocabulary.type_anchors(prompts)
+    session: list[Floats] = []
+    for first, stop in pairwise([*starts, len(seconds)]):
+        opening = frames[first]
+        day = opening["time"].date() if opening["time_known"] in {"full", "date"} else None
+        session.append(types.votes(embeddings[first:stop], anchors, day))
+        if stop == len(seconds) or seconds[stop] - seconds[stop - 1] >= analysis.gap_s:
+            yield from types.judge(session)
+            session = []
 
 
 def _most_common(values: Iterable[str | None]) -> str | None:

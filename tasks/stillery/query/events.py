@@ -13,6 +13,7 @@ from stillery.store.store import Snapshot, storage_errors
 _LISTED = (
     *("event_id", "start", "end", "label", "event_type", "keys", "keyframes"),
     *("owner", "time_known", "scene_id", "place", "town", "country", "frame_count"),
+    "event_type_confidence",
 )
 
 

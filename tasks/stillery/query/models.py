@@ -48,7 +48,9 @@ class Models:
 
     def rivals(self) -> Floats:
         """Everyday descriptions, which a true match should fit about as well as any."""
-        return self._prompts(Vocabulary.of([], []).prompts)
+        vocabulary = Vocabulary.of([], [], self.settings.event_types)
+        # A run has stored the whole list, which begins with these.
+        return self._prompts(vocabulary.prompts)[: len(vocabulary.label_prompts)]
 
     def picture(self, path: Path) -> Floats:
         extractor, row = _extractor(self.recipe), dict[str, Any]()

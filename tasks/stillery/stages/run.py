@@ -68,7 +68,8 @@ class Run:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary.of(self.settings.places, self.settings.activities)
+        settings = self.settings
+        return Vocabulary.of(settings.places, settings.activities, settings.event_types)
 
     @cached_property
     def topics(self) -> list[Topic]:
