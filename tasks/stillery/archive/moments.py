@@ -67,7 +67,7 @@ def _raw_partners(pictures: pl.DataFrame) -> pl.DataFrame:
 def _live_partners(files: pl.DataFrame) -> pl.DataFrame:
     """For the clip of each Live Photo or motion photo, the content of its still."""
     name = STEM.str.to_lowercase().str.replace(r"(?:_hevc|\.heic|\.jpe?g)$", "")
-    clips = files.filter(pl.col("duration_s") <= _LONGEST_LIVE_S).select(
+    clips = files.filter(pl.col("duration_s") <= _LONGEST_LIVE_S, kind="video").select(
         "owner", "content_id", "container_time", "container_utc", name=name, folder=FOLDER
     )
     stills = files.filter(kind="picture") if clips.height else files.clear()

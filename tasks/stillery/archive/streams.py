@@ -21,6 +21,16 @@ _OWN_CLOCKS = ["exif", "xmp", "xmp_sidecar"]
 _STREAM = ("owner", "time_known", "folder")
 
 
+def corrected(frames: pl.DataFrame, corrections: pl.DataFrame) -> pl.DataFrame:
+    """Add each frame's clock offset to its times."""
+    if corrections.is_empty():
+        return frames
+    offset = pl.duration(microseconds=(pl.col("offset_s").fill_null(0) * 1e6).round())
+    frames = frames.join(corrections, on="frame_id", how="left", maintain_order="left")
+    times = [name for name in ("local_time", "utc_time") if name in frames.columns]
+    return frames.with_columns(pl.col(times) + offset).drop("offset_s")
+
+
 def with_periods(frames: pl.DataFrame, gap_s: float) -> pl.DataFrame:
     """Frames in stream order, with their `stream`, `period`, and `seconds` on a steady clock.
 
@@ -48,7 +58,7 @@ def with_periods(frames: pl.DataFrame, gap_s: float) -> pl.DataFrame:
     return (
         frames.with_columns(session=session, stream=pl.struct(_STREAM).hash())
         .with_columns(period=pl.when(is_timed).then(period.cast(pl.String)).otherwise("day"))
-        .select("frame_id", "day", "stream", "period", "seconds", time="local_time")
+        .select("frame_id", "day", "stream", "period", "seconds", "has_zone", time="local_time")
     )
 
 
@@ -86,4 +96,7 @@ def _with_seconds(frames: pl.DataFrame) -> pl.DataFrame:
         local,
     )
     frames = frames.join(days, on=["owner", "date"], how="left")
-    return frames.with_columns(seconds=steady.dt.epoch("us") / 1e6)
+    return frames.with_columns(
+        seconds=steady.dt.epoch("us") / 1e6,
+        has_zone=utc.is_not_null() | pl.col("usual").is_not_null(),
+    )

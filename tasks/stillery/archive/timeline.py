@@ -31,24 +31,26 @@ def derive_frames(
     spans: pl.DataFrame,
     settings: Settings,
     source_root: str,
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """One row per frame, and one per picture of each file, in order.
+) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """A row per frame, one per picture of each file in order, and one per timed recording.
 
     A picture's `moment` is the id of the frame that stands for it: for the clip of a Live Photo,
     that of the still. Only a video's key frames have a `frame_id` there too.
     """
+    is_seen = pl.col("kind") != "sound"
     # Each step drops the columns that it has used up, since this holds a row for every file.
     files = files.select(*_IDENTITY, *_CLAIMS, camera=owners.camera())
     files = with_capture_time(with_sidecars(files, companions), settings, source_root)
     files = with_moments(files.drop("modified", "^(xmp|gps|edit|sidecar|takeout)_.*$"))
     frames = files.filter("is_primary").drop("state", "trust", "is_primary", "duration_s")
     frames = frames.drop("^(exif|container)_.*$")
-    files = files.select("key", "content_id", "moment")
+    files = files.filter(is_seen).select("key", "content_id", "moment")
 
     frames = with_zones(with_log_zones(frames, spans), settings)
-    frames = with_towns(with_context(_at_keyframes(frames, keyframes), spans))
+    recordings = frames.filter(pl.col("kind") != "picture", time_known="full")
+    frames = with_towns(with_context(_at_keyframes(frames.filter(is_seen), keyframes), spans))
     frames = frames.with_columns(day=_day(frames))
-    return frames.drop("moment", "kind"), _members(files, keyframes, frames)
+    return frames.drop("moment", "kind"), _members(files, keyframes, frames), recordings
 
 
 def _with_pictures(files: pl.DataFrame, keyframes: pl.DataFrame) -> pl.DataFrame:

@@ -27,14 +27,14 @@ def _name(spots: pl.DataFrame) -> pl.DataFrame:
     from scipy.spatial import KDTree
 
     towns = _towns()
-    tree = KDTree(_in_space(towns))
+    tree = KDTree(in_space(towns))
     population = towns["population"].to_numpy()
     radius_km = np.sqrt(population / _PEOPLE_PER_KM2 / np.pi)
     zone_numbers = {zone: number for number, zone in enumerate(towns["zone"].unique())}
     town_zones = towns["zone"].replace_strict(zone_numbers).to_numpy()
     named = []
     for part in spots.iter_slices(_SPOTS_AT_ONCE):
-        km, near = tree.query(_in_space(part), _CANDIDATES)
+        km, near = tree.query(in_space(part), _CANDIDATES)
         zones = zone_at(part).replace_strict(zone_numbers, default=-1).to_numpy()
         # A zone's outline keeps a position on its own side of a border.
         same_zone = town_zones[near] == zones[:, None]
@@ -71,7 +71,8 @@ def _towns() -> pl.DataFrame:
     )
 
 
-def _in_space(rows: pl.DataFrame) -> NDArray[np.float64]:
+def in_space(rows: pl.DataFrame) -> NDArray[np.float64]:
+    """Each `lat` and `lon` as a point, in kilometres from the Earth's centre."""
     lat, lon = np.radians(rows["lat"].to_numpy()), np.radians(rows["lon"].to_numpy())
     axes = [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
     return np.asarray(_EARTH_RADIUS_KM * np.stack(axes, axis=1))

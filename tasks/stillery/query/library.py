@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from stillery.analysis.events import Floats
 from stillery.analysis.relevance import Indices
+from stillery.archive.streams import corrected
 from stillery.query.spoken import read_cues
 from stillery.store.files import DataFile, read_parquet
-from stillery.store.schemas import ASSETS, EVENTS, FRAMES, SCENES
+from stillery.store.schemas import ASSETS, CORRECTIONS, EVENTS, FRAMES, SCENES
 from stillery.store.store import Snapshot, as_frame
 from stillery.threads import ahead, usable_cores
 
@@ -56,7 +57,8 @@ class Library:
         self._blocks = [block for _, block in self._days.values()]
         self._starts = np.cumsum([0, *map(len, self._blocks)])
         nothing = as_frame(FRAMES.schema.empty_table().select([*_COLUMNS, "day"]))
-        self.frames = pl.concat([nothing, *(frames for frames, _ in self._days.values())])
+        recorded = pl.concat([nothing, *(frames for frames, _ in self._days.values())])
+        self.frames = corrected(recorded, tables.read(CORRECTIONS))
 
     def similarities(self, queries: Floats, rows: Indices | None = None) -> Floats:
         """Cosines of each query with the frames in `rows`, or with all."""

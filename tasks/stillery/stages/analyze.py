@@ -1,17 +1,20 @@
-"""Analyze: redo the events of each period whose inputs changed, then update the scenes."""
+"""Analyze: set the clocks, redo the events whose inputs changed, and update what follows."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 
 import polars as pl
 
-from stillery.archive.streams import with_periods
+from stillery.analysis.clocks.evidence import DAY
+from stillery.archive.streams import corrected, with_periods
 from stillery.archive.timeline import month
 from stillery.jobs.analyze import Analysis, analyze_periods
 from stillery.progress import progress
 from stillery.query.time_use import time_use
+from stillery.stages.clocks import update_clocks
 from stillery.stages.run import Run, day_groups
 from stillery.stages.scenes import updated_scenes
+from stillery.stages.sub_events import update_sub_events
 from stillery.store.schemas import ANALYZED_TABLES, EVENTS, FRAMES, SCENES, TIME_USE
 from stillery.store.store import as_arrow
 from stillery.store.writer import digest, fingerprints
@@ -30,7 +33,10 @@ def analyze(run: Run) -> None:
         settings.event_detail,
         settings.keyframes,
     )
-    order = with_periods(run.load("timeline"), analysis.gap_s)
+    timeline = run.load("timeline")
+    order = with_periods(_on_one_clock(timeline, update_clocks(run, timeline)), analysis.gap_s)
+    timed = timeline.filter(time_known="full").select("frame_id", "key", "owner", "camera")
+    del timeline
     wanted = _fingerprints(run, order, analysis)
     held = dict(run.published.read(EVENTS, ["period", "inputs"]).unique().iter_rows())
     stale = {period for period in wanted | held if wanted.get(period) != held.get(period)}
@@ -50,12 +56,21 @@ def analyze(run: Run) -> None:
     events = events.with_columns(month=month(pl.col("period")))
     state.versions[EVENTS.name] = run.writer.replace(EVENTS, events, months)
     state.versions[SCENES.name] = run.writer.replace(SCENES, scenes)
+    update_sub_events(run, timed.join(order.drop("stream", "period"), on="frame_id"))
     minutes = time_use(run.unpublished()).with_columns(month=month(pl.col("day")))
     state.versions[TIME_USE.name] = run.writer.replace(TIME_USE, minutes)
     state.counts |= {
         "events": run.unpublished().count(EVENTS),
         "scenes": scenes.filter(pl.col("events") > 1).height,
     }
+
+
+def _on_one_clock(timeline: pl.DataFrame, corrections: pl.DataFrame) -> pl.DataFrame:
+    # A zone that was looked up for a wrong date may have the wrong summer time.
+    far = corrections.filter(pl.col("offset_s").abs() >= DAY)["frame_id"].implode()
+    has_zone = ~pl.col("frame_id").is_in(far) | (pl.col("zone_source") == "file")
+    timeline = timeline.with_columns(pl.when(has_zone).then(pl.col("utc_time", "zone_source")))
+    return corrected(timeline, corrections)
 
 
 def _fingerprints(run: Run, order: pl.DataFrame, analysis: Analysis) -> dict[str, str]:

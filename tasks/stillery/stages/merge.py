@@ -58,8 +58,8 @@ def _frames(run: Run, assets: pl.DataFrame, videos: Videos) -> tuple[pl.DataFram
     companions = run.load("companions")
     everyone = {*assets["owner"].unique(), *run.load("owners")["owner"]}
     spans = merged_context(run, companions, everyone)
-    frames, members = derive_frames(
-        assets.filter(pl.col("kind") != "sound"),
+    frames, members, recordings = derive_frames(
+        assets.filter(HAS_FACTS),
         videos.keyframes,
         companions,
         spans,
@@ -67,6 +67,12 @@ def _frames(run: Run, assets: pl.DataFrame, videos: Videos) -> tuple[pl.DataFram
         run.source.root,
     )
     write_companions(run, with_notes(companions, spans, frames), spans)
+    facts = assets.select(
+        *("key", "duration_s"),
+        has_sound=pl.col("sound_codec").is_not_null(),
+        is_readable=pl.col("state").is_in(["ok", "partial"]),
+    )
+    run.save("recordings", recordings.join(facts, on="key"))
     return frames, members
 
 

@@ -212,7 +212,15 @@ SUB_EVENTS = Table(
 ANCHORS = Table(
     "anchors",
     "day",
-    {"frame_id": TEXT, "batch": TEXT, "look": pa.binary(), "strips": pa.binary()},
+    {
+        "frame_id": TEXT,
+        "content_id": TEXT,
+        "picture_id": TEXT,
+        "lat": PRECISE,
+        "lon": PRECISE,
+        "look": pa.binary(),
+        "strips": pa.binary(),
+    },
 )
 LINKS = Table(
     "links",

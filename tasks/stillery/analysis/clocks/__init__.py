@@ -1,0 +1,1 @@
+"""Find how far cameras' clocks are apart, from links between what they recorded."""

@@ -1,0 +1,192 @@
+"""Find the offsets that one camera's links agree on, and how unlikely each agreement is by chance.
+
+Two cameras that saw one place may have seen it at any two times. What shows that they were together
+is that they saw several places, with the same pauses between them.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import gammaincc
+
+from stillery.analysis.clocks.evidence import ALIKE, DAY, HOUR, Links, Moments
+from stillery.analysis.codes import cosines
+from stillery.analysis.events import Floats
+from stillery.analysis.relevance import Indices
+
+# In nats: agreement that chance gives once in a hundred times.
+SIGNIFICANT = 4.6
+# Pictures cannot tell clocks apart that differ by less.
+SAME_CLOCK_S = 60
+
+_TOLERANCES_S = (120, 360, 900)
+_ENCOUNTER_GAP_S = 600
+_TRIP_PAUSE_S, _LONGEST_TRIP_S = 2 * DAY, 14 * DAY
+_MOST_OFFSETS = 8
+_SAME_PLACE = 0.85
+_TIMING_NOISE_S = 10
+# On a visit at another time, a pause would differ by about this share of its length.
+_PACE_VARIES = 0.7
+# Without any clock being wrong, visits to a place still fall within the same few hours.
+_USUAL_HOURS_S = 3 * HOUR
+_EXACT_EVIDENCE = 20
+_CLEAR_LINK = 0.75
+_AROUND_S = 2 * HOUR
+
+
+@dataclass(frozen=True)
+class Fit:
+    offset_s: float
+    error_s: float
+    evidence: float
+    places: int
+    is_exact: bool
+    # Moments of the camera, and the links between them that agree: each place's best.
+    first: int
+    last: int
+    support: tuple[int, ...]
+
+    @property
+    def is_zero(self) -> bool:
+        noise_s = np.clip(2 * self.error_s, SAME_CLOCK_S, _TOLERANCES_S[0])
+        return bool(abs(self.offset_s) <= (0.05 if self.is_exact else noise_s))
+
+
+def find_fits(moments: Moments, links: Links, offsets: Floats) -> Iterator[Fit]:
+    """`links` lead from one camera, in order, to moments whose `offsets` are known."""
+    seconds = moments.seconds[links.one]
+    starts = (np.diff(seconds) > _TRIP_PAUSE_S) | (np.diff(moments.epoch[links.one]) != 0)
+    trips = np.concatenate([[0], starts.cumsum()])
+    weeks = (seconds - seconds[np.searchsorted(trips, trips)]) // _LONGEST_TRIP_S
+    edges = np.flatnonzero(starts | (np.diff(weeks) != 0)) + 1
+    for first, stop in pairwise([0, *edges, len(seconds)]):
+        yield from _Encounters(moments, links.take(slice(first, stop)), offsets).fits()
+
+
+class _Encounters:
+    """An encounter sums up the links from one visit of the camera to one time on the others."""
+
+    def __init__(self, moments: Moments, links: Links, offsets: Floats) -> None:
+        implied, visits = links.delta_s + offsets[links.other], moments.visit[links.one]
+        order = np.lexsort((implied, links.is_exact, visits))
+        links, implied, visits = links.take(order), implied[order], visits[order]
+        is_new = (np.diff(visits) != 0) | (np.diff(implied) > _ENCOUNTER_GAP_S) | links.is_exact[1:]
+        starts = np.flatnonzero(np.concatenate([[True], is_new]))
+        member = np.concatenate([[0], is_new.cumsum()])
+
+        def mean(values: Floats) -> Floats:
+            return np.bincount(member, links.weight * values) / np.bincount(member, links.weight)
+
+        self.moments, self.best = moments, links.take(np.lexsort((-links.weight, member))[starts])
+        self.offset, self.seconds = mean(implied), mean(moments.seconds[links.one])
+        self.spread = np.sqrt(mean((implied - self.offset[member]) ** 2))
+        self.links = np.bincount(member)
+        self.first = np.minimum.reduceat(links.one, starts)
+        self.last = np.maximum.reduceat(links.one, starts)
+        self.visit = np.unique(visits[starts], return_inverse=True)[1]
+        # A visit that fits several times has that many chances to agree with any offset.
+        weight = self.best.weight
+        self.chances = np.maximum(np.bincount(self.visit, weight)[self.visit], 1) / weight
+        self.vote = np.where(self.best.is_exact, _EXACT_EVIDENCE, 1 / self.chances)
+
+    def fits(self) -> Iterator[Fit]:
+        left = np.argsort(self.offset)
+        for _ in range(_MOST_OFFSETS):
+            if not len(left):
+                return
+            offsets, votes = self.offset[left], np.append(0, self.vote[left].cumsum())
+            near = np.searchsorted(offsets, offsets + np.array([[-1], [1]]) * _TOLERANCES_S[1])
+            low, high = near[:, (votes[near[1]] - votes[near[0]]).argmax()]
+            peak = left[low:high]
+            apart = np.abs(offsets - _weighted_median(self.offset[peak], self.vote[peak]))
+            choices = {tuple(left[apart <= tolerance]) for tolerance in _TOLERANCES_S}
+            fits = (self._fit(np.array(rows)) for rows in sorted(choices))
+            if (fit := max(fits, key=lambda fit: fit.evidence)).evidence >= SIGNIFICANT:
+                yield fit
+            left = left[apart > _TOLERANCES_S[-1]]
+
+    def _fit(self, rows: Indices) -> Fit:
+        rows = rows[np.argsort(self.seconds[rows], kind="stable")]
+        exact, seen = rows[self.best.is_exact[rows]], rows[~self.best.is_exact[rows]]
+        places = self._places(seen)
+        if len(exact):
+            offset_s, error_s = _weighted_median(self.offset[exact], self.best.weight[exact]), 0.0
+        else:
+            offset_s, error_s = _robust_mean(
+                self.offset[seen], self.vote[seen] * self.links[seen] ** 0.5
+            )
+        shown = [*exact, *(place[self.best.weight[place].argmax()] for place in places)]
+        return Fit(
+            offset_s,
+            error_s,
+            _EXACT_EVIDENCE * len(exact) + (self._evidence(places, offset_s) if places else 0),
+            len(places),
+            bool(len(exact)),
+            int(self.first[rows].min()),
+            int(self.last[rows].max()),
+            tuple(self.best.number[shown].tolist()),
+        )
+
+    def _places(self, rows: Indices) -> list[Indices]:
+        """Runs of encounters, each begun by one that looks unlike those that began the others."""
+        codes = self.moments.codes[self.moments.look[self.best.one[rows]]]
+        founders: list[int] = []
+        for index in range(len(rows)):
+            if cosines(codes[founders], codes[index]).max(initial=0) < _SAME_PLACE:
+                founders.append(index)
+        # One room has many views, so some two of them must be quite unalike.
+        if cosines(codes[founders, None], codes[founders]).min(initial=1) > ALIKE:
+            founders = founders[:1]
+        return [rows[first:stop] for first, stop in pairwise([*founders, len(rows)])]
+
+    def _evidence(self, places: list[Indices], offset_s: float) -> float:
+        """Fisher's combination of how closely each pause between two places agrees."""
+        seconds, offsets = (
+            np.array([np.average(values[place], weights=self.vote[place]) for place in places])
+            for values in (self.seconds, self.offset)
+        )
+        if _drifts(seconds, offsets):
+            return 0
+        rows = np.concatenate(places)
+        chances = np.array([self.chances[place].min() for place in places])
+        pauses = _PACE_VARIES * np.diff(seconds) + _TIMING_NOISE_S
+        odds = chances[1:] * (np.abs(np.diff(offsets)) + _TIMING_NOISE_S) / pauses
+        # That clocks simply agree needs no second place, but it does need a second link.
+        is_as_recorded = abs(offset_s) <= _TOLERANCES_S[0] and self.links[rows].sum() > 1
+        if is_as_recorded:
+            vague_s = abs(offset_s) + self.spread[rows].min() / 2 + _TIMING_NOISE_S
+            odds = np.append(odds, vague_s / _USUAL_HOURS_S)
+        # A place that was shared at another time than this offset says speaks against it.
+        is_around = np.abs(self.seconds - self.seconds.clip(seconds[0], seconds[-1])) < _AROUND_S
+        shared = self.visit[is_around & (self.best.weight >= _CLEAR_LINK)]
+        agreeing = self.visit[np.abs(self.offset - offset_s) <= _TOLERANCES_S[-1]]
+        against = 0 if is_as_recorded else len(np.setdiff1d(shared, agreeing))
+        if not len(odds) or against > len(np.unique(agreeing)):
+            return 0
+        surprise = -np.log(np.minimum(odds, 1)).sum()
+        return float(-np.log(gammaincc(len(odds) + against, surprise) + 1e-100))
+
+
+def _drifts(seconds: Floats, offsets: Floats) -> bool:
+    """The same route at another pace gives offsets that rise or fall steadily."""
+    if len(seconds) < 3 or np.ptp(offsets) < SAME_CLOCK_S:
+        return False
+    along, change = seconds - seconds.mean(), offsets - offsets.mean()
+    slope = along @ change / (along @ along + 1)
+    scatter = np.sqrt(((change - slope * along) ** 2).sum() / (len(seconds) - 2))
+    return bool(abs(slope) > max(0.02, 3 * scatter / np.sqrt(along @ along + 1)))
+
+
+def _weighted_median(values: Floats, weights: Floats) -> float:
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def _robust_mean(values: Floats, weights: Floats) -> tuple[float, float]:
+    """A mean in which outliers count less, and its standard error."""
+    middle = _weighted_median(values, weights)
+    apart = np.abs(values - middle)
+    scale = 2 * apart.mean() + _TIMING_NOISE_S
+    mean = np.average(values, weights=weights / (1 + (apart / scale) ** 2))
+    return float(mean), float(values.std() / np.sqrt(max(len(values) - 1, 1)))

@@ -1,0 +1,208 @@
+"""Grow groups of cameras along their strongest links, and bring each group onto one clock."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from stillery.analysis.clocks.consensus import SAME_CLOCK_S, Fit, find_fits
+from stillery.analysis.clocks.evidence import DAY, Links, Moments
+from stillery.analysis.clocks.periods import REACH_S, Period, find_periods
+
+# Cameras with this share of the best one's evidence join in the same round.
+_STRONG_SHARE = 0.5
+_SWEEPS = 2
+_PINNED_TRUST = 1.9
+_YEARS_S = 300 * DAY
+_UNFITTED = Fit(0, 0, 0, 0, False, 0, 0, ())
+
+
+@dataclass(frozen=True)
+class Clock:
+    """A period of one camera's clock. One that is known to be right has no fit."""
+
+    rows: slice
+    offset_s: float
+    fit: Fit | None
+    # A moment of the camera that it is measured against.
+    reference: int
+
+    def contains(self, moment: int) -> bool:
+        return bool(self.rows.start <= moment < self.rows.stop)
+
+
+def synchronize(moments: Moments, links: Links) -> list[Clock]:
+    """The periods that have an offset, in order. Sure clocks come first in every decision."""
+    links = links.take(links.weight > 0).both_ways()
+    is_free = ~moments.is_sure
+    sure = [Period(rows, _UNFITTED) for rows in _runs(moments, moments.is_sure)]
+    clocks = list(_Group(moments, links, is_free, sure, is_sure=True).clocks())
+    for clock in clocks:
+        is_free[clock.rows] = False
+    has_links = np.bincount(links.one, minlength=len(is_free)) > 0
+    roots = [rows for rows in _runs(moments, is_free) if has_links[rows].any()]
+    for rows in sorted(
+        roots, key=lambda rows: (-moments.trust[rows].mean(), rows.start - rows.stop)
+    ):
+        if is_free[rows].all():
+            group = _Group(moments, links, is_free, [Period(rows, _UNFITTED)])
+            # If most others seem to have been reset at once, it was the root that was.
+            split = [periods for periods in group.periods.values() if len(periods) > 1]
+            if len(split) > max(1, len(group.periods) / 2):
+                whole = slice(split[0][0].rows.start, split[0][-1].rows.stop)
+                other = _Group(moments, links, is_free, [Period(whole, _UNFITTED)])
+                group = max(group, other, key=_Group.simplicity)
+            for clock in group.clocks():
+                is_free[clock.rows] = False
+                clocks.append(clock)
+    return sorted(clocks, key=lambda clock: clock.rows.start)
+
+
+def _size(period: Period) -> int:
+    return int(period.rows.stop - period.rows.start)
+
+
+def _runs(moments: Moments, chosen: np.ndarray) -> Iterator[slice]:
+    """Stretches of chosen moments in which one clock is likely to have kept its error."""
+    breaks = (np.diff(moments.camera) != 0) | (np.diff(moments.epoch) != 0)
+    breaks |= (np.diff(moments.seconds) > REACH_S) | (chosen[1:] != chosen[:-1])
+    edges = [0, *np.flatnonzero(breaks) + 1, len(chosen)]
+    return (slice(*edge) for edge in pairwise(edges) if chosen[slice(*edge)].any())
+
+
+class _Group:
+    """Prim's spanning tree, in which a camera's links to all that have joined count together.
+
+    Each camera is then fitted again to all the others in turn, which is a joint robust fit.
+    """
+
+    def __init__(
+        self,
+        moments: Moments,
+        links: Links,
+        is_free: np.ndarray,
+        roots: list[Period],
+        is_sure: bool = False,
+    ) -> None:
+        self._moments, self._links, self._is_free = moments, links, is_free
+        self._sure = roots if is_sure else []
+        self._offsets = np.full(len(is_free), np.nan)
+        self.periods: dict[int, list[Period]] = {}
+        for root in roots:
+            self._offsets[root.rows] = 0
+        cameras = {int(moments.camera[root.rows.start]) for root in roots}
+        if not is_sure:
+            self.periods = dict.fromkeys(cameras, roots)
+        self._reference = max(roots, key=_size).rows.start if roots else 0
+        self._grow(cameras)
+        if is_sure or len(self.periods) > 1:
+            for _ in range(_SWEEPS):
+                self._centre()
+                self._refit(list(self.periods))
+                self._grow(self.periods)
+            self._centre()
+
+    def simplicity(self) -> tuple[int, int]:
+        return len(self.periods), -sum(map(len, self.periods.values()))
+
+    def clocks(self) -> Iterator[Clock]:
+        yield from (Clock(one.rows, 0, None, one.rows.start) for one in self._sure)
+        if not self._sure and len(self.periods) < 2:
+            return
+        # Clocks that are right are held at zero while the others are fitted a last time.
+        wrong = []
+        for camera, periods in list(self.periods.items()):
+            self._place(camera, [self._snapped(period) for period in periods])
+            wrong += [camera] * (not any(map(self._is_held, periods)))
+        self._refit(wrong)
+        for periods in self.periods.values():
+            for period in map(self._snapped, periods):
+                yield Clock(period.rows, period.fit.offset_s, period.fit, self._reference)
+
+    def _has_reference(self, period: Period) -> bool:
+        return bool(period.rows.start <= self._reference < period.rows.stop)
+
+    def _is_held(self, period: Period) -> bool:
+        return period.fit.is_zero or self._has_reference(period)
+
+    def _snapped(self, period: Period) -> Period:
+        if not self._is_held(period):
+            return period
+        pinned = np.nan_to_num(self._moments.pinned[self._reference]) * self._has_reference(period)
+        return Period(period.rows, replace(period.fit, offset_s=float(pinned)))
+
+    def _grow(self, joined: Iterable[int]) -> None:
+        offers: dict[int, list[Period]] = {}
+        while True:
+            for camera in self._neighbours(joined) - self.periods.keys():
+                offers[camera] = self._fitted(camera)
+            evidence = {
+                camera: max(period.fit.evidence for period in periods)
+                for camera, periods in offers.items()
+                if periods
+            }
+            if not evidence:
+                return
+            least = _STRONG_SHARE * max(evidence.values())
+            joined = [camera for camera, strength in evidence.items() if strength >= least]
+            for camera in joined:
+                self._place(camera, offers.pop(camera))
+
+    def _refit(self, cameras: list[int]) -> None:
+        for camera in cameras:
+            periods = self._fitted(camera)
+            is_root = not self._sure and self._moments.camera[self._reference] == camera
+            if periods or not is_root:
+                self._place(camera, periods)
+
+    def _centre(self) -> None:
+        """Shift the group onto the clock with the most trust behind it."""
+        periods = [period for some in self.periods.values() for period in some]
+        if self._sure or not periods:
+            return
+        moments, starts = self._moments, [period.rows.start for period in periods]
+        pinned = moments.pinned[starts]
+        errors = np.array([period.fit.offset_s for period in periods]) - np.nan_to_num(pinned)
+        trust = np.array([moments.trust[period.rows].mean() for period in periods])
+        trust = np.where(np.isnan(pinned), trust, _PINNED_TRUST)
+        agree = np.abs(errors[:, None] - errors) <= SAME_CLOCK_S
+        # A clock that was reset is years behind, so of two, the later one is the likelier.
+        is_likely = np.abs(errors - np.quantile(errors, 0.5, method="lower")) < _YEARS_S
+        sizes = list(map(_size, periods))
+        best = np.lexsort((sizes, is_likely, trust.round(2), (agree @ trust).round(2)))[-1]
+        self._reference = starts[best]
+        for camera, some in list(self.periods.items()):
+            fits = (replace(one.fit, offset_s=one.fit.offset_s - errors[best]) for one in some)
+            self._place(
+                camera, [Period(one.rows, fit) for one, fit in zip(some, fits, strict=True)]
+            )
+
+    def _links_of(self, camera: int) -> Links:
+        rows = self._moments.of_camera(camera)
+        return self._links.take(slice(*np.searchsorted(self._links.one, [rows.start, rows.stop])))
+
+    def _neighbours(self, cameras: Iterable[int]) -> set[int]:
+        others = (self._links_of(camera).other for camera in cameras)
+        linked = (np.unique(self._moments.camera[some[self._is_free[some]]]) for some in others)
+        return {int(camera) for some in linked for camera in some}
+
+    def _fitted(self, camera: int) -> list[Period]:
+        links = self._links_of(camera)
+        links = links.take(self._is_free[links.one] & ~np.isnan(self._offsets[links.other]))
+        fits = find_fits(self._moments, links, self._offsets) if len(links.one) else []
+        return [self._freed(period) for period in find_periods(self._moments, camera, fits)]
+
+    def _freed(self, period: Period) -> Period:
+        """A period ends where the moments of an earlier group begin."""
+        taken = period.rows.start + np.flatnonzero(~self._is_free[period.rows])
+        start = taken[taken < period.fit.first].max(initial=period.rows.start - 1) + 1
+        stop = taken[taken > period.fit.first].min(initial=period.rows.stop)
+        return Period(slice(start, stop), period.fit)
+
+    def _place(self, camera: int, periods: list[Period]) -> None:
+        for period in self.periods.pop(camera, []):
+            self._offsets[period.rows] = np.nan
+        for period in periods:
+            self._offsets[period.rows] = period.fit.offset_s
+            self.periods[camera] = periods

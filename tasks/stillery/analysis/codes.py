@@ -1,0 +1,50 @@
+"""Short binary codes that stand in for unit vectors, and their nearest neighbours."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stillery.analysis.events import Floats
+from stillery.analysis.relevance import Indices
+
+Codes = NDArray[np.uint8]
+
+# For this few queries, a scan is quicker than building a graph.
+_MOST_SCANNED = 2048
+_PAIRS_AT_ONCE = 1 << 23
+
+
+def encode(vectors: Floats, bits: int) -> Codes:
+    """On which side of each of some fixed random planes a vector lies."""
+    return np.packbits(vectors @ _planes(vectors.shape[1], bits) > 0, axis=1)
+
+
+def cosines(one: Codes, other: Codes) -> Floats:
+    """Codes differ in about the share of bits that their vectors' angle is of a half turn."""
+    differing = np.bitwise_count(one.view(np.uint64) ^ other.view(np.uint64)).sum(-1)
+    return np.cos(np.pi * differing / (8 * one.shape[-1]))
+
+
+def nearest(codes: Codes, rows: Indices, count: int) -> Indices:
+    """For each of these rows, `count` rows with near codes. Its own is among them."""
+    from usearch.index import Index, MetricKind, search
+
+    count = min(count, len(codes))
+    if len(rows) > _MOST_SCANNED:
+        index = Index(ndim=8 * codes.shape[1], metric="hamming", dtype="b1", expansion_add=48)
+        index.add(np.arange(len(codes)), codes)
+        found = index.search(codes[rows], count)
+        is_found = np.arange(count) < getattr(found, "counts", count)[:, None]
+        return np.where(is_found, found.keys, rows[:, None]).astype(np.intp)
+    parts = np.array_split(rows, min(len(rows), len(rows) * len(codes) // _PAIRS_AT_ONCE + 1))
+    keys = [
+        search(codes, codes[part], count, MetricKind.Hamming, exact=True).keys for part in parts
+    ]
+    return np.vstack(keys).astype(np.intp)
+
+
+@cache
+def _planes(width: int, bits: int) -> Floats:
+    # Stored codes depend on these numbers, and only the legacy generator promises to keep them.
+    return np.random.RandomState(0).standard_normal((width, bits)).astype(np.float32)

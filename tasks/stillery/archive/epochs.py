@@ -1,0 +1,28 @@
+"""See from the numbers in file names where a camera's clock was put back."""
+
+import polars as pl
+
+from stillery.archive.kinds import FOLDER, STEM
+
+_PUT_BACK_S = 600
+# More steps back than this mean that the numbers do not follow the order of shooting.
+_MOST_RESETS, _SHORTEST_RUN = 2, 3
+
+
+def with_epochs(moments: pl.DataFrame) -> pl.DataFrame:
+    """Add `epoch`, which rises by one after each such reset of the `camera`."""
+    files = moments.group_by("camera", "key").agg(pl.col("seconds").min())
+    files = files.with_columns(
+        series=FOLDER + STEM.str.replace(r"\d+$", ""),
+        counter=STEM.str.extract(r"(?:^|\D)(\d{1,5})$").cast(pl.Int64),
+    )
+    series = ("camera", "series")
+    files = files.drop_nulls("counter").sort(*series, "counter")
+    went_back = (pl.col("seconds").diff() < -_PUT_BACK_S).fill_null(False)
+    files = files.with_columns(run=went_back.cum_sum().over(series))
+    files = files.with_columns(length=pl.len().over(*series, "run"))
+    is_orderly = (pl.col("run").max() <= _MOST_RESETS) & (pl.col("length").min() >= _SHORTEST_RUN)
+    files = files.filter((is_orderly & (pl.col("run").max() > 0)).over(series))
+    epochs = files.select("camera", "key", epoch=pl.col("run").cast(pl.Int64))
+    moments = moments.join(epochs, on=["camera", "key"], how="left", maintain_order="left")
+    return moments.with_columns(pl.col("epoch").fill_null(0))

@@ -1,0 +1,138 @@
+"""Measure the cameras' clocks, and keep the `cameras` and `corrections` tables."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from stillery.analysis.clocks.evidence import LEAST_INLIERS, Links
+from stillery.analysis.clocks.graph import Clock, synchronize
+from stillery.stages import clock_evidence
+from stillery.stages.alignments import update_alignments
+from stillery.stages.links import found_links, update_anchors, with_inliers, write_links
+from stillery.stages.run import Run
+from stillery.store.schemas import ASSETS, CAMERAS, CORRECTIONS, SHOTS
+from stillery.store.store import as_frame
+
+_PAIRS_SHOWN, _PAIRS_CHECKED = 6, 12
+# Doubt halves with each so many nats of evidence.
+_EVIDENCE_OF_HALF = 3
+
+
+def update_clocks(run: Run, timeline: pl.DataFrame) -> pl.DataFrame:
+    """Returns the `frame_id` and `offset_s` of the frames that move."""
+    frames, recordings = timeline.filter(time_known="full"), run.load("recordings")
+    fixes = run.unpublished().read(ASSETS, ["frame_id", "gps_time"]).drop_nulls().unique("frame_id")
+    table = clock_evidence.ordered_moments(frames, recordings, fixes, run.settings)
+    anchors = update_anchors(run, frames.select("frame_id", "camera", "day"))
+    stored = found_links(run, anchors)
+    pictures = clock_evidence.picture_pairs(table, anchors, stored)
+    alignments = update_alignments(run, recordings, _similar_videos(run, pictures))
+    aligned = clock_evidence.recording_pairs(table, alignments)
+    moments = clock_evidence.as_moments(table, anchors)
+
+    # SIFT is costly, so it checks only the links that would move a clock if they passed.
+    links = clock_evidence.as_links(pictures, aligned, is_hopeful=True)
+    clocks = synchronize(moments, links)
+    if pictures["is_fresh"].any() and any(clock.offset_s for clock in clocks):
+        stored = with_inliers(run, stored, _decisive(clocks, pictures), anchors)
+        pictures = pictures.with_columns(stored["inliers"].gather(pictures["number"]))
+        links = clock_evidence.as_links(pictures, aligned, is_hopeful=False)
+        clocks = synchronize(moments, links)
+    write_links(run, stored, anchors)
+
+    table = _with_offsets(table, clocks)
+    shown = _shown(table, links, pictures, aligned)
+    cameras = _cameras(run, table, clocks, shown)
+    moved = table.filter(pl.col("offset_s") != 0).drop_nulls("frame_id")
+    moved = moved.select("frame_id", "offset_s", month=pl.col("local_time").dt.strftime("%Y-%m"))
+    run.state.versions |= {
+        CAMERAS.name: run.writer.replace(CAMERAS, cameras.with_columns(part=pl.lit("all"))),
+        CORRECTIONS.name: run.writer.replace(CORRECTIONS, moved),
+    }
+    return moved.drop("month")
+
+
+def _similar_videos(run: Run, pictures: pl.DataFrame) -> pl.DataFrame:
+    videos = run.unpublished().read(SHOTS, ["content_id"])["content_id"].unique().implode()
+    pairs = pictures.select("content_id", other_id="content_id_right")
+    return pairs.filter(pl.all_horizontal(pl.all().is_in(videos))).unique()
+
+
+def _decisive(clocks: Sequence[Clock], pictures: pl.DataFrame) -> list[int]:
+    """Rows of the stored links."""
+    supports = (clock.fit.support for clock in clocks if clock.fit and clock.offset_s)
+    rows = {row for support in supports for row in _spread(support, _PAIRS_CHECKED)}
+    pairs = pictures[sorted(row for row in rows if row < pictures.height)]
+    return pairs.filter(pl.col("is_fresh"))["number"].to_list()
+
+
+def _spread(numbers: Sequence[int], count: int) -> list[int]:
+    return list(numbers[:: -(-len(numbers) // count) or 1])
+
+
+def _with_offsets(moments: pl.DataFrame, clocks: Sequence[Clock]) -> pl.DataFrame:
+    """Add each moment's `offset_s`, and its place in `clocks` unless it is pinned."""
+    numbers, offsets = np.full((2, moments.height), np.nan)
+    for number, clock in enumerate(clocks):
+        is_exact = clock.fit and clock.fit.is_exact
+        numbers[clock.rows], offsets[clock.rows] = (
+            number,
+            round(clock.offset_s, 3 if is_exact else 0),
+        )
+    return moments.with_columns(
+        clock=pl.when(pl.col("pinned").is_null()).then(pl.Series(numbers).cast(int, strict=False)),
+        offset_s=pl.coalesce("pinned", pl.Series(offsets + 0.0).fill_nan(None)),
+    )
+
+
+def _shown(
+    moments: pl.DataFrame, links: Links, pictures: pl.DataFrame, recordings: pl.DataFrame
+) -> pl.DataFrame:
+    """Each link as the `cameras` table has it, with the `row` of its first end."""
+    by = pl.when(pl.col("inliers") >= LEAST_INLIERS).then(pl.lit("sift")).otherwise(pl.lit("looks"))
+    pairs = pl.concat(
+        [
+            pictures.select(id="frame_id", other_id="other_id", by=by),
+            recordings.select(id="content_id", other_id="other_id", by="by"),
+        ]
+    )
+    offsets = moments["offset_s"].fill_null(0).to_numpy()
+    apart_s = links.delta_s + offsets[links.other] - offsets[links.one]
+    return pairs.with_columns(apart_s=np.abs(apart_s).round(3), row=links.one)
+
+
+def _cameras(
+    run: Run, moments: pl.DataFrame, clocks: Sequence[Clock], shown: pl.DataFrame
+) -> pl.DataFrame:
+    period = pl.struct("camera", "epoch", "clock", "pinned").rle_id()
+    periods = moments.group_by(period=period, maintain_order=True).agg(
+        pl.col("camera", "owner", "offset_s", "clock").first(),
+        first=pl.col("local_time").min(),
+        last=pl.col("local_time").max(),
+        frames=pl.col("frame_id").count(),
+    )
+
+    def details(period: dict[str, Any]) -> dict[str, Any]:
+        if period["clock"] is None:
+            return {} if period["offset_s"] is None else {"source": "pinned", "confidence": 1}
+        clock = clocks[period["clock"]]
+        reference = moments["camera"][int(clock.reference)]
+        if clock.fit is None:
+            source = "reference" if run.settings.reference_camera else "gps"
+            return {"source": source, "confidence": 1, "reference": reference}
+        pairs = shown[_spread(clock.fit.support, _PAIRS_SHOWN)].to_dicts()
+        for pair in pairs:
+            if not clock.contains(pair["row"]):
+                pair.update(id=pair["other_id"], other_id=pair["id"])
+        return {
+            "source": "reference" if clock.contains(clock.reference) else "links",
+            "confidence": round(1 - 0.5 ** (clock.fit.evidence / _EVIDENCE_OF_HALF), 3),
+            "reference": reference,
+            "pairs": pairs,
+        }
+
+    rows = [{"pairs": []} | period | details(period) for period in periods.iter_rows(named=True)]
+    return as_frame(pa.Table.from_pylist(rows, CAMERAS.file_schema))
