@@ -1,7 +1,7 @@
 """How well sound tracks are aligned, on scenes mixed from ESC-10's clips. Needs STILLERY_DATA.
 
-Each scene is recorded twice, with its own noise, echoes, gain, rate and codec, and no clip is in two
-scenes of a round. Fails if a shift is over 50 ms wrong or if unrelated recordings are aligned.
+Each scene is recorded twice, with its own noise, echoes, gain, rate and codec, and no clip is in
+two scenes of a round. Fails if a shift is over 50 ms wrong or unrelated recordings are aligned.
 """
 
 import os
@@ -21,6 +21,8 @@ from stillery.media.video import Video
 
 RATE, TARGET_S = 16_000, 0.05
 FORMATS = [("m4a", "aac", 44_100), ("mp3", "mp3", 22_050), ("ogg", "libopus", 48_000)]
+# FireBurning_v2.wav is FireBurning.wav again: their clips' samples correlate at 0.98.
+SAME_UPLOADS = {"30322": "28314"}
 random = np.random.default_rng(0)
 
 
@@ -53,7 +55,7 @@ def record(folder, name, samples):
 
 
 def align(folder, recordings):
-    source, by_id = Location(str(folder)), {one["content_id"]: one for one in recordings}
+    source, by_id = Location.parse(folder), {one["content_id"]: one for one in recordings}
     prints = [by_id[row["content_id"]] | row for row in print_sounds(source, recordings)]
     pairs = [
         pair
@@ -78,8 +80,9 @@ def scenes(folder, clips, in_a_row, layers):
     errors = [abs(results[pair] - shifts[pair]) for pair in results.keys() & shifts.keys()]
     false = len(results) - len(errors)
     print(
-        f"{5 * in_a_row} s, {layers} at once: {len(errors)} of {len(shifts)} found from {candidates}"
-        f" candidates, worst error {1000 * max(errors, default=0):.1f} ms, {false} false"
+        f"{5 * in_a_row} s, {layers} at once: {len(errors)} of {len(shifts)} found,"
+        f" {candidates} candidates, {false} false,"
+        f" worst error {1000 * max(errors, default=0):.1f} ms"
     )
     return bool(errors) and max(errors) <= TARGET_S and not false
 
@@ -101,7 +104,8 @@ def unrelated(folder, paths, clips):
 
 
 def origin(name):
-    return name.split("-")[1]
+    upload = name.split("-")[1]
+    return SAME_UPLOADS.get(upload, upload)
 
 
 def main():

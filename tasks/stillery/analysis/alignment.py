@@ -6,6 +6,7 @@ implies, and no other shift may come near it.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ MOST_DRIFT = 1e-4
 
 # The samples between two positions.
 Listen = Callable[[float, float], NDArray[np.float32]]
+Shift = TypeVar("Shift", float, NDArray[np.float64])
 
 _LEAST_OVERLAP_S = 4
 # One long recording may end with the jingle that another starts with.
@@ -24,10 +26,12 @@ _LEAST_SHARE, _AMPLE_OVERLAP_S = 0.2, 15
 _MOST_WINDOWS, _WINDOW_S = 9, 6
 _AGREEING_SHARE = 0.6
 # Rivals are sought this far around a window, but a room's echoes are none.
-_REACH_S, _ECHO_S = 8, 0.1
+REACH_S, _ECHO_S = 8, 0.1
 _MOST_RIVAL = 0.7
 _GUESS_ERROR_S, _AGREEMENT_S = 0.08, 0.015
 _BAND_HZ = (100, 5000)
+# Full whitening would give bands of mere noise an equal say.
+_WHITENING = 0.8
 
 _LEAST_SIGNATURE_S = 10
 _LEAST_CHANGES = 6
@@ -47,9 +51,9 @@ class Alignment:
     strength: float
 
 
-def overlap(shift_s: float, first_s: float, second_s: float) -> tuple[float, float]:
+def overlap(shift_s: Shift, first_s: float, second_s: float) -> tuple[Shift, Shift]:
     """The positions in the second recording that the first has too."""
-    return max(-shift_s, 0), min(second_s, first_s - shift_s)
+    return np.maximum(-shift_s, 0), np.minimum(second_s, first_s - shift_s)
 
 
 def is_long_enough(overlap_s: float, *lengths_s: float) -> bool:
@@ -68,7 +72,7 @@ def align_sounds(
     found = []
     for middle_s in middles_s:
         at_s = (start_s + end_s) / 2 + middle_s
-        low_s, high_s = at_s - half_s - _REACH_S, at_s + half_s + _REACH_S
+        low_s, high_s = at_s - half_s - REACH_S, at_s + half_s + REACH_S
         one, other = first(low_s + guess_s, high_s + guess_s), second(low_s, high_s)
         # Either may be the one that repeats itself.
         (lag_s, rival), (back_s, back_rival) = _lag(one, other), _lag(other, one)
@@ -90,13 +94,13 @@ def align_sounds(
 
 def _lag(wide: NDArray[np.float32], other: NDArray[np.float32]) -> tuple[float, float]:
     """By GCC-PHAT, how much later the middle of `other` comes in `wide`, and its rival's share."""
-    reach, size = _REACH_S * RATE, fft.next_fast_len(len(wide), real=True)
+    reach, size = REACH_S * RATE, fft.next_fast_len(len(wide), real=True)
     window = other[reach:-reach]
     # Abrupt ends would match each other.
     ramp = np.minimum(np.arange(len(window)) / (_ECHO_S * RATE), 1).astype(np.float32)
     cross = fft.rfft(wide, size) * fft.rfft(window * ramp * ramp[::-1], size).conj()
     hertz = fft.rfftfreq(size, 1 / RATE)
-    cross *= ((hertz > _BAND_HZ[0]) & (hertz < _BAND_HZ[1])) / (abs(cross) + 1e-9)
+    cross *= ((hertz > _BAND_HZ[0]) & (hertz < _BAND_HZ[1])) / (abs(cross) ** _WHITENING + 1e-9)
     scores = abs(fft.irfft(cross, size)[: 2 * reach + 1])
     best, rival = _peak(scores, round(_ECHO_S * RATE))
     return (best - reach) / RATE, rival

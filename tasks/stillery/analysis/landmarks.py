@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from stillery.analysis.alignment import MOST_DRIFT, RATE, is_long_enough, overlap
+from stillery.analysis.alignment import MOST_DRIFT, RATE, REACH_S, is_long_enough, overlap
 
 MARK = np.dtype([("hash", "<u4"), ("step", "<u4")])
 Marks = NDArray[np.void]
@@ -16,15 +16,18 @@ _STEP_S = _HOP / RATE
 BLOCK_SAMPLES = 1024 * _HOP
 # From 130 Hz, above wind and hum, to 5 kHz.
 _BINS = slice(6, 232)
-_PEAK_AREA = (7, 9)
+_PEAK_AREA = (3, 7)
 _SECOND_STEPS = round(1 / _STEP_S)
-_PEAKS_PER_SECOND = 16
-_PARTNERS = 6
+_PEAKS_PER_SECOND = 24
+# A long recording has many chances to match, so its peaks need fewer partners.
+_PARTNERS, _AMPLE_MARKS = (3, 24), 40_000
 _MOST_GAP_STEPS = 63
 _SILENCE = 1e-3
 # A hash that keeps coming back in one recording says nothing about when.
 _MOST_REPEATS = 8
 _LEAST_VOTES = 5
+_MOST_RIVAL = 0.25
+_LEAST_SPREAD = 0.25
 _SHIFT_BITS = 21
 
 
@@ -34,8 +37,9 @@ def landmarks(blocks: Iterable[NDArray[np.float32]]) -> Marks:
         _peaks(block) + np.array([n * BLOCK_SAMPLES // _HOP, 0]) for n, block in enumerate(blocks)
     ]
     steps, bins = np.concatenate([np.zeros((0, 2), np.int64), *found]).T
+    count = np.clip(_AMPLE_MARKS // max(len(steps), 1), *_PARTNERS)
     # Peaks of one instant come in an order that noise decides, so partners are later ones.
-    partners = np.searchsorted(steps, steps + 2)[:, None] + np.arange(_PARTNERS)
+    partners = np.searchsorted(steps, steps + 2)[:, None] + np.arange(count)
     first, rank = np.nonzero(partners < len(steps))
     second = partners[first, rank]
     gaps = steps[second] - steps[first]
@@ -73,7 +77,7 @@ class Index:
         self._durations_s = durations_s
 
     def candidates(self, marks: Marks, duration_s: float) -> Iterator[tuple[int, float]]:
-        """The number of each likely recording, and the position in it at which these marks start."""
+        """The number of each likely recording, and the position in it where these marks start."""
         low = np.searchsorted(self._hashes, marks["hash"])
         counts = np.searchsorted(self._hashes, marks["hash"], "right") - low
         hits = np.repeat(low - counts.cumsum() + counts, counts) + np.arange(counts.sum())
@@ -101,8 +105,14 @@ def _winner(
     best = shifts[votes.argmax()] + 1
     shift_s = float(best * _STEP_S)
     start_s, end_s = overlap(shift_s, *lengths_s)
+    if not is_long_enough(end_s - start_s, *lengths_s):
+        return None
     apart, drift = abs(shifts - best), MOST_DRIFT * (end_s - start_s) / _STEP_S
-    rival = votes[apart > _PEAK_AREA[0] + drift].max(initial=0)
+    # Nearer rivals are left to the correlation. A far one has less overlap to win its votes in.
+    rivals = (apart * _STEP_S > REACH_S) & (votes >= _LEAST_VOTES)
+    starts_s, ends_s = overlap(shifts[rivals] * _STEP_S, *lengths_s)
+    shares = np.maximum(ends_s - starts_s, 1) / (end_s - start_s)
+    has_rival = (votes[rivals] > _MOST_RIVAL * votes.max() * shares).any()
     spread_s = np.ptp(steps[apart <= 1 + drift]) * _STEP_S
-    is_clear = 2 * rival <= votes.max() and 3 * spread_s >= end_s - start_s
-    return shift_s if is_clear and is_long_enough(end_s - start_s, *lengths_s) else None
+    is_clear = not has_rival and spread_s >= _LEAST_SPREAD * (end_s - start_s)
+    return shift_s if is_clear else None
