@@ -1,6 +1,18 @@
 """Nightly feature tables and daily summaries from lifelog, photo and video archives."""
 
-from stillery.api import evaluate, events, export, run, run_stage, search, status, summarize, tune
+from stillery.api import (
+    classify,
+    evaluate,
+    events,
+    export,
+    run,
+    run_stage,
+    search,
+    status,
+    summarize,
+    train,
+    tune,
+)
 from stillery.errors import StilleryError, UsageError
 from stillery.version import __version__
 
@@ -8,6 +20,7 @@ __all__ = [
     "StilleryError",
     "UsageError",
     "__version__",
+    "classify",
     "evaluate",
     "events",
     "export",
@@ -16,5 +29,6 @@ __all__ = [
     "search",
     "status",
     "summarize",
+    "train",
     "tune",
 ]

@@ -88,6 +88,25 @@ def summarize(
         return [result for one in topics for result in ask.summary(one, n, method)]
 
 
+def train(store: Place, *, name: str, labels: Place) -> dict[str, Any]:
+    """Learn a classifier from rows of `path,label[,group]`, and report cross-validated scores."""
+    from stillery.asking import published
+    from stillery.query.train import train_model
+    from stillery.store.store import storage_errors
+
+    with storage_errors():
+        return train_model(*published(store), name, labels)
+
+
+def classify(store: Place, *, name: str, **filters: Any) -> list[dict[str, Any]]:
+    """Each picture's and video's `label` and `scores` by a trained classifier, in key order."""
+    from stillery.asking import asking
+    from stillery.query.classify import classify_files
+
+    with asking(store, 1, None, filters, has_text=False) as ask:
+        return classify_files(ask.library, ask.models, ask.filters, name)
+
+
 def export(
     store: Place,
     text: str | None = None,

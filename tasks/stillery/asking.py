@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from stillery.errors import UsageError
 from stillery.exports.formats import Result
+from stillery.features.recipe import Recipe
 from stillery.filters import Filters
 from stillery.jobs.cluster import Cluster
 from stillery.query.benchmark_files import topic_id
@@ -18,7 +19,7 @@ from stillery.query.models import Models, text_encoder
 from stillery.query.summarize import METHODS, Method, summarize_topic
 from stillery.query.topics import Topic, read_topics
 from stillery.settings import QUESTION_SETTINGS, load_settings, near_matches, validated
-from stillery.store.store import Store, storage_errors
+from stillery.store.store import Snapshot, Store, storage_errors
 
 Place = str | PathLike[str]
 
@@ -74,9 +75,7 @@ def asking(
     settings = load_settings(config, {name: given.pop(name, None) for name in QUESTION_SETTINGS})
     filters = validated(Filters, given, "filter")
     with storage_errors():
-        tables = Store.open(store).published()
-        if (recipe := tables.recipe) is None:
-            raise UsageError(f"No run has been published in {tables.location} yet.")
+        tables, recipe = published(store)
         # The frames are read while the model loads.
         with ThreadPoolExecutor(1) as pool:
             library = pool.submit(open_library, tables)
@@ -85,6 +84,13 @@ def asking(
         with closing(Cluster(settings, tables.location)) as cluster:
             tables = library.result().tables
             yield Asking(library.result(), Models(tables, recipe, settings, cluster), filters)
+
+
+def published(store: Place) -> tuple[Snapshot, Recipe]:
+    tables = Store.open(store).published()
+    if tables.recipe is None:
+        raise UsageError(f"No run has been published in {tables.location} yet.")
+    return tables, tables.recipe
 
 
 def checked_method(method: str) -> Method:

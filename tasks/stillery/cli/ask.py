@@ -107,4 +107,26 @@ def tune(as_json: bool, **options: Any) -> None:
     print_result(api.tune(**given(options)), as_json, show.tuning_lines)
 
 
-COMMANDS = (search, summarize, export, evaluate, tune)
+@click.command()
+@click.argument("store")
+@click.option("--name", required=True, help="What to call it. One of the same name is replaced.")
+@click.option(
+    "--labels", required=True, metavar="CSV", help="Rows of path, label and optionally group."
+)
+@json_option
+def train(as_json: bool, **options: Any) -> None:
+    """Learn your own types from labelled files or folders."""
+    print_result(api.train(**options), as_json, show.training_lines)
+
+
+@click.command()
+@click.argument("store")
+@click.option("--name", required=True, help="A classifier that `train` made.")
+@json_option
+@model_options(Filters)
+def classify(as_json: bool, **options: Any) -> None:
+    """Label every picture and video with a trained classifier."""
+    print_result(api.classify(**given(options)), as_json, show.label_lines)
+
+
+COMMANDS = (search, summarize, train, classify, export, evaluate, tune)

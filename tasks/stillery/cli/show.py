@@ -29,6 +29,11 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
     yield f"          {_counts(counts, 'pictures', 'videos', 'sounds')}"
     yield f"Beside    {_counts(counts, 'sidecars', 'logs')}"
     yield f"Tables    {_counts(counts, 'frames', 'events', 'scenes', 'days', 'owners')}"
+    for model in status["classifiers"]:
+        labels = ", ".join(model["labels"])
+        yield f"Trained   {model['name']}: {labels} (accuracy {model['accuracy']:.2f})"
+        if model["problem"]:
+            yield f"          {model['problem']}"
     if skipped := status["skipped"]:
         yield f"Skipped   {_counts(skipped, *skipped)}"
     for files in (status["failures"], status["problems"]):
@@ -105,3 +110,30 @@ def tuning_lines(report: Mapping[str, Any]) -> Iterator[str]:
         change = "{before:.3f} before, {after:.3f} after".format(**scores)
         yield f"{report['metric']} on {days} {name} days: {change}"
     yield f"Wrote {report['file']}"
+
+
+def training_lines(report: Mapping[str, Any]) -> Iterator[str]:
+    labels = report["labels"]
+    yield f"Trained {report['name']} on {_counts(report['examples'], *labels)}."
+    yield ""
+    yield f"{report['folds']} folds{'':7}{'count':>8}{'accuracy':>10}{'average precision':>19}"
+    wholes = {name: report[name] for name in ("fusion", "with_events", "collections")}
+    for name, scores in (report["parts"] | wholes).items():
+        if scores["count"]:
+            figures = "{count:8,}{accuracy:10.3f}{average_precision:19.3f}".format(**scores)
+            yield f"{name.replace('_', ' '):14}{figures}"
+    yield ""
+    width = max(map(len, labels))
+    yield f"{'':{width + 4}}" + "".join(f"{number + 1:6}" for number in range(len(labels)))
+    for number, (label, row) in enumerate(zip(labels, report["confusion"], strict=True), 1):
+        yield f"{number:<4}{label:{width}}" + "".join(f"{count:6}" for count in row)
+    yield "Rows are your labels, and columns what the fusion took them for."
+    yield from report["notes"]
+
+
+def label_lines(files: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    if not files:
+        yield "Nothing matches."
+    width = max((len(file["label"]) for file in files), default=0)
+    for file in files:
+        yield f"{file['scores'][file['label']]:.2f}  {file['label']:{width}}  {file['key']}"

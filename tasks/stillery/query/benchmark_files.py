@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from os import PathLike
@@ -78,6 +79,12 @@ def read_labels(file: File) -> list[tuple[str, str]]:
     return [(path, label) for path, label, *_ in _records(file, ("path", "label"), least=2)]
 
 
+def read_grouped_labels(file: File) -> list[tuple[str, str, str]]:
+    """Each row's path, label and group, which may be empty."""
+    rows = _records(file, ("path", "label"), least=2, optional=("group",))
+    return [(path, label, rest[0] if rest else "") for path, label, *rest in rows]
+
+
 def read_image_ids(file: File) -> dict[str, str]:
     """The collection's id for each path, from its concepts CSV or its XML."""
     if not str(file).lower().endswith(".xml"):
@@ -97,12 +104,19 @@ def read_image_ids(file: File) -> dict[str, str]:
     return ids
 
 
+def folded(text: str) -> str:
+    """The same in any letter case, and however accents are encoded."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def _plain(name: str) -> str:
-    path = name.replace("\\", "/").casefold().removeprefix("./").lstrip("/")
+    path = folded(name).replace("\\", "/").removeprefix("./").lstrip("/")
     return "/" + (path.rpartition(".")[0] if extension(path) in PICTURE_EXTENSIONS else path)
 
 
-def _records(file: File, names: tuple[str, ...], least: int) -> Iterator[list[str]]:
+def _records(
+    file: File, names: tuple[str, ...], least: int, optional: tuple[str, ...] = ()
+) -> Iterator[list[str]]:
     """Rows in the order of `names` if a header has them, and otherwise as they are."""
     lines = [line.strip() for line in text_lines(_read(file) or b"\n")]
     sample = [line for line in lines if line][:_LINES_SAMPLED]
@@ -113,7 +127,7 @@ def _records(file: File, names: tuple[str, ...], least: int) -> Iterator[list[st
     rows = [(line, row) for line, row in rows if not re.match("#|sep=", row[0])]
     order = None
     for position, (_, row) in enumerate(rows[:20]):
-        if order := _columns(row, names):
+        if order := _columns(row, names + optional) or _columns(row, names):
             rows = rows[position + 1 :]
             break
     while len(rows) > 1 and sum(map(bool, rows[0][1])) == 1:  # A title.

@@ -4,6 +4,7 @@ from typing import Any
 
 import polars as pl
 
+from stillery.store.classifiers import read_models
 from stillery.store.schemas import ASSETS, COMPANIONS
 from stillery.store.store import Snapshot, storage_errors
 
@@ -12,8 +13,9 @@ _STATES = ("ok", "partial", "failed", "archived", "expired")
 
 @storage_errors()
 def read_status(tables: Snapshot) -> dict[str, Any]:
-    if (run := tables.run) is None:
-        return {"last_run": None, "counts": {}, "skipped": {}, "failures": [], "problems": []}
+    if (run := tables.run) is None or (recipe := tables.recipe) is None:
+        lists: dict[str, list[Any]] = {"failures": [], "problems": [], "classifiers": []}
+        return {"last_run": None, "counts": {}, "skipped": {}, **lists}
     assets = tables.read(
         ASSETS, ["key", "state", "error", "retry", "owner", "day", "kind", "readable_s"]
     )
@@ -50,4 +52,12 @@ def read_status(tables: Snapshot) -> dict[str, Any]:
         "skipped": run["skipped"],
         "failures": failures.select("key", "state", "error", "retry").to_dicts(),
         "problems": problems.drop_nulls().to_dicts(),
+        "classifiers": [
+            {
+                **{name: model.report[name] for name in ("name", "labels", "examples", "accuracy")},
+                "parts": list(model.classifier.parts),
+                "problem": model.misfit(recipe),
+            }
+            for model in read_models(tables.location)
+        ],
     }

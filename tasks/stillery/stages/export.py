@@ -1,4 +1,4 @@
-"""Export: summarize the standing topics, and rewrite the pages that changed."""
+"""Export: apply trained models, summarize standing topics, and rewrite the pages that changed."""
 
 import logging
 from datetime import date, timedelta
@@ -11,6 +11,7 @@ from stillery.query.library import Library
 from stillery.query.models import Models
 from stillery.query.summarize import summarize_topic
 from stillery.query.topics import Topic
+from stillery.stages.classify import update_scores
 from stillery.stages.run import Run
 from stillery.store.schemas import FRAMES
 
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def export(run: Run) -> None:
+    update_scores(run)
     tables = run.unpublished()
     models = Models(tables, run.recipe, run.settings, run.cluster, embeds_on_cluster=True)
     if run.settings.detect_all and run.state.changed:

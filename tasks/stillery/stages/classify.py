@@ -1,0 +1,76 @@
+"""Keep the `scores` table up to date with the frames, the events and the trained models."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+import polars as pl
+
+from stillery.jobs.classify import score_days
+from stillery.progress import progress
+from stillery.query.classify import EventFrames, frames_of_files
+from stillery.stages.run import Run, day_groups
+from stillery.store.classifiers import SCORES, Model, read_models
+from stillery.store.files import DataFile
+from stillery.store.schemas import FRAMES
+from stillery.store.writer import digest, fingerprints
+from stillery.version import __version__
+
+log = logging.getLogger(__name__)
+
+
+def update_scores(run: Run) -> None:
+    run.writer.restore([SCORES], run.published)
+    held = run.published.files(SCORES)
+    models = list(_usable_models(run))
+    # Each file's fingerprint starts with that of the models, so a quiet night reads no table.
+    of_models = digest(__version__, [model.id for model in models])
+    is_applied = held and all(file.fingerprint.startswith(of_models) for file in held.values())
+    added: list[DataFile] = []
+    emptied = set() if models else set(held)
+    if models and (run.state.changed or not is_applied):
+        tables = run.unpublished()
+        events = EventFrames(tables, frames_of_files(tables))
+        wanted = {day: of_models + inputs for day, inputs in _inputs(run, events).items()}
+        stale = {
+            day: DataFile.new(SCORES, day, fingerprint)
+            for day, fingerprint in wanted.items()
+            if day not in held or held[day].fingerprint != fingerprint
+        }
+        added, emptied = _score(run, models, events, stale), held.keys() - wanted.keys()
+    run.state.versions[SCORES.name] = run.writer.swap(SCORES, added, emptied)
+
+
+def _usable_models(run: Run) -> Iterator[Model]:
+    for model in read_models(run.store.location):
+        if misfit := model.misfit(run.recipe):
+            log.warning("%s Until then it is skipped.", misfit)
+        else:
+            yield model
+
+
+def _inputs(run: Run, events: EventFrames) -> dict[str, str]:
+    """A fingerprint of each day's frames, and of all the frames that share an event with them."""
+    days = {day: file.fingerprint for day, file in run.unpublished().files(FRAMES).items()}
+    contents = pl.col("day").replace_strict(days, return_dtype=pl.String)
+    of_event = pl.struct("frame_id", contents).hash().sum().over("event_id")
+    return fingerprints(events.frames.with_columns(of_event=of_event), "day")
+
+
+def _score(
+    run: Run, models: Sequence[Model], events: EventFrames, outputs: Mapping[str, DataFile]
+) -> list[DataFile]:
+    classifiers = {model.name: model.classifier for model in models}
+    sizes = events.sizes()
+
+    def tasks() -> Iterator[Callable[[], list[DataFile]]]:
+        for days in day_groups({day: sizes[day] for day in outputs}):
+            files = [outputs[day] for day in days]
+            yield partial(score_days, run.store.location, classifiers, *events.on(days), files)
+
+    written: list[DataFile] = []
+    with progress("classify", len(outputs), "days") as advance:
+        for files in run.cluster.run(tasks()):
+            written += files
+            advance(len(files))
+    return written

@@ -1,0 +1,143 @@
+"""Trained models, and the table of their scores.
+
+A model is one safetensors file, so it is replaced whole or not at all. It is written without the
+lease, and no run restores it.
+"""
+
+import hashlib
+import json
+import logging
+import re
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from stillery.analysis.classifier import Classifier
+from stillery.analysis.fusion import Fusion
+from stillery.analysis.parts import Tensors
+from stillery.errors import UsageError
+from stillery.features.recipe import Recipe
+from stillery.location import Location
+from stillery.settings import near_matches
+from stillery.store.schemas import PRECISE, TEXT, TEXTS, VECTOR, Table
+
+SCORES = Table(
+    "scores",
+    "day",
+    {
+        "frame_id": TEXT,
+        "key": TEXT,
+        "position_s": PRECISE,
+        "classifier": TEXT,
+        "label": TEXT,
+        "labels": TEXTS,
+        "probabilities": VECTOR,
+        "own_label": TEXT,
+        "own_probabilities": VECTOR,
+        "event_id": TEXT,
+        "collection_label": TEXT,
+        "collection_probabilities": VECTOR,
+    },
+)
+
+_FOLDER = "classifiers"
+_NAME = re.compile(r"\w(?:[\w .-]{0,62}\w)?")
+_HEADER_START = 8
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    recipe: Recipe
+    classifier: Classifier
+    # What it was trained on, and its cross-validated scores.
+    content_ids: list[str]
+    report: dict[str, Any]
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(self.as_bytes()).hexdigest()[:16]
+
+    def as_bytes(self) -> bytes:
+        classifier = self.classifier
+        groups: dict[str, Tensors] = {**classifier.parts, "fusion": vars(classifier.fusion)}
+        tensors = {
+            f"{group}.{name}": np.ascontiguousarray(values)
+            for group, members in groups.items()
+            for name, values in members.items()
+        }
+        facts = {
+            "name": self.name,
+            "recipe": asdict(self.recipe),
+            "labels": classifier.labels,
+            "parts": list(classifier.parts),
+            "content_ids": self.content_ids,
+            "report": self.report,
+        }
+        return save(tensors, {"stillery": json.dumps(facts)})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Model":
+        groups: dict[str, Any] = {}
+        for path, values in load(data).items():
+            group, _, name = path.partition(".")
+            groups.setdefault(group, {})[name] = values
+        # The library reads metadata from local files only.
+        header = data[_HEADER_START:][: int.from_bytes(data[:_HEADER_START], "little")]
+        facts = json.loads(json.loads(header)["__metadata__"]["stillery"])
+        parts = {name: groups[name] for name in facts["parts"]}
+        classifier = Classifier(facts["labels"], parts, Fusion(**groups["fusion"]))
+        recipe = Recipe(**facts["recipe"])
+        return cls(facts["name"], recipe, classifier, facts["content_ids"], facts["report"])
+
+    def misfit(self, recipe: Recipe) -> str | None:
+        """Why it cannot be applied to embeddings of this recipe, if it cannot."""
+        if recipe.id == self.recipe.id:
+            return None
+        return (
+            f"The classifier {self.name!r} was trained on embeddings of {self.recipe.model} "
+            f"(revision {self.recipe.revision[:8]}), which cannot be compared with the store's, of "
+            f"{recipe.model} (revision {recipe.revision[:8]}). Train it again."
+        )
+
+
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise UsageError(
+            f"{name!r} cannot name a classifier. Use up to 64 letters, digits and underscores, "
+            "with spaces, dots or hyphens between them."
+        )
+
+
+def write_model(store: Location, model: Model) -> None:
+    # A name may well be one of the labels.
+    file = hashlib.sha256(model.name.casefold().encode()).hexdigest()[:16]
+    store.write(f"{_FOLDER}/{file}.safetensors", model.as_bytes())
+
+
+def read_models(store: Location) -> list[Model]:
+    folder, models = store / _FOLDER, []
+    for file in folder.names():
+        try:
+            if file.endswith(".safetensors"):
+                models.append(Model.from_bytes(folder.read(file)))
+        except (SafetensorError, ValueError, KeyError) as error:
+            log.warning("The classifier in %s is damaged, and is skipped: %s", folder / file, error)
+    return sorted(models, key=lambda model: model.name)
+
+
+def read_model(store: Location, name: str) -> Model:
+    check_name(name)
+    models = {model.name.casefold(): model for model in read_models(store)}
+    if name.casefold() not in models:
+        names = [model.name for model in models.values()]
+        some = f" It has: {', '.join(names)}." if names else " `stillery train` makes one."
+        raise UsageError(
+            f"The store has no classifier {name!r}.{near_matches(name, names) or some}"
+        )
+    return models[name.casefold()]
