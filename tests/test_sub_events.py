@@ -53,6 +53,13 @@ def test_position_outweighs_looks(method):
     assert found(facing, method) == [({0, 1}, {0, 1}, 4)]
 
 
+def test_two_cameras_in_one_car_share_the_ride():
+    rows = [(15 * step, step % 2, 0, 400.0 * step) for step in range(80)]
+    ((cameras, _, frames),) = found(rows)
+    assert cameras == {0, 1}
+    assert frames >= 76
+
+
 def test_a_short_call_does_not_take_in_the_whole_day():
     rows = visit([0], 0, range(480)) + visit([1], 0, range(100, 105))
     assert found(rows) == [({0, 1}, {0}, 5 + 24)]

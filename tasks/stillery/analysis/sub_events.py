@@ -17,13 +17,15 @@ Indices = NDArray[np.intp]
 REACH_S = 600
 # Within this pause a camera has not left, and cameras at one position have met.
 _PAUSE_S = 300
-# A camera that moves while it shoots this often is on one ride.
+# A camera that keeps moving while it shoots this often is on one ride.
 _RIDE_STEP_S = 120
 _NEAR_M = 200
 # The mean cosine of different views of one place, and how far two groups may fall short of it.
 _ALIKE = 0.85
 _SHORTFALL = 0.05
-_SHORTEST_TO_SPLIT = 12
+# Stays are split more finely than events: merging mends a needless cut, but not a missed one.
+_DETAIL = 3
+_SHORTEST_TO_SPLIT = 4
 _BLOCK = 256
 
 
@@ -54,17 +56,19 @@ def _by_value(values: Indices) -> list[Indices]:
 
 
 def _stays(frames: Frames) -> Iterator[Indices]:
-    """Each camera's frames, split by time, by position, and where it never pauses by looks."""
+    """Each camera's frames, split by time, by position and by looks."""
     for own in _by_value(frames.cameras):
         pauses = np.diff(frames.seconds[own])
         has_moved = np.linalg.norm(np.diff(frames.points[own], axis=0), axis=1) > _NEAR_M
-        has_left = (pauses > _PAUSE_S) | has_moved & (pauses > _RIDE_STEP_S)
+        is_quick = np.r_[False, has_moved & (pauses <= _RIDE_STEP_S), False]
+        is_riding = is_quick[:-2] & is_quick[1:-1] & is_quick[2:]
+        has_left = (pauses > _PAUSE_S) | has_moved & ~is_riding
         for stay in np.split(own, np.flatnonzero(has_left) + 1):
             if len(stay) < _SHORTEST_TO_SPLIT:
                 yield stay
                 continue
             no_colours, steps = np.empty((len(stay), 0), np.float32), np.arange(float(len(stay)))
-            starts = event_starts(frames.embeddings[stay], no_colours, steps, REACH_S)
+            starts = event_starts(frames.embeddings[stay], no_colours, steps, REACH_S, _DETAIL)
             yield from np.split(stay, starts[1:])
 
 

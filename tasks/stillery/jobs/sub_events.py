@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from stillery.analysis.events import Floats
 from stillery.analysis.sub_events import Frames, sub_events
+from stillery.archive.towns import in_space
 from stillery.location import Location
 from stillery.store.files import as_matrix, read_parquet, write_parquet
-
-_EARTH_RADIUS_M = 6_371_000
+from stillery.store.store import as_frame
 
 
 def group_periods(
@@ -28,10 +29,10 @@ def group_periods(
     )
     stored = pa.concat_tables(file.filter(pc.is_in(file["frame_id"], wanted)) for file in files)
     stored = stored.take(pc.index_in(wanted, stored["frame_id"].combine_chunks()))
-    columns = (
+    columns: tuple[NDArray[Any], ...] = (
         pc.rank(order["camera"], tiebreaker="dense").to_numpy().astype(np.intp),
         order["clock"].to_numpy(),
-        _in_space(stored["lat"].to_numpy(), stored["lon"].to_numpy()),
+        1000 * in_space(as_frame(stored.select(["lat", "lon"]))),
         as_matrix(stored["embedding"]),
     )
     periods = order["period"].to_numpy()
@@ -44,9 +45,3 @@ def group_periods(
     found = pa.table({"frame_id": wanted.take(rows), "opens_with": wanted.take(openings[rows])})
     write_parquet(store, output, found)
     return len(order)
-
-
-def _in_space(lat: Floats, lon: Floats) -> Floats:
-    lat, lon = np.radians(lat), np.radians(lon)
-    axes = [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
-    return _EARTH_RADIUS_M * np.stack(axes, axis=1)
