@@ -21,6 +21,9 @@ from stillery.media.video import Video
 
 RATE, TARGET_S = 16_000, 0.05
 FORMATS = [("m4a", "aac", 44_100), ("mp3", "mp3", 22_050), ("ogg", "libopus", 48_000)]
+ENCODING = {"b": "48k", "aac_coder": "fast"}
+# How many scenes, of how many clips in a row, and how many at once.
+ROUNDS = [(40, 1, 1), (40, 1, 2), (15, 4, 1), (5, 12, 2)]
 # FireBurning_v2.wav is FireBurning.wav again: their clips' samples correlate at 0.98.
 SAME_UPLOADS = {"30322": "28314"}
 random = np.random.default_rng(0)
@@ -33,7 +36,7 @@ def read(path):
 
 def write(path, samples, codec="pcm_s16le", rate=RATE):
     with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, rate, {"b": "48k"}, layout="mono")
+        stream = container.add_stream(codec, rate, ENCODING, layout="mono")
         frame = av.AudioFrame.from_ndarray(samples.astype(np.float32)[None], "flt", "mono")
         frame.sample_rate, frame.pts = RATE, 0
         container.mux(stream.encode(frame))
@@ -114,8 +117,8 @@ def main():
     distinct = list({origin(path.name): n for n, path in enumerate(paths)}.values())
     with tempfile.TemporaryDirectory() as folder:
         results = [unrelated(Path(folder), paths, clips)]
-        for in_a_row, layers in ((1, 1), (1, 2), (4, 1), (4, 2), (12, 1)):
-            chosen = random.permutation(distinct)[len(distinct) % (in_a_row * layers) :]
+        for count, in_a_row, layers in ROUNDS:
+            chosen = random.permutation(distinct)[: count * in_a_row * layers]
             results.append(scenes(Path(folder), clips[chosen], in_a_row, layers))
     return 0 if all(results) else 1
 

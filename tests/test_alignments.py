@@ -222,7 +222,7 @@ def test_nights_keep_the_alignments_of_a_fresh_build(archive, store, run, tmp_pa
     run()
     assert aligned(store) == {("ann", "bob"): 4, ("ann", "cat"): 10, ("bob", "cat"): 6}
     archive.remove("bob/20240501_120000.wav")
-    run()
+    run(confirm_removals=True)
     run(store=tmp_path / "fresh")
     assert aligned(store) == {("ann", "cat"): 10}
     for name in ("soundprints", "alignments"):

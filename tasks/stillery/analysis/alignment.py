@@ -159,4 +159,4 @@ def _changes(signature: NDArray[np.uint8]) -> NDArray[np.float64]:
     changes -= changes.mean(1, keepdims=True)
     sizes = np.sqrt((changes**2).mean(1, keepdims=True))
     scaled: NDArray[np.float64] = changes / np.maximum(sizes, _MOST_CHANGE)
-    return scaled * (sizes >= _LEAST_CHANGE)
+    return np.where(sizes >= _LEAST_CHANGE, scaled, 0)

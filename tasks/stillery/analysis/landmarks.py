@@ -27,6 +27,8 @@ _SILENCE = 1e-3
 _MOST_REPEATS = 8
 _LEAST_VOTES = 5
 _MOST_RIVAL = 0.25
+# Exact copies win far more votes where their steps happen to coincide.
+_AMPLE_VOTES_PER_SECOND = 10
 _LEAST_SPREAD = 0.25
 _SHIFT_BITS = 21
 
@@ -48,7 +50,7 @@ def landmarks(blocks: Iterable[NDArray[np.float32]]) -> Marks:
     marks = marks[gaps <= _MOST_GAP_STEPS]
     marks = marks[np.argsort(marks["hash"], kind="stable")]
     repeats = np.unique(marks["hash"], return_counts=True)[1]
-    return marks[np.repeat(repeats <= _MOST_REPEATS, repeats)]
+    return marks.compress(np.repeat(repeats <= _MOST_REPEATS, repeats))
 
 
 def _peaks(samples: NDArray[np.float32]) -> NDArray[np.int64]:
@@ -112,7 +114,8 @@ def _winner(
     rivals = (apart * _STEP_S > REACH_S) & (votes >= _LEAST_VOTES)
     starts_s, ends_s = overlap(shifts[rivals] * _STEP_S, *lengths_s)
     shares = np.maximum(ends_s - starts_s, 1) / (end_s - start_s)
-    has_rival = (votes[rivals] > _MOST_RIVAL * votes.max() * shares).any()
+    won = min(votes.max(), _AMPLE_VOTES_PER_SECOND * (end_s - start_s))
+    has_rival = (votes[rivals] > _MOST_RIVAL * won * shares).any()
     spread_s = np.ptp(steps[apart <= 1 + drift]) * _STEP_S
     is_clear = not has_rival and spread_s >= _LEAST_SPREAD * (end_s - start_s)
     return shift_s if is_clear else None
