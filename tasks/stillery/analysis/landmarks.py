@@ -50,7 +50,8 @@ def landmarks(blocks: Iterable[NDArray[np.float32]]) -> Marks:
     marks = marks[gaps <= _MOST_GAP_STEPS]
     marks = marks[np.argsort(marks["hash"], kind="stable")]
     repeats = np.unique(marks["hash"], return_counts=True)[1]
-    return marks.compress(np.repeat(repeats <= _MOST_REPEATS, repeats))
+    telling: Marks = marks[np.repeat(repeats <= _MOST_REPEATS, repeats)]
+    return telling
 
 
 def _peaks(samples: NDArray[np.float32]) -> NDArray[np.int64]:
