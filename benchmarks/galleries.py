@@ -37,6 +37,7 @@ def simulate(views, cameras, seed):
 
     With five or more cameras, some go elsewhere alone, and some come to the tour's places on
     another day. About half of the party's clocks are wrong, and those of the first two never are.
+    The first is a phone, which writes its time zone.
     """
     random = np.random.default_rng(seed)
     places = random.permutation(sorted(views)).tolist()
@@ -93,6 +94,8 @@ def write_archive(galleries, data, folder, seed):
             exif, taken = Image.Exif(), START + timedelta(seconds=second - gallery.offset_s)
             exif[Base.Model] = "camera"
             exif.get_ifd(IFD.Exif)[Base.DateTimeOriginal] = f"{taken:%Y:%m:%d %H:%M:%S}"
+            if gallery is galleries[0]:
+                exif.get_ifd(IFD.Exif)[Base.OffsetTimeOriginal] = "+02:00"
             image.save(jpeg := io.BytesIO(), "JPEG", quality=85, exif=exif)
             key = f"{gallery.name}/IMG_{number:04}.jpg"
             (folder / key).write_bytes(jpeg.getvalue())

@@ -140,12 +140,15 @@ def export(
 def evaluate(
     run: Place, truth: Place, *, plot: Place | None = None, day: date | str | None = None
 ) -> dict[str, Any]:
-    """Score a run file against `topic,image,cluster` rows, or a store's events against labels."""
+    """Score a run file's summaries, or a store's events, clocks or sub-events."""
     from stillery.exports import charts, formats
     from stillery.query import benchmark_files
     from stillery.query.evaluate import score_events, score_run
+    from stillery.query.synchronization import score_synchronization
     from stillery.store.store import Store
 
+    if (scores := score_synchronization(run, truth)) is not None:
+        return scores
     if Store.is_at(run):
         return score_events(events(run, day), benchmark_files.read_labels(truth))
     scores = score_run(benchmark_files.read_run(run), benchmark_files.read_truth(truth))

@@ -12,7 +12,7 @@ Codes = NDArray[np.uint8]
 
 # For this few queries, a scan is quicker than building a graph.
 _MOST_SCANNED = 2048
-_PAIRS_AT_ONCE = 1 << 23
+_GRAPH_DEGREE = 16
 
 
 def encode(vectors: Floats, bits: int) -> Codes:
@@ -23,25 +23,21 @@ def encode(vectors: Floats, bits: int) -> Codes:
 def cosines(one: Codes, other: Codes) -> Floats:
     """Codes differ in about the share of bits that their vectors' angle is of a half turn."""
     differing = np.bitwise_count(one.view(np.uint64) ^ other.view(np.uint64)).sum(-1)
-    return np.cos(np.pi * differing / (8 * one.shape[-1]))
+    return np.asarray(np.cos(np.pi * differing / (8 * one.shape[-1])))
 
 
 def nearest(codes: Codes, rows: Indices, count: int) -> Indices:
     """For each of these rows, `count` rows with near codes. Its own is among them."""
-    from usearch.index import Index, MetricKind, search
+    import faiss
 
-    count = min(count, len(codes))
+    bits, count = 8 * codes.shape[1], min(count, len(codes))
+    index: faiss.IndexBinary = faiss.IndexBinaryFlat(bits)
     if len(rows) > _MOST_SCANNED:
-        index = Index(ndim=8 * codes.shape[1], metric="hamming", dtype="b1", expansion_add=48)
-        index.add(np.arange(len(codes)), codes)
-        found = index.search(codes[rows], count)
-        is_found = np.arange(count) < getattr(found, "counts", count)[:, None]
-        return np.where(is_found, found.keys, rows[:, None]).astype(np.intp)
-    parts = np.array_split(rows, min(len(rows), len(rows) * len(codes) // _PAIRS_AT_ONCE + 1))
-    keys = [
-        search(codes, codes[part], count, MetricKind.Hamming, exact=True).keys for part in parts
-    ]
-    return np.vstack(keys).astype(np.intp)
+        index = graph = faiss.IndexBinaryHNSW(bits, _GRAPH_DEGREE)
+        graph.hnsw.efSearch = 2 * count
+    index.add(codes)
+    _, found = index.search(codes[rows], count)
+    return np.where(found < 0, rows[:, None], found)
 
 
 @cache

@@ -7,8 +7,8 @@ import polars as pl
 from stillery.archive.kinds import FOLDER, KEY
 
 # A camera that never pauses has its stream cut at this hour.
-_QUIET_HOUR = timedelta(hours=5)
-_ENDLESS = timedelta(hours=20)
+QUIET_HOUR = timedelta(hours=5)
+ENDLESS = timedelta(hours=20)
 _SAME_OUTING = timedelta(hours=1)
 # Modification times closer than this come from copying, and say nothing of order or pauses.
 _BULK_COPY_S = 2
@@ -51,9 +51,9 @@ def with_periods(frames: pl.DataFrame, gap_s: float) -> pl.DataFrame:
     starts_stream = pl.struct(_STREAM).is_first_distinct()
     session = (starts_stream | (pl.col("seconds").diff() >= gap_s)).cum_sum()
     local = pl.col("local_time")
-    is_endless = pl.col("seconds").last() - pl.col("seconds").first() > _ENDLESS.total_seconds()
+    is_endless = pl.col("seconds").last() - pl.col("seconds").first() > ENDLESS.total_seconds()
     first_day = local.first().dt.date()
-    rolling_day = pl.max_horizontal(first_day, (local - _QUIET_HOUR).dt.date().cum_max())
+    rolling_day = pl.max_horizontal(first_day, (local - QUIET_HOUR).dt.date().cum_max())
     period = pl.when(is_endless).then(rolling_day).otherwise(first_day).over("session")
     return (
         frames.with_columns(session=session, stream=pl.struct(_STREAM).hash())

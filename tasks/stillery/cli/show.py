@@ -53,7 +53,8 @@ def event_lines(events: Sequence[Mapping[str, Any]]) -> Iterator[str]:
         hours = f"{event['start'][11:16]}-{event['end'][11:16]}"
         hours = hours if known in {"full", "time_of_day"} else ""
         owner = f"{event['owner']}: " if names_owner else ""
-        yield f"{day:10}  {hours:11}  {event['frame_count']:5} frames  {owner}{event['label']}"
+        name = event["label"] + f" ({event['event_type']})" * (event["event_type"] != "none")
+        yield f"{day:10}  {hours:11}  {event['frame_count']:5} frames  {owner}{name}"
 
 
 def printable(line: str) -> str:
@@ -91,6 +92,15 @@ def result_lines(results: Sequence[Mapping[str, Any]], explain: bool = False) ->
 
 
 def score_lines(scores: Mapping[str, Any]) -> Iterator[str]:
+    if "errors_s" in scores:
+        accuracy = "undefined" if scores["accuracy"] is None else f"{scores['accuracy']:.3f}"
+        share = "{precision:.3f} ({synchronized} of {galleries} galleries)".format(**scores)
+        yield f"Precision {share}, accuracy {accuracy}"
+        return
+    if "jaccard" in scores:
+        counts = _counts(scores, "items", "missing")
+        yield "F1 {f1:.3f}, Jaccard {jaccard:.3f}, Rand {rand:.3f}: ".format(**scores) + counts
+        return
     if "boundary_f1" in scores:
         yield "Boundary F1 {boundary_f1:.3f}: {found} found, {true} true, {frames} frames".format(
             **scores

@@ -86,7 +86,7 @@ class Piece:
         seconds = np.arange(math.ceil(start_s), math.ceil(end_s))
         shown = (np.searchsorted(self._scan.times, seconds, "right") - 1).clip(0)
         rows = self._scan.glimpses[shown, 0].mean(2)
-        return (
+        return bytes(
             rows.reshape(len(rows), SIGNATURE_ROWS, -1 if len(rows) else 1)
             .mean(2)
             .round()

@@ -13,8 +13,8 @@ from stillery.analysis.fusion import with_collections
 from stillery.analysis.parts import capture_features
 from stillery.analysis.relevance import Indices
 from stillery.location import Location
-from stillery.store.classifiers import SCORES
 from stillery.store.files import DataFile, as_matrix, read_parquet, write_parquet
+from stillery.store.schemas import SCORES
 
 _SETTINGS = ["flash", "exposure_s", "focal_length_mm"]
 _DESCRIPTION = ["frame_id", "key", "position_s"]

@@ -1,25 +1,17 @@
 """Runs, ground truth and image ids, as the lifelog benchmarks write them."""
 
-import csv
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from os import PathLike
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 
-from stillery.archive.logs.columns import plain_name
-from stillery.archive.logs.delimited import text_lines
 from stillery.errors import BadFileError, UsageError
-from stillery.location import Location
 from stillery.media import xml
 from stillery.media.formats import PICTURE_EXTENSIONS, extension
+from stillery.query.records import File, read_file, read_records
 
-File = str | PathLike[str]
 Truth = dict[str, dict[str, set[str]]]
-
-_SEPARATORS = ("\t", ";", ",", "|", " ")
-_LINES_SAMPLED = 200
 
 
 def topic_id(text: str) -> str:
@@ -56,7 +48,7 @@ class ImageNames:
 def read_run(file: File) -> dict[str, list[str]]:
     """Each topic's images, in the file's order."""
     ranked = defaultdict(list)
-    for topic, image, *rest in _records(file, ("topic", "image"), least=2):
+    for topic, image, *rest in read_records(file, ("topic", "image"), least=2):
         ranked[topic_id(topic)].append(rest[0] if image == "Q0" and rest else image)
     return ranked
 
@@ -64,7 +56,7 @@ def read_run(file: File) -> dict[str, list[str]]:
 def read_truth(file: File) -> Truth:
     """For each topic, the clusters of each relevant image. Graded qrels have one cluster."""
     truth: Truth = defaultdict(lambda: defaultdict(set))
-    for topic, image, cluster, *rest in _records(file, ("topic", "image", "cluster"), least=3):
+    for topic, image, cluster, *rest in read_records(file, ("topic", "image", "cluster"), least=3):
         grade = cluster if re.fullmatch(r"L\d", cluster) else None
         if rest and image in {"0", "Q0"}:
             image, grade = cluster, rest[0]
@@ -76,23 +68,23 @@ def read_truth(file: File) -> Truth:
 
 
 def read_labels(file: File) -> list[tuple[str, str]]:
-    return [(path, label) for path, label, *_ in _records(file, ("path", "label"), least=2)]
+    return [(path, label) for path, label, *_ in read_records(file, ("path", "label"), least=2)]
 
 
 def read_grouped_labels(file: File) -> list[tuple[str, str, str]]:
     """Each row's path, label and group, which may be empty."""
-    rows = _records(file, ("path", "label"), least=2, optional=("group",))
+    rows = read_records(file, ("path", "label"), least=2, optional=("group",))
     return [(path, label, rest[0] if rest else "") for path, label, *rest in rows]
 
 
 def read_image_ids(file: File) -> dict[str, str]:
     """The collection's id for each path, from its concepts CSV or its XML."""
     if not str(file).lower().endswith(".xml"):
-        rows = _records(file, ("image_id", "image_path"), least=2)
+        rows = read_records(file, ("image_id", "image_path"), least=2)
         return {path: own_id for own_id, path, *_ in rows}
     ids = {}
     try:
-        for event, tag, element in xml.walk(_read(file)):
+        for event, tag, element in xml.walk(read_file(file)):
             if event == "end" and tag == "image":
                 texts = {xml.local_name(child.tag): (child.text or "").strip() for child in element}
                 if texts.get("image-id") and texts.get("image-path"):
@@ -112,55 +104,3 @@ def folded(text: str) -> str:
 def _plain(name: str) -> str:
     path = folded(name).replace("\\", "/").removeprefix("./").lstrip("/")
     return "/" + (path.rpartition(".")[0] if extension(path) in PICTURE_EXTENSIONS else path)
-
-
-def _records(
-    file: File, names: tuple[str, ...], least: int, optional: tuple[str, ...] = ()
-) -> Iterator[list[str]]:
-    """Rows in the order of `names` if a header has them, and otherwise as they are."""
-    lines = [line.strip() for line in text_lines(_read(file) or b"\n")]
-    sample = [line for line in lines if line][:_LINES_SAMPLED]
-    shares = {mark: sum(line.count(mark) >= least - 1 for line in sample) for mark in _SEPARATORS}
-    separator = next((mark for mark in _SEPARATORS if 2 * shares[mark] >= len(sample)), ",")
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if any(row)]
-    rows = [(line, row) for line, row in rows if not re.match("#|sep=", row[0])]
-    order = None
-    for position, (_, row) in enumerate(rows[:20]):
-        if order := _columns(row, names + optional) or _columns(row, names):
-            rows = rows[position + 1 :]
-            break
-    while len(rows) > 1 and sum(map(bool, rows[0][1])) == 1:  # A title.
-        del rows[0]
-    # Above rows that start with a number, a row with no digit at all is a header in other words.
-    if (
-        not order
-        and len(rows) > 1
-        and rows[1][1][0].isdigit()
-        and not re.search(r"\d", str(rows[0][1]))
-    ):
-        del rows[0]
-    for line, row in rows:
-        cells = [row[at] if at < len(row) else "" for at in order] if order else row
-        if len(cells) < least or not all(cells[:least]):
-            raise UsageError(f"{file}, line {line}: expected {', '.join(names)}.")
-        yield cells
-
-
-def _columns(row: list[str], names: tuple[str, ...]) -> list[int] | None:
-    headings = [plain_name(cell) for cell in row]
-    found = []
-    for name in names:
-        pattern = (
-            rf"(?:topic_)?{name}(?:_?id|_path)?" if name == "cluster" else rf"{name}(?:_?id|_path)?"
-        )
-        found += [at for at, text in enumerate(headings) if re.fullmatch(pattern, text)][:1]
-    return found if len(found) == len(names) else None
-
-
-def _read(file: File) -> bytes:
-    try:
-        folder, name = Location.parse(file).split()
-        return folder.read(name)
-    except OSError as error:
-        raise UsageError(f"Cannot read {file}: {error.strerror or error}.") from error

@@ -9,7 +9,8 @@ from typing import Any
 from stillery.analysis.metrics import clustering_scores, synchronization_scores
 from stillery.archive.logs.delimited import text_lines
 from stillery.errors import UsageError
-from stillery.query.benchmark_files import File, ImageNames, _columns, _read, _records
+from stillery.query.benchmark_files import ImageNames
+from stillery.query.records import File, find_columns, read_file, read_records
 from stillery.store.schemas import ASSETS, CAMERAS, SUB_EVENTS
 from stillery.store.store import Snapshot, Store
 
@@ -95,16 +96,16 @@ def _read_pairs(file: File, headers: Sequence[tuple[str, str]]) -> dict[str, str
     if not (header := _header(file, headers)):
         raise UsageError(f"{file} needs the header {','.join(headers[0])}, like the ground truth.")
     pairs: dict[str, str] = {}
-    for name, value in _records(file, header, least=2):
+    for name, value in read_records(file, header, least=2):
         if pairs.setdefault(name, value) != value:
             raise UsageError(f"{file} gives {name!r} both {pairs[name]!r} and {value!r}.")
     return pairs
 
 
 def _header(file: File, headers: Sequence[tuple[str, str]]) -> tuple[str, str] | None:
-    for line in islice(text_lines(_read(file) or b"\n"), _LINES_ABOVE_HEADER):
+    for line in islice(text_lines(read_file(file) or b"\n"), _LINES_ABOVE_HEADER):
         for cells in (re.split(r"[\t;,|]", line), line.split()):
             for header in headers:
-                if _columns([cell.strip().strip('"') for cell in cells], header):
+                if find_columns([cell.strip().strip('"') for cell in cells], header):
                     return header
     return None

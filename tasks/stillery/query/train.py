@@ -15,9 +15,10 @@ from stillery.analysis.relevance import Indices
 from stillery.errors import UsageError
 from stillery.features.recipe import Recipe
 from stillery.jobs.classify import features_of, read_frames
-from stillery.query.benchmark_files import File, read_grouped_labels
+from stillery.query.benchmark_files import read_grouped_labels
 from stillery.query.classify import frames_of_files
 from stillery.query.labelled import labelled_frames
+from stillery.query.records import File
 from stillery.store.classifiers import Model, check_name, write_model
 from stillery.store.schemas import ASSETS, FRAMES
 from stillery.store.store import Snapshot, as_arrow, as_frame

@@ -9,9 +9,10 @@ import polars as pl
 
 from stillery.analysis.metrics import summary_scores
 from stillery.errors import UsageError
-from stillery.query.benchmark_files import File, ImageNames, read_image_ids, read_truth, topic_id
+from stillery.query.benchmark_files import ImageNames, read_image_ids, read_truth, topic_id
 from stillery.query.evidence import Evidence
 from stillery.query.library import Library
+from stillery.query.records import File
 from stillery.query.summarize import Method, choose
 from stillery.query.topics import Topic
 

@@ -5,7 +5,7 @@ An alignment's `strength` is 0 if it was refused, and null while the pair has ye
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 
 import polars as pl
 
@@ -25,6 +25,9 @@ _PAIR = [*_IDS, "by"]
 _PART = pl.col("content_id").str.tail(2)
 _HEARD_S_PER_TASK = 1800
 _MARK_BYTES_PER_TASK = 16 << 20
+# Sounds meet only their neighbours in recorded time, or voting would grow with their square.
+_REACH_BYTES = 64 << 20
+_SIZE = pl.col("marks").bin.size()
 _SOUNDS_PER_TASK = 16
 _SIGNATURES_PER_TASK = 512
 
@@ -34,6 +37,7 @@ def update_alignments(run: Run, recordings: pl.DataFrame, similar: pl.DataFrame)
     contents = recordings.group_by("content_id").agg(
         pl.col("key").filter("is_readable").min(),
         pl.col("has_sound").any(),
+        local_time=pl.col("local_time").min(),
         cameras=pl.col("camera").unique(),
         heard_s=pl.col("duration_s").max().clip(upper_bound=MOST_HEARD_S),
     )
@@ -70,16 +74,20 @@ def _update_prints(run: Run, contents: pl.DataFrame, audible: pl.DataFrame) -> p
     prints = pl.concat([old, new]).with_columns(part=_PART).filter(_PART.is_in(list(parts)))
     run.state.versions[SOUNDPRINTS.name] = run.writer.replace(SOUNDPRINTS, prints, parts)
 
-    def blocks(rows: pl.DataFrame) -> Iterator[list[Row]]:
-        rows = rows.join(contents.select("content_id", "heard_s"), "content_id")
-        return _groups(rows.sort("content_id"), pl.col("marks").bin.size(), _MARK_BYTES_PER_TASK)
+    places = pl.concat([old, new]).join(contents, "content_id").sort("local_time", "content_id")
+    places = places.select("content_id", "heard_s", place=_SIZE.cast(pl.Int64).cum_sum())
 
+    def blocks(rows: pl.DataFrame) -> list[list[Row]]:
+        rows = rows.join(places, "content_id").sort("place")
+        return list(_groups(rows, _SIZE, _MARK_BYTES_PER_TASK))
+
+    fresh, known = blocks(new), blocks(old if new.height else new)
     tasks = (
         partial(vote, firsts, seconds)
-        for one, other in ((new, new), (new, old), (old, new))
-        for firsts in blocks(one)
-        for seconds in blocks(other)
-        if firsts[0]["content_id"] < seconds[-1]["content_id"]
+        for one, other in ((fresh, fresh), (fresh, known), (known, fresh))
+        for firsts, seconds in product(one, other)
+        if firsts[0]["place"] - _REACH_BYTES < seconds[-1]["place"]
+        and seconds[0]["place"] - _REACH_BYTES < firsts[-1]["place"]
     )
     return _gather(run, ALIGNMENTS, tasks)
 

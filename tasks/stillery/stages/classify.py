@@ -10,9 +10,9 @@ from stillery.jobs.classify import score_days
 from stillery.progress import progress
 from stillery.query.classify import EventFrames, frames_of_files
 from stillery.stages.run import Run, day_groups
-from stillery.store.classifiers import SCORES, Model, read_models
+from stillery.store.classifiers import Model, read_models
 from stillery.store.files import DataFile
-from stillery.store.schemas import FRAMES
+from stillery.store.schemas import FRAMES, SCORES
 from stillery.store.writer import digest, fingerprints
 from stillery.version import __version__
 

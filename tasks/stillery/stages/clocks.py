@@ -134,5 +134,5 @@ def _cameras(
             "pairs": pairs,
         }
 
-    rows = [{"pairs": []} | period | details(period) for period in periods.iter_rows(named=True)]
+    rows = [{"pairs": [], **period, **details(period)} for period in periods.iter_rows(named=True)]
     return as_frame(pa.Table.from_pylist(rows, CAMERAS.file_schema))

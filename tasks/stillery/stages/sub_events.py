@@ -8,6 +8,7 @@ from functools import partial
 import polars as pl
 
 from stillery.analysis.sub_events import REACH_S
+from stillery.archive.streams import ENDLESS, QUIET_HOUR
 from stillery.archive.timeline import month
 from stillery.jobs.sub_events import group_periods
 from stillery.progress import progress
@@ -20,8 +21,6 @@ from stillery.version import __version__
 # The fingerprints of periods in which no cameras met. These have no row to remember them by.
 _APART = "cache/apart.json"
 # Cameras that never all pause have their stretch cut at this hour.
-_QUIET_HOUR = timedelta(hours=5)
-_ENDLESS = timedelta(hours=20)
 
 
 def update_sub_events(run: Run, order: pl.DataFrame) -> None:
@@ -50,8 +49,8 @@ def _shared_periods(order: pl.DataFrame) -> pl.DataFrame:
     frames = _on_one_clock(order).sort("clock", "frame_id")
     pause = pl.col("clock").diff().fill_null(0)
     frames = frames.with_columns(stretch=(pause > REACH_S).cum_sum())
-    is_endless = pl.col("clock").last() - pl.col("clock").first() > _ENDLESS.total_seconds()
-    rolling_day = (pl.col("time") - _QUIET_HOUR).dt.date().cum_max()
+    is_endless = pl.col("clock").last() - pl.col("clock").first() > ENDLESS.total_seconds()
+    rolling_day = (pl.col("time") - QUIET_HOUR).dt.date().cum_max()
     period = pl.when(is_endless).then(rolling_day).otherwise(pl.col("time").first().dt.date())
     return (
         frames.filter(pl.col("camera").n_unique().over("stretch") > 1)

@@ -22,26 +22,6 @@ from stillery.errors import UsageError
 from stillery.features.recipe import Recipe
 from stillery.location import Location
 from stillery.settings import near_matches
-from stillery.store.schemas import PRECISE, TEXT, TEXTS, VECTOR, Table
-
-SCORES = Table(
-    "scores",
-    "day",
-    {
-        "frame_id": TEXT,
-        "key": TEXT,
-        "position_s": PRECISE,
-        "classifier": TEXT,
-        "label": TEXT,
-        "labels": TEXTS,
-        "probabilities": VECTOR,
-        "own_label": TEXT,
-        "own_probabilities": VECTOR,
-        "event_id": TEXT,
-        "collection_label": TEXT,
-        "collection_probabilities": VECTOR,
-    },
-)
 
 _FOLDER = "classifiers"
 _NAME = re.compile(r"\w(?:[\w .-]{0,62}\w)?")

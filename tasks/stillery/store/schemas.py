@@ -309,6 +309,24 @@ TIME_USE = Table(
     "month",
     {"owner": TEXT, "day": TEXT, "label": TEXT, "minutes": PRECISE, "wear_minutes": PRECISE},
 )
+SCORES = Table(
+    "scores",
+    "day",
+    {
+        "frame_id": TEXT,
+        "key": TEXT,
+        "position_s": PRECISE,
+        "classifier": TEXT,
+        "label": TEXT,
+        "labels": TEXTS,
+        "probabilities": VECTOR,
+        "own_label": TEXT,
+        "own_probabilities": VECTOR,
+        "event_id": TEXT,
+        "collection_label": TEXT,
+        "collection_probabilities": VECTOR,
+    },
+)
 DETECTIONS = pa.schema({"picture_id": TEXT, "detector": TEXT, "labels": TEXTS, "scores": VECTOR})
 RUNS = pa.schema(
     {
@@ -354,4 +372,4 @@ PIECE = pa.schema(
 MERGED_TABLES = (ASSETS, COMPANIONS, CONTEXT, PICTURES, FRAMES, SHOTS, KEYFRAMES, SUBTITLES)
 CLOCK_TABLES = (ANCHORS, LINKS, SOUNDPRINTS, ALIGNMENTS, CAMERAS, CORRECTIONS)
 ANALYZED_TABLES = (*CLOCK_TABLES, EVENTS, SUB_EVENTS, SCENES, TIME_USE)
-TABLES = MERGED_TABLES + ANALYZED_TABLES
+TABLES = (*MERGED_TABLES, *ANALYZED_TABLES, SCORES)

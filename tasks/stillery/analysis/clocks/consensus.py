@@ -25,7 +25,8 @@ _TOLERANCES_S = (120, 360, 900)
 _ENCOUNTER_GAP_S = 600
 _TRIP_PAUSE_S, _LONGEST_TRIP_S = 2 * DAY, 14 * DAY
 _MOST_OFFSETS = 8
-_SAME_PLACE = 0.85
+# After a short pause, it takes more of a difference in looks to make another place.
+_SAME_PLACE, _SAME_SITE, _SHORT_PAUSE_S = 0.85, 0.62, 240
 _TIMING_NOISE_S = 10
 # On a visit at another time, a pause would differ by about this share of its length.
 _PACE_VARIES = 0.7
@@ -86,10 +87,10 @@ class _Encounters:
         self.first = np.minimum.reduceat(links.one, starts)
         self.last = np.maximum.reduceat(links.one, starts)
         self.visit = np.unique(visits[starts], return_inverse=True)[1]
-        # A visit that fits several times has that many chances to agree with any offset.
+        # A visit that fits several times has that many chances to agree with some offset.
         weight = self.best.weight
-        self.chances = np.maximum(np.bincount(self.visit, weight)[self.visit], 1) / weight
-        self.vote = np.where(self.best.is_exact, _EXACT_EVIDENCE, 1 / self.chances)
+        self.chances = np.maximum(np.bincount(self.visit, weight)[self.visit], 1)
+        self.vote = np.where(self.best.is_exact, _EXACT_EVIDENCE, weight / self.chances)
 
     def fits(self) -> Iterator[Fit]:
         left = np.argsort(self.offset)
@@ -133,8 +134,9 @@ class _Encounters:
         """Runs of encounters, each begun by one that looks unlike those that began the others."""
         codes = self.moments.codes[self.moments.look[self.best.one[rows]]]
         founders: list[int] = []
-        for index in range(len(rows)):
-            if cosines(codes[founders], codes[index]).max(initial=0) < _SAME_PLACE:
+        for index, pause_s in enumerate(np.diff(self.seconds[rows], prepend=-np.inf)):
+            most = _SAME_PLACE if pause_s > _SHORT_PAUSE_S else _SAME_SITE
+            if cosines(codes[founders], codes[index]).max(initial=0) < most:
                 founders.append(index)
         # One room has many views, so some two of them must be quite unalike.
         if cosines(codes[founders, None], codes[founders]).min(initial=1) > ALIKE:
@@ -150,7 +152,10 @@ class _Encounters:
         if _drifts(seconds, offsets):
             return 0
         rows = np.concatenate(places)
-        chances = np.array([self.chances[place].min() for place in places])
+        is_near = np.abs(self.offset - offset_s) < _AROUND_S
+        rivals = np.bincount(self.visit, self.best.weight * is_near)[self.visit]
+        chances = np.maximum(rivals, _CLEAR_LINK) / self.best.weight
+        chances = np.array([chances[place].min() for place in places])
         pauses = _PACE_VARIES * np.diff(seconds) + _TIMING_NOISE_S
         odds = chances[1:] * (np.abs(np.diff(offsets)) + _TIMING_NOISE_S) / pauses
         # That clocks simply agree needs no second place, but it does need a second link.
@@ -166,7 +171,8 @@ class _Encounters:
         if not len(odds) or against > len(np.unique(agreeing)):
             return 0
         surprise = -np.log(np.minimum(odds, 1)).sum()
-        return float(-np.log(gammaincc(len(odds) + against, surprise) + 1e-100))
+        by_chance = gammaincc(len(odds) + against, surprise) + 1e-100
+        return float(-np.log(by_chance * (1 if is_as_recorded else self.chances[rows].mean())))
 
 
 def _drifts(seconds: Floats, offsets: Floats) -> bool:

@@ -90,7 +90,8 @@ def link_weights(similarity: Floats, is_confirmed: NDArray[np.bool_], metres: Fl
     looks = np.interp(similarity, (ALIKE, VERY_ALIKE), (0, _UNCONFIRMED_WEIGHT))
     near_m = nearness(metres[~np.isnan(metres)])
     by_position = np.interp(metres, (near_m, 2 * near_m), (1 / _UNCONFIRMED_WEIGHT, 0))
-    return np.minimum(np.where(is_confirmed, 1, looks) * np.nan_to_num(by_position, nan=1), 1)
+    weights: Floats = np.where(is_confirmed, 1, looks) * np.nan_to_num(by_position, nan=1)
+    return weights.clip(max=1)
 
 
 def nearness(metres: Floats) -> float:

@@ -169,7 +169,7 @@ class _Group:
         agree = np.abs(errors[:, None] - errors) <= SAME_CLOCK_S
         # A clock that was reset is years behind, so of two, the later one is the likelier.
         is_likely = np.abs(errors - np.quantile(errors, 0.5, method="lower")) < _YEARS_S
-        sizes = list(map(_size, periods))
+        sizes = np.array([_size(period) for period in periods])
         best = np.lexsort((sizes, is_likely, trust.round(2), (agree @ trust).round(2)))[-1]
         self._reference = starts[best]
         for camera, some in list(self.periods.items()):

@@ -31,7 +31,7 @@ class Period:
 
 
 def find_periods(moments: Moments, camera: int, fits: Iterable[Fit]) -> list[Period]:
-    credible = [fit for fit in fits if fit.is_exact or fit.places >= _places_needed(fit)]
+    credible = [fit for fit in fits if _is_credible(fit)]
     accepted: list[Fit] = []
     doubted: list[Fit] = []
     # A sign that the clock is right outranks any that it is wrong.
@@ -58,11 +58,13 @@ def _is_zone_change(seconds: float) -> bool:
     return 0.9 * HOUR < abs(seconds) < 14.1 * HOUR and _is_near_multiple(seconds, HOUR / 2, 180)
 
 
-def _places_needed(fit: Fit) -> int:
+def _is_credible(fit: Fit) -> bool:
     if not _OTHER_DAYS_S[0] < abs(fit.offset_s) < _OTHER_DAYS_S[1]:
-        return 1
+        return True
+    if fit.is_exact:  # A song or a film may be played again.
+        return len(fit.support) > 1
     is_habit = _is_near_multiple(fit.offset_s, DAY, _SAME_TIME_OF_DAY_S)
-    return _PLACES_FOR_HABITS if is_habit else _PLACES_FOR_DAYS
+    return fit.places >= (_PLACES_FOR_HABITS if is_habit else _PLACES_FOR_DAYS)
 
 
 def _overlap(moments: Moments, one: Fit, other: Fit) -> bool:
@@ -88,7 +90,8 @@ def _conflict(moments: Moments, new: Fit, held: Fit) -> bool:
     # With no sign of a reset, a later visit is a likelier cause than a change of the clock.
     is_possible = 0 < jump_s <= pause_s or (jump_s < 0 and pause_s > _NIGHT_S)
     is_usual = _is_zone_change(jump_s) and pause_s > _NIGHT_S and new.places >= _PLACES_FOR_DAYS
-    return not (is_possible and (is_usual or new.is_exact or new.places >= _PLACES_FOR_HABITS))
+    is_strong = new.places >= _PLACES_FOR_HABITS or (new.is_exact and len(new.support) > 1)
+    return not (is_possible and (is_usual or is_strong))
 
 
 def _joined(moments: Moments, fits: list[Fit]) -> list[Fit]:
