@@ -24,11 +24,11 @@ def tour(places=TOUR, later=0, pace=1):
     return [(place, pace * TOUR[place] + later) for place in places]
 
 
-def offsets(*cameras, sure=(), trusted=(), epochs=None, seed=0):
+def offsets(*cameras, sure=(), trusted=(), epochs=None, seed=0, stay=60):
     """Each camera is its visits, as place and recorded second. Gives each one's offsets."""
     random = np.random.default_rng(seed)
     rows = sorted(
-        (camera, (epochs or {}).get((camera, place), 0), second + random.uniform(0, 60), place)
+        (camera, (epochs or {}).get((camera, place), 0), second + random.uniform(0, stay), place)
         for camera, visits in enumerate(cameras)
         for place, second in visits * 3
     )
@@ -68,6 +68,11 @@ def test_one_wrong_clock_of_three_is_the_one_that_moves(size, sign, order, seed)
     assert offsets(*(cameras[n] for n in order), seed=seed) == [expected[n] for n in order]
 
 
+def test_long_stays_do_not_move_right_clocks():
+    found = [offsets(tour(), tour(), stay=600, seed=seed) for seed in range(20)]
+    assert found == [[[0], [0]]] * 20
+
+
 def test_a_camera_is_reached_through_another():
     found = offsets(tour(range(5)), tour(later=900), tour(range(5, 10), -3 * HOUR), trusted=[0])
     assert found == [[0], near(-900), near(3 * HOUR)]
@@ -77,7 +82,7 @@ def test_the_reference_is_the_surest_clock():
     cameras = tour(), tour(), tour(later=HOUR)
     assert offsets(*cameras, sure=[2]) == [near(HOUR), near(HOUR), [0]]
     assert offsets(*cameras, sure=[0, 2]) == [[0], [0], [0]]
-    assert offsets(tour(later=-19 * YEAR), tour(range(8))) == [near(19 * YEAR), [0]]
+    assert offsets(tour(later=-19 * YEAR), tour(range(8)), trusted=[0]) == [near(19 * YEAR), [0]]
 
 
 NO_EVIDENCE = {
@@ -88,9 +93,17 @@ NO_EVIDENCE = {
     ),
     "a commute, the next day": (tour(range(6)), tour(range(6), DAY + 300)),
     "a commute at another hour and pace": (tour(), tour(later=7 * HOUR, pace=1.1)),
+    "a commute at another hour, with other waits": (
+        tour(),
+        [(place, second + 150 * (place % 2)) for place, second in tour(later=3 * HOUR)],
+    ),
     "a commute that one camera made twice": (
         tour(range(6)) + tour(range(6), DAY),
         tour(range(6), 5 * HOUR),
+    ),
+    "a commute an hour apart, on two days": (
+        tour(range(8)) + tour(range(8), DAY + 100),
+        tour(range(8), HOUR) + tour(range(8), DAY + HOUR - 100),
     ),
     "the same places in another order": (tour(), [(9 - n, s + 5 * HOUR) for n, s in tour()]),
 }
@@ -184,4 +197,6 @@ def test_real_photos_set_a_clock_night_by_night(data, archive, store, scheduler)
     shared = table(store, "sub_events")
     assert [sorted(one["owners"]) for one in shared] == [["ann", "bob"]] * 8
 
+    pin = {"offset_s": 6 * HOUR, "before": late["last"] + timedelta(seconds=1)}
+    assert clocks(clock_offsets={"bob/*": pin})[1] == [0, 6 * HOUR, *found[2:]]
     assert clocks(reference_camera="cat/*")[1] == [*found[:3], 0]

@@ -4,7 +4,7 @@ import polars as pl
 
 from stillery.archive.kinds import FOLDER, STEM
 
-_PUT_BACK_S = 600
+_PUT_BACK_S, _YEAR_S = 600, 365 * 86400
 # More steps back than this mean that the numbers do not follow the order of shooting.
 _MOST_RESETS, _SHORTEST_RUN = 2, 3
 
@@ -24,5 +24,13 @@ def with_epochs(moments: pl.DataFrame) -> pl.DataFrame:
     is_orderly = (pl.col("run").max() <= _MOST_RESETS) & (pl.col("length").min() >= _SHORTEST_RUN)
     files = files.filter((is_orderly & (pl.col("run").max() > 0)).over(series))
     epochs = files.select("camera", "key", epoch=pl.col("run").cast(pl.Int64))
-    moments = moments.join(epochs, on=["camera", "key"], how="left", maintain_order="left")
-    return moments.with_columns(pl.col("epoch").fill_null(0))
+    # The camera's other files, in other folders or with other names, go by their time.
+    since = files.filter(pl.col("run") == pl.col("run").max().over("camera"))
+    since = since.group_by("camera").agg(since=pl.col("seconds").min(), last=pl.col("run").max())
+    is_later = (pl.col("seconds") - pl.col("since")).is_between(0, _YEAR_S)
+    return (
+        moments.join(epochs, on=["camera", "key"], how="left", maintain_order="left")
+        .join(since, on="camera", how="left", maintain_order="left")
+        .with_columns(epoch=pl.coalesce("epoch", pl.when(is_later).then("last"), 0))
+        .drop("since", "last")
+    )

@@ -66,9 +66,15 @@ def analyze(run: Run) -> None:
 
 
 def _on_one_clock(timeline: pl.DataFrame, corrections: pl.DataFrame) -> pl.DataFrame:
-    # A zone that was looked up for a wrong date may have the wrong summer time.
-    far = corrections.filter(pl.col("offset_s").abs() >= DAY)["frame_id"].implode()
-    has_zone = ~pl.col("frame_id").is_in(far) | (pl.col("zone_source") == "file")
+    """A zone that was assumed for a wrong clock, or looked up for a wrong date, no longer holds."""
+    far = corrections.filter(pl.col("offset_s").abs() >= DAY)
+    is_moved, is_far = (
+        pl.col("frame_id").is_in(f["frame_id"].implode()) for f in (corrections, far)
+    )
+    source = pl.col("zone_source")
+    has_zone = ~((is_moved & (source == "setting")) | (is_far & (source != "file"))).fill_null(
+        False
+    )
     timeline = timeline.with_columns(pl.when(has_zone).then(pl.col("utc_time", "zone_source")))
     return corrected(timeline, corrections)
 

@@ -18,7 +18,6 @@ _TRUST = {"file": 1.6, "position": 1.2}
 _NAMELESS_TRUST = 0.9
 # A view that a camera has on more days than this is part of a routine.
 _ROUTINE_DAYS = 2
-_AS_RECORDED_S = 120
 _LIKELY_CONFIRMED = 0.85
 _TAG_SLACK_S = 2
 
@@ -31,7 +30,9 @@ def ordered_moments(
     recordings = recordings.select(*_TIMES, "content_id", "duration_s")
     local, utc = pl.col("local_time"), pl.col("utc_time").dt.replace_time_zone(None)
     moments = pl.concat([frames, recordings], how="diagonal").with_columns(
-        seconds=local.dt.epoch("us") / 1e6, zone_s=(local - utc).dt.total_seconds()
+        seconds=local.dt.epoch("us") / 1e6,
+        # Abroad, the zone of the settings is wrong for a camera whose clock is right.
+        zone_s=pl.when(pl.col("zone_source") != "setting").then((local - utc).dt.total_seconds()),
     )
     _check_names(moments["camera"].unique(), settings)
     moments = with_epochs(moments).sort("camera", "epoch", "seconds", "key", "frame_id")
@@ -77,7 +78,7 @@ def as_moments(moments: pl.DataFrame, anchors: pl.DataFrame) -> Moments:
     return Moments(
         camera=moments["camera"].rle_id().to_numpy().astype(np.intp),
         look=looks["look"].cast(pl.Int64).fill_null(-1).to_numpy(),
-        codes=as_codes(anchors["look"]) if anchors.height else np.zeros((0, 8), np.uint8),
+        codes=as_codes(anchors["look"]) if anchors.height else np.zeros((1, 8), np.uint8),
         **{
             name: moments[name].to_numpy()
             for name in ("epoch", "seconds", "is_sure", "trust", "pinned", "is_nameless")
@@ -100,8 +101,7 @@ def picture_pairs(
     again = pl.concat([own.select("row", day="day_right"), own.select(row="row_right", day="day")])
     routine = again.unique().group_by("row").len().filter(pl.col("len") >= _ROUTINE_DAYS)["row"]
     is_routine = pl.any_horizontal(pl.col("row", "row_right").is_in(routine.implode()))
-    pairs = pairs.filter(~is_own).with_columns(delta_s=_delta(pl.lit(0.0)))
-    pairs = pairs.filter(~is_routine | (pl.col("delta_s").abs() <= _AS_RECORDED_S))
+    pairs = pairs.filter(~is_own, ~is_routine).with_columns(delta_s=_delta(pl.lit(0.0)))
     others = pairs.select(lat="lat_right", lon="lon_right")
     metres = 1000 * np.linalg.norm(in_space(pairs) - in_space(others), axis=1)
     return pairs.with_columns(metres=metres).drop("^(lat|lon|seconds|zone_s|day).*$")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import gammaincc
+from scipy.special import gammaincc, stdtrit
 
 from stillery.analysis.clocks.evidence import ALIKE, DAY, HOUR, Links, Moments
 from stillery.analysis.codes import cosines
@@ -27,9 +27,10 @@ _TRIP_PAUSE_S, _LONGEST_TRIP_S = 2 * DAY, 14 * DAY
 _MOST_OFFSETS = 8
 # After a short pause, it takes more of a difference in looks to make another place.
 _SAME_PLACE, _SAME_SITE, _SHORT_PAUSE_S = 0.85, 0.62, 240
-_TIMING_NOISE_S = 10
+_TIMING_NOISE_S, _EXACT_NOISE_S = 5, 0.05
 # On a visit at another time, a pause would differ by about this share of its length.
-_PACE_VARIES = 0.7
+_PACE_VARIES, _LEAST_VARIES_S = 0.7, 30
+_STEADY_PACE, _STAYS_EXPLAIN = 0.04, 1.5
 # Without any clock being wrong, visits to a place still fall within the same few hours.
 _USUAL_HOURS_S = 3 * HOUR
 _EXACT_EVIDENCE = 20
@@ -40,7 +41,8 @@ _AROUND_S = 2 * HOUR
 @dataclass(frozen=True)
 class Fit:
     offset_s: float
-    error_s: float
+    # Offsets up to this cannot be told from none.
+    noise_s: float
     evidence: float
     places: int
     is_exact: bool
@@ -51,8 +53,7 @@ class Fit:
 
     @property
     def is_zero(self) -> bool:
-        noise_s = np.clip(2 * self.error_s, SAME_CLOCK_S, _TOLERANCES_S[0])
-        return bool(abs(self.offset_s) <= (0.05 if self.is_exact else noise_s))
+        return abs(self.offset_s) <= self.noise_s
 
 
 def find_fits(moments: Moments, links: Links, offsets: Floats) -> Iterator[Fit]:
@@ -80,7 +81,8 @@ class _Encounters:
         def mean(values: Floats) -> Floats:
             return np.bincount(member, links.weight * values) / np.bincount(member, links.weight)
 
-        self.moments, self.best = moments, links.take(np.lexsort((-links.weight, member))[starts])
+        self.best = links.take(np.lexsort((-links.weight, member))[starts])
+        self.codes = moments.codes[moments.look[self.best.one]]
         self.offset, self.seconds = mean(implied), mean(moments.seconds[links.one])
         self.spread = np.sqrt(mean((implied - self.offset[member]) ** 2))
         self.links = np.bincount(member)
@@ -111,18 +113,19 @@ class _Encounters:
     def _fit(self, rows: Indices) -> Fit:
         rows = rows[np.argsort(self.seconds[rows], kind="stable")]
         exact, seen = rows[self.best.is_exact[rows]], rows[~self.best.is_exact[rows]]
-        places = self._places(seen)
         if len(exact):
-            offset_s, error_s = _weighted_median(self.offset[exact], self.best.weight[exact]), 0.0
+            offset_s = _weighted_median(self.offset[exact], self.best.weight[exact])
         else:
-            offset_s, error_s = _robust_mean(
-                self.offset[seen], self.vote[seen] * self.links[seen] ** 0.5
-            )
+            offset_s = _robust_mean(self.offset[seen], self.vote[seen] * self.links[seen] ** 0.5)
+        noise_s = _EXACT_NOISE_S if len(exact) else self._noise_s(offset_s)
+        is_zero = abs(offset_s) <= noise_s
+        places = self._places(seen, may_recur=is_zero)
+        evidence = self._evidence(places, offset_s, is_zero) if places else 0
         shown = [*exact, *(place[self.best.weight[place].argmax()] for place in places)]
         return Fit(
             offset_s,
-            error_s,
-            _EXACT_EVIDENCE * len(exact) + (self._evidence(places, offset_s) if places else 0),
+            noise_s,
+            _EXACT_EVIDENCE * len(exact) + evidence,
             len(places),
             bool(len(exact)),
             int(self.first[rows].min()),
@@ -130,10 +133,18 @@ class _Encounters:
             tuple(self.best.number[shown].tolist()),
         )
 
-    def _places(self, rows: Indices) -> list[Indices]:
+    def _noise_s(self, offset_s: float) -> float:
+        """Cameras shoot at any time during a stay. This bounds what that does, 99 times in 100."""
+        near = np.abs(self.offset - offset_s) <= _TOLERANCES_S[-1]
+        visits = max(len(np.unique(self.seconds[near] // _TOLERANCES_S[-1])), 2)
+        error_s = self.offset[near].std() / np.sqrt(visits - 1) * stdtrit(visits - 1, 0.995)
+        # With two or three visits that bound is so wide that it says little.
+        longest_s = 4 * np.hypot(self.offset[near].std(), self.spread[near].mean())
+        return float(np.clip(min(error_s, longest_s), SAME_CLOCK_S, _TOLERANCES_S[-1]))
+
+    def _places(self, rows: Indices, may_recur: bool) -> list[Indices]:
         """Runs of encounters, each begun by one that looks unlike those that began the others."""
-        codes = self.moments.codes[self.moments.look[self.best.one[rows]]]
-        founders: list[int] = []
+        codes, founders = self.codes[rows], list[int]()
         for index, pause_s in enumerate(np.diff(self.seconds[rows], prepend=-np.inf)):
             most = _SAME_PLACE if pause_s > _SHORT_PAUSE_S else _SAME_SITE
             if cosines(codes[founders], codes[index]).max(initial=0) < most:
@@ -141,34 +152,45 @@ class _Encounters:
         # One room has many views, so some two of them must be quite unalike.
         if cosines(codes[founders, None], codes[founders]).min(initial=1) > ALIKE:
             founders = founders[:1]
-        return [rows[first:stop] for first, stop in pairwise([*founders, len(rows)])]
+        runs = (rows[first:stop] for first, stop in pairwise([*founders, len(rows)]))
+        places = [run[self.seconds[run] - self.seconds[run[0]] < _AROUND_S] for run in runs]
+        recurs = [self._recurs(place[0]) for place in places]
+        # A route that the camera takes again is a routine, which others may have at other hours.
+        return places if may_recur or 2 * sum(recurs) < len(places) else []
 
-    def _evidence(self, places: list[Indices], offset_s: float) -> float:
+    def _recurs(self, row: int) -> bool:
+        is_other_day = np.abs(self.seconds - self.seconds[row]) > DAY / 2
+        return bool((cosines(self.codes[is_other_day], self.codes[row]) > _SAME_PLACE).any())
+
+    def _evidence(self, places: list[Indices], offset_s: float, is_zero: bool) -> float:
         """Fisher's combination of how closely each pause between two places agrees."""
         seconds, offsets = (
             np.array([np.average(values[place], weights=self.vote[place]) for place in places])
             for values in (self.seconds, self.offset)
         )
-        if _drifts(seconds, offsets):
+        stay_s = np.mean(
+            [np.hypot(self.spread[one].mean(), self.offset[one].std()) for one in places]
+        )
+        if not is_zero and (_drifts(seconds, offsets) or _wavers(seconds, offsets, float(stay_s))):
             return 0
         rows = np.concatenate(places)
         is_near = np.abs(self.offset - offset_s) < _AROUND_S
         rivals = np.bincount(self.visit, self.best.weight * is_near)[self.visit]
         chances = np.maximum(rivals, _CLEAR_LINK) / self.best.weight
         chances = np.array([chances[place].min() for place in places])
-        pauses = _PACE_VARIES * np.diff(seconds) + _TIMING_NOISE_S
+        pauses = _PACE_VARIES * np.diff(seconds).clip(max=_AROUND_S) + _LEAST_VARIES_S
         odds = chances[1:] * (np.abs(np.diff(offsets)) + _TIMING_NOISE_S) / pauses
         # That clocks simply agree needs no second place, but it does need a second link.
-        is_as_recorded = abs(offset_s) <= _TOLERANCES_S[0] and self.links[rows].sum() > 1
+        is_as_recorded = is_zero and self.links[rows].sum() > 1
         if is_as_recorded:
             vague_s = abs(offset_s) + self.spread[rows].min() / 2 + _TIMING_NOISE_S
             odds = np.append(odds, vague_s / _USUAL_HOURS_S)
         # A place that was shared at another time than this offset says speaks against it.
         is_around = np.abs(self.seconds - self.seconds.clip(seconds[0], seconds[-1])) < _AROUND_S
         shared = self.visit[is_around & (self.best.weight >= _CLEAR_LINK)]
-        agreeing = self.visit[np.abs(self.offset - offset_s) <= _TOLERANCES_S[-1]]
+        agreeing = np.unique(self.visit[rows])
         against = 0 if is_as_recorded else len(np.setdiff1d(shared, agreeing))
-        if not len(odds) or against > len(np.unique(agreeing)):
+        if not len(odds) or against >= len(agreeing):
             return 0
         surprise = -np.log(np.minimum(odds, 1)).sum()
         by_chance = gammaincc(len(odds) + against, surprise) + 1e-100
@@ -185,14 +207,21 @@ def _drifts(seconds: Floats, offsets: Floats) -> bool:
     return bool(abs(slope) > max(0.02, 3 * scatter / np.sqrt(along @ along + 1)))
 
 
+def _wavers(seconds: Floats, offsets: Floats, stay_s: float) -> bool:
+    """The same route on another occasion gives pauses that are alike, but not this much alike."""
+    changes, pauses = np.abs(np.diff(offsets)), np.diff(seconds).clip(max=_AROUND_S)
+    return bool(
+        changes.sum() > max(_STAYS_EXPLAIN * stay_s * len(changes), _STEADY_PACE * pauses.sum())
+    )
+
+
 def _weighted_median(values: Floats, weights: Floats) -> float:
     return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
 
 
-def _robust_mean(values: Floats, weights: Floats) -> tuple[float, float]:
-    """A mean in which outliers count less, and its standard error."""
+def _robust_mean(values: Floats, weights: Floats) -> float:
+    """A mean in which outliers count less."""
     middle = _weighted_median(values, weights)
     apart = np.abs(values - middle)
     scale = 2 * apart.mean() + _TIMING_NOISE_S
-    mean = np.average(values, weights=weights / (1 + (apart / scale) ** 2))
-    return float(mean), float(values.std() / np.sqrt(max(len(values) - 1, 1)))
+    return float(np.average(values, weights=weights / (1 + (apart / scale) ** 2)))

@@ -14,7 +14,7 @@ from stillery.analysis.clocks.periods import REACH_S, Period, find_periods
 _STRONG_SHARE = 0.5
 _SWEEPS = 2
 _PINNED_TRUST = 1.9
-_YEARS_S = 300 * DAY
+_YEARS_S, _FACTORY_DATE_S = 300 * DAY, 3650 * DAY
 _UNFITTED = Fit(0, 0, 0, 0, False, 0, 0, ())
 
 
@@ -34,6 +34,9 @@ class Clock:
 
 def synchronize(moments: Moments, links: Links) -> list[Clock]:
     """The periods that have an offset, in order. Sure clocks come first in every decision."""
+    # Pinned moments take part with their corrected times.
+    pins = np.nan_to_num(moments.pinned)
+    links = replace(links, delta_s=links.delta_s + pins[links.other] - pins[links.one])
     links = links.take(links.weight > 0).both_ways()
     is_free = ~moments.is_sure
     sure = [Period(rows, _UNFITTED) for rows in _runs(moments, moments.is_sure)]
@@ -127,10 +130,8 @@ class _Group:
         return period.fit.is_zero or self._has_reference(period)
 
     def _snapped(self, period: Period) -> Period:
-        if not self._is_held(period):
-            return period
-        pinned = np.nan_to_num(self._moments.pinned[self._reference]) * self._has_reference(period)
-        return Period(period.rows, replace(period.fit, offset_s=float(pinned)))
+        is_held = self._is_held(period)
+        return Period(period.rows, replace(period.fit, offset_s=0)) if is_held else period
 
     def _grow(self, joined: Iterable[int]) -> None:
         offers: dict[int, list[Period]] = {}
@@ -162,15 +163,15 @@ class _Group:
         if self._sure or not periods:
             return
         moments, starts = self._moments, [period.rows.start for period in periods]
-        pinned = moments.pinned[starts]
-        errors = np.array([period.fit.offset_s for period in periods]) - np.nan_to_num(pinned)
-        trust = np.array([moments.trust[period.rows].mean() for period in periods])
-        trust = np.where(np.isnan(pinned), trust, _PINNED_TRUST)
+        errors = np.array([period.fit.offset_s for period in periods])
+        trusts = np.where(np.isnan(moments.pinned), moments.trust, _PINNED_TRUST)
+        trust = np.array([trusts[period.rows].mean() for period in periods])
         agree = np.abs(errors[:, None] - errors) <= SAME_CLOCK_S
         # A clock that was reset is years behind, so of two, the later one is the likelier.
-        is_likely = np.abs(errors - np.quantile(errors, 0.5, method="lower")) < _YEARS_S
+        behind_s = errors - np.quantile(errors, 0.5, method="lower")
+        is_likely, is_set = np.abs(behind_s) < _YEARS_S, behind_s < _FACTORY_DATE_S
         sizes = np.array([_size(period) for period in periods])
-        best = np.lexsort((sizes, is_likely, trust.round(2), (agree @ trust).round(2)))[-1]
+        best = np.lexsort((sizes, is_likely, trust.round(2), (agree @ trust).round(2), is_set))[-1]
         self._reference = starts[best]
         for camera, some in list(self.periods.items()):
             fits = (replace(one.fit, offset_s=one.fit.offset_s - errors[best]) for one in some)

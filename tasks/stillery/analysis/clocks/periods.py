@@ -47,7 +47,7 @@ def find_periods(moments: Moments, camera: int, fits: Iterable[Fit]) -> list[Per
 
 
 def _agrees(fit: Fit) -> bool:
-    return abs(fit.offset_s) <= 2 * SAME_CLOCK_S
+    return fit.is_zero or abs(fit.offset_s) <= 2 * SAME_CLOCK_S
 
 
 def _is_near_multiple(seconds: float, unit_s: float, slack_s: float) -> bool:
@@ -80,7 +80,7 @@ def _overlap(moments: Moments, one: Fit, other: Fit) -> bool:
 def _conflict(moments: Moments, new: Fit, held: Fit) -> bool:
     early, late = sorted((new, held), key=lambda fit: fit.first)
     jump_s = early.offset_s - late.offset_s
-    if abs(jump_s) <= 2 * SAME_CLOCK_S:
+    if abs(jump_s) <= 2 * SAME_CLOCK_S or (new.is_zero and held.is_zero):
         return early.last >= late.first
     if _overlap(moments, new, held):
         return True
