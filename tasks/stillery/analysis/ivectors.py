@@ -1,7 +1,7 @@
 """Classes of sound: a universal background model (UBM), i-vectors, and PLDA to score them.
 
-The UBM is a mixture of Gaussians over frames of any sound. A window shifts their means, and its
-i-vector gives that shift along the few directions in which windows differ most.
+The UBM is a mixture of Gaussians over frames of any sound. A window shifts their means and
+variances, and its i-vector gives that shift along the few directions in which windows differ most.
 """
 
 import warnings
@@ -23,13 +23,16 @@ _MOST_SEGMENTS = 4000
 _SEGMENT_FRAMES = 75
 _UBM_FRAMES = 16_000
 _UBM_ROUNDS = 15
-_WINDOWS_PER_GAUSSIAN = 10
+_WINDOWS_PER_GAUSSIAN = 20
 _MOST_GAUSSIANS = 64
 _VARIANCE_FLOOR = 0.05
-# Neighbouring frames are much alike, so each counts as a share of an observation.
+# Neighbouring frames are much alike, so each counts as a share of an observation. This also
+# spreads a frame over several Gaussians, so that it matters less just where they lie.
 _FRAME_WORTH = 0.25
+# The observations that it takes to pull a Gaussian halfway from where the UBM has it.
 _RELEVANCE = 2
-_SHARPNESS = 1.0
+# PLDA is too sure of new sounds, since the i-vectors' space was fitted to its own examples.
+_CONFIDENCE = 1 / 3
 _BATCH = 256
 
 
@@ -55,7 +58,7 @@ def score_sound(tensors: Tensors, windows: Sequence[Frames]) -> Floats:
     odds = np.zeros((len(windows), len(tensors["plda_means"])))
     for first in range(0, len(windows), _BATCH):
         vectors = _ivectors(tensors, *_statistics(tensors, windows[first : first + _BATCH]))
-        odds[first : first + _BATCH] = score_plda(tensors, vectors)
+        odds[first : first + _BATCH] = _CONFIDENCE * score_plda(tensors, vectors)
     return odds
 
 
@@ -102,30 +105,37 @@ def _fit_ubm(windows: Sequence[Frames], random: np.random.Generator) -> Tensors:
     return {
         "ubm_shares": mixture.weights_,
         "ubm_means": mixture.means_ * scale + centre,
-        "ubm_deviations": np.sqrt(mixture.covariances_) * scale,
+        "ubm_variances": mixture.covariances_ * scale**2,
     }
 
 
 def _statistics(ubm: Tensors, windows: Sequence[Frames]) -> tuple[Floats, Floats]:
-    """Baum-Welch statistics: each Gaussian's frames, counted, and their z-scores, summed."""
-    means, deviations = ubm["ubm_means"], ubm["ubm_deviations"]
-    precisions = deviations**-2.0
-    slopes = means * precisions
-    offsets = np.log(ubm["ubm_shares"]) - (np.log(deviations) + means * slopes / 2).sum(axis=1)
+    """Each Gaussian's count of frames, and its shift in standard units times that count.
+
+    Speech systems shift only the means, but a steady hum and a crackle differ most in variance.
+    """
+    means, variances = ubm["ubm_means"], ubm["ubm_variances"]
+    slopes = np.hstack([means / variances, -0.5 / variances])
+    offsets = np.log(ubm["ubm_shares"]) - (np.log(variances) + means**2 / variances).sum(axis=1) / 2
     counts = np.zeros((len(windows), len(means)), np.float32)
-    shifts = np.zeros((len(windows), *means.shape), np.float32)
+    shifts = np.zeros((len(windows), *slopes.shape), np.float32)
     for row, window in enumerate(windows):
         frames = window.astype(np.float64)
-        fits = _SHARPNESS * (frames @ slopes.T - frames**2 @ precisions.T / 2 + offsets)
+        powers = np.hstack([frames, frames**2])
+        fits = _FRAME_WORTH * (powers @ slopes.T + offsets)
         shares = np.exp(fits - fits.max(axis=1, keepdims=True))
         shares *= _FRAME_WORTH / shares.sum(axis=1, keepdims=True)
         counts[row] = shares.sum(axis=0)
-        shifts[row] = (shares.T @ frames - counts[row, :, None] * means) / deviations
+        count, (sums, squares) = shares.sum(axis=0)[:, None], np.hsplit(shares.T @ powers, 2)
+        scatter = (squares - 2 * sums * means + count * means**2) / variances
+        moved = (sums - count * means) / np.sqrt(variances)
+        widened = count * np.log((scatter + 1) / (count + 1)) / np.sqrt(2)
+        shifts[row] = np.hstack([moved, widened])
     return counts, shifts
 
 
 def _fit_variability(counts: Floats, shifts: Floats, weights: Floats, dimensions: int) -> Tensors:
-    """The total variability matrix, as the principal components of the adapted means."""
+    """The total variability matrix, as the principal components of the adapted Gaussians."""
     from sklearn.utils.extmath import randomized_svd
 
     adapted = (shifts / (counts[:, :, None] + _RELEVANCE)).reshape(len(counts), -1)
@@ -144,9 +154,7 @@ def _ivectors(space: Tensors, counts: Floats, shifts: Floats) -> Floats:
         rows = slice(first, first + _BATCH)
         precisions = np.eye(size) + np.tensordot(counts[rows], grams, 1)
         vectors[rows] = np.linalg.solve(precisions, vectors[rows, :, None])[:, :, 0]
-    vectors *= np.linalg.norm(matrix, axis=(0, 1)) ** _POWER
+    # With few examples the weak directions are mostly noise, so they should not count as much.
+    vectors *= np.sqrt(np.linalg.norm(matrix, axis=(0, 1)))
     unit: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
     return unit
-
-
-_POWER = 0

@@ -35,13 +35,15 @@ def fit_plda(vectors: Floats, labels: Indices, weights: Floats, classes: int) ->
         "plda_axes": np.ascontiguousarray(axes),
         "plda_means": counts[:, None] * doubts * (means @ axes),
         "plda_variances": 1 + doubts,
+        "plda_is_known": counts > 0,
     }
 
 
 def score_plda(plda: Tensors, vectors: Floats) -> Floats:
-    """Log likelihoods, less their mean. A class without examples is any class not yet heard."""
+    """Log likelihoods, less their mean. A class without examples gets that mean."""
     points, variances = (vectors - plda["plda_centre"]) @ plda["plda_axes"], plda["plda_variances"]
     distances = (points[:, None] - plda["plda_means"]) ** 2 / variances
     likelihoods = -0.5 * (distances + np.log(variances)).sum(axis=2)
-    odds: Floats = likelihoods - likelihoods.mean(axis=1, keepdims=True)
+    is_known = plda["plda_is_known"]
+    odds: Floats = is_known * (likelihoods - likelihoods[:, is_known].mean(axis=1, keepdims=True))
     return odds

@@ -35,7 +35,8 @@ def describe_sound(samples: Samples) -> NDArray[np.float16] | None:
     spectra = rfft(frames * np.hanning(_FRAME).astype(np.float32), norm="forward")
     cepstra = dct(np.log(np.abs(spectra) ** 2 @ _mel_filters() + _BAND_FLOOR), norm="ortho")
     slopes = _derivative(mfccs := cepstra[:, :_COEFFICIENTS])
-    return np.hstack([mfccs, slopes, _derivative(slopes)])[is_audible].astype(np.float16)
+    rows: NDArray[np.float16] = np.hstack([mfccs, slopes, _derivative(slopes)], dtype=np.float16)
+    return rows.compress(is_audible, axis=0)
 
 
 def _derivative(rows: NDArray[np.float32]) -> NDArray[np.float32]:
