@@ -41,9 +41,8 @@ def describe_motion(video: Video, start_s: float, end_s: float) -> NDArray[np.in
         pixels = video.upright(video.frame_at(position_s), min(width, height))
         return np.asarray(cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (width, height)))
 
-    finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-    finder.setFinestScale(1)
-    finder.setVariationalRefinementIterations(2)
+    finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    finder.setFinestScale(0)  # Coarser flow blurs limbs into one body.
     flows = np.zeros((len(positions) - 1, 2, *FLOW_SHAPE), np.int8)
     since, before = 0, picture_at(positions[0])
     for number, position_s in enumerate(positions[1:], 1):
