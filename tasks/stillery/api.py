@@ -3,6 +3,7 @@
 Imports are inside the functions, so that `import stillery` costs nothing in a DAG file.
 """
 
+from collections.abc import Mapping, Sequence
 from datetime import date
 from os import PathLike
 from typing import Any
@@ -88,23 +89,50 @@ def summarize(
         return [result for one in topics for result in ask.summary(one, n, method)]
 
 
-def train(store: Place, *, name: str, labels: Place) -> dict[str, Any]:
-    """Learn a classifier from rows of `path,label[,group]`, and report cross-validated scores."""
-    from stillery.asking import published
+def train(
+    store: Place,
+    *,
+    name: str,
+    labels: Place | None = None,
+    describe: Mapping[str, str | Sequence[str]] | None = None,
+    parts: str | Sequence[str] = (),
+    start_from: Place | None = None,
+    freeze: bool = False,
+    ivector_size: int = 100,
+    source: Place | None = None,
+    config: Place | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Learn a classifier from rows of `path,label[,group]`, and report cross-validated scores.
+
+    `describe` says in words what each label looks like, and is enough without any `labels`.
+    """
+    from stillery.asking import archive, training
+    from stillery.query.descriptions import given_texts
+    from stillery.query.lesson import Lesson, part_names
     from stillery.query.train import train_model
-    from stillery.store.store import storage_errors
 
-    with storage_errors():
-        return train_model(*published(store), name, labels)
+    texts, start = given_texts(describe or {}), str(start_from) if start_from else None
+    lesson = Lesson(name, labels, texts, part_names(parts), start, freeze, ivector_size)
+    with training(store, config, settings) as models:
+        return train_model(models, archive(models.tables, source), lesson)
 
 
-def classify(store: Place, *, name: str, **filters: Any) -> list[dict[str, Any]]:
-    """Each picture's and video's `label` and `scores` by a trained classifier, in key order."""
-    from stillery.asking import asking
+def classify(
+    store: Place,
+    *,
+    name: str,
+    source: Place | None = None,
+    config: Place | None = None,
+    **filters: Any,
+) -> list[dict[str, Any]]:
+    """Each file's `label` and `scores` by a classifier, and a recording's timed `segments`."""
+    from stillery.asking import archive, asking
     from stillery.query.classify import classify_files
 
-    with asking(store, 1, None, filters, has_text=False) as ask:
-        return classify_files(ask.library, ask.models, ask.filters, name)
+    with asking(store, 1, config, filters, has_text=False) as ask:
+        originals = archive(ask.library.tables, source)
+        return classify_files(ask.library, ask.models, ask.filters, name, originals)
 
 
 def export(

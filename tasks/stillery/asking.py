@@ -12,6 +12,7 @@ from stillery.exports.formats import Result
 from stillery.features.recipe import Recipe
 from stillery.filters import Filters
 from stillery.jobs.cluster import Cluster
+from stillery.location import Location
 from stillery.query.benchmark_files import topic_id
 from stillery.query.evidence import Evidence
 from stillery.query.library import Library, open_library
@@ -84,6 +85,21 @@ def asking(
         with closing(Cluster(settings, tables.location)) as cluster:
             tables = library.result().tables
             yield Asking(library.result(), Models(tables, recipe, settings, cluster), filters)
+
+
+@contextmanager
+def training(store: Place, config: Place | None, options: Mapping[str, Any]) -> Iterator[Models]:
+    settings = load_settings(config, options)
+    with storage_errors():
+        tables, recipe = published(store)
+        with closing(Cluster(settings, tables.location)) as cluster:
+            yield Models(tables, recipe, settings, cluster)
+
+
+def archive(tables: Snapshot, source: Place | None) -> Location:
+    """Where the originals are: as given, or else where the last run found them."""
+    assert tables.run
+    return Location.parse(source or tables.run["source"])
 
 
 def published(store: Place) -> tuple[Snapshot, Recipe]:

@@ -1,13 +1,14 @@
 """A classifier is a set of named parts and their fusion. Training cross-validates it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from stillery.analysis.events import Floats
 from stillery.analysis.fusion import Fusion, fit_fusion
-from stillery.analysis.parts import PARTS, Tensors
+from stillery.analysis.parts import CLIP_PARTS, PARTS, TEXT, Part, Tensors
 from stillery.analysis.relevance import Indices
 
 # For each part, a row per item. The row is all NaN where the part has nothing to go by.
@@ -23,11 +24,13 @@ class Classifier:
     fusion: Fusion
 
     def probabilities(self, features: Features) -> Floats:
-        scores = [
-            _score(name, tensors, features[name], len(self.labels))
-            for name, tensors in self.parts.items()
-        ]
-        return self.fusion.fused(np.stack(scores))
+        return self.fusion.fused(np.stack([self._odds(name, features) for name in self.parts]))
+
+    def _odds(self, name: str, features: Features) -> Floats:
+        if name in CLIP_PARTS:
+            return features[name]
+        kind = "looks" if name == TEXT else name
+        return _score(PARTS[kind], self.parts[name], features[kind], len(self.labels))
 
 
 @dataclass(frozen=True)
@@ -51,32 +54,88 @@ class HeldOut:
     lone_classes: list[int]
 
 
-def train(examples: Examples, labels: list[str]) -> tuple[Classifier, HeldOut]:
+@dataclass(frozen=True)
+class Fitted:
+    """A part, unless it had too little to learn from, and its raw odds for the held-out rows."""
+
+    tensors: Tensors | None
+    odds: Floats
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Fit a part to the `kept` rows, and score the `held` ones."""
+
+    labels: Indices
+    files: Indices
+    classes: int
+    kept: Indices
+    held: Indices
+
+    def without_answers(self) -> Fitted:
+        return Fitted(None, np.full((len(self.held), self.classes), np.nan))
+
+
+Fitter = Callable[[Sequence[Trial]], Sequence[Fitted]]
+
+
+class NothingToLearnError(ValueError):
+    """No part has features of two classes."""
+
+
+def train(
+    examples: Examples, labels: list[str], fitters: Mapping[str, Fitter] | None = None
+) -> tuple[Classifier, HeldOut]:
+    """There is a part for each of the examples' features, and for each of the further `fitters`."""
     classes = len(labels)
     groups, lone_classes = _cut_lone_collections(examples, classes)
     folds = assign_folds(examples.labels, groups)
-    everything = np.arange(len(folds))
-    splits = [(everything[folds != fold], everything[folds == fold]) for fold in np.unique(folds)]
-    fitted = {name: _fit(name, examples, everything, classes) for name in examples.features}
-    parts = {name: tensors for name, tensors in fitted.items() if tensors}
+    rows, trial = np.arange(len(folds)), partial(Trial, examples.labels, examples.files, classes)
+    trials = [trial(rows[folds != fold], rows[folds == fold]) for fold in np.unique(folds)]
+    local = {name: fitter(PARTS[name], values) for name, values in examples.features.items()}
+    parts, scores = {}, {}
+    for name, fit in {**local, **(fitters or {})}.items():
+        whole, *tried = fit([trial(rows, rows[:0]), *trials])
+        if whole.tensors:
+            parts[name], scores[name] = whole.tensors, np.empty((len(rows), classes))
+            for one, fitted in zip(trials, tried, strict=True):
+                scores[name][one.held] = fitted.odds
+    if not parts:
+        raise NothingToLearnError
 
-    scores = np.empty((len(parts), len(folds), classes))
-    for kept, held in splits:
-        for number, name in enumerate(parts):
-            tensors = _fit(name, examples, kept, classes)
-            scores[number, held] = _score(name, tensors, examples.features[name][held], classes)
+    def fuse(names: Sequence[str], kept: Indices) -> Fusion:
+        most = [
+            PARTS[name].untested_weight if lone_classes and name in PARTS else np.inf
+            for name in names
+        ]
+        truth, odds = examples.labels[kept], np.stack([scores[name][kept] for name in names])
+        return fit_fusion(odds, truth, balanced(examples.files[kept], truth), most)
 
-    def fuse(rows: Indices) -> Fusion:
-        most = [PARTS[name].untested_weight if lone_classes else np.inf for name in parts]
-        return fit_fusion(scores[:, rows], examples.labels[rows], _weights(examples, rows), most)
+    def tested(names: Sequence[str]) -> Floats:
+        odds, fused = np.stack([scores[name] for name in names]), np.empty((len(rows), classes))
+        for one in trials:
+            fused[one.held] = fuse(names, one.kept).fused(odds[:, one.held])
+        fused[np.isnan(odds).all(axis=(0, 2))] = np.nan
+        return fused
 
-    calibrated, fused = np.empty_like(scores), np.empty_like(scores[0])
-    for kept, held in splits:
-        fusion = fuse(kept)
-        calibrated[:, held] = fusion.calibrated(scores[:, held])
-        fused[held] = fusion.fused(scores[:, held])
-    held_out = HeldOut(dict(zip(parts, calibrated, strict=True)), fused, folds, lone_classes)
-    return Classifier(labels, parts, fuse(everything)), held_out
+    alone = {name: tested([name]) for name in parts}
+    if TEXT in parts and "looks" in parts:
+        alone["looks"] = tested(["looks", TEXT])
+    fused = np.nan_to_num(tested(list(parts)), nan=1 / classes)
+    classifier = Classifier(labels, parts, fuse(list(parts), rows))
+    return classifier, HeldOut(alone, fused, folds, lone_classes)
+
+
+def fitter(part: Part, features: Floats) -> Fitter:
+    def fit(trial: Trial) -> Fitted:
+        rows = trial.kept[~np.isnan(features[trial.kept]).all(axis=1)]
+        if len(np.unique(labels := trial.labels[rows])) < 2:
+            return trial.without_answers()
+        weights = balanced(trial.files[rows], labels)
+        tensors = part.fit(features[rows], labels, weights, trial.classes)
+        return Fitted(tensors, _score(part, tensors, features[trial.held], trial.classes))
+
+    return lambda trials: list(map(fit, trials))
 
 
 def assign_folds(labels: Indices, groups: Indices) -> Indices:
@@ -103,26 +162,16 @@ def _cut_lone_collections(examples: Examples, classes: int) -> tuple[Indices, li
     return groups, lone_classes
 
 
-def _weights(examples: Examples, rows: Indices) -> Floats:
+def balanced(files: Indices, labels: Indices) -> Floats:
     """Files weigh alike within a class, and so do classes: what was labelled is no fair sample."""
-    files, labels = examples.files[rows], examples.labels[rows]
     weights = 1 / np.bincount(files)[files]
     per_class = np.bincount(labels, weights)
-    balanced: Floats = weights / per_class[labels] * per_class[per_class > 0].mean()
-    return balanced
+    evened: Floats = weights / per_class[labels] * per_class[per_class > 0].mean()
+    return evened
 
 
-def _fit(name: str, examples: Examples, rows: Indices, classes: int) -> Tensors | None:
-    features = examples.features[name]
-    rows = rows[~np.isnan(features[rows]).all(axis=1)]
-    if len(np.unique(labels := examples.labels[rows])) < 2:
-        return None
-    return PARTS[name].fit(features[rows], labels, _weights(examples, rows), classes)
-
-
-def _score(name: str, tensors: Tensors | None, features: Floats, classes: int) -> Floats:
+def _score(part: Part, tensors: Tensors, features: Floats, classes: int) -> Floats:
     scores = np.full((len(features), classes), np.nan)
-    if tensors:
-        has_features = ~np.isnan(features).all(axis=1)
-        scores[has_features] = PARTS[name].score(tensors, features[has_features])
+    if (has_features := ~np.isnan(features).all(axis=1)).any():
+        scores[has_features] = part.score(tensors, features[has_features])
     return scores

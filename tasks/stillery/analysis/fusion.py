@@ -1,12 +1,14 @@
 """From the parts' raw scores to probabilities: calibrated, fused, and weighed with a collection.
 
-Arrays of several parts are (part, row, class). A part that has nothing for a row gives NaN.
+Arrays of several parts are (part, row, class). A part that has nothing for a row gives NaN,
+and so it does for a class that it had no examples of.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 
 from stillery.analysis.events import Floats
@@ -16,6 +18,9 @@ _LOG_SCALES = (-6.0, 3.0)
 # How many examples' worth of doubt holds a scale, and a weight, near 1.
 _SCALE_PRIOR = 0.1
 _WEIGHT_PRIOR = 2.0
+# A part must beat chance by this much log likelihood, which luck manages about one time in twenty.
+_LEAST_GAIN = 1.35
+_IMPOSSIBLE = -1e6
 # A collection starts to count where its other members give a class the first mean probability,
 # and from the second it multiplies that class's odds by the most.
 _CLEAR_COLLECTION = (0.55, 0.8)
@@ -29,14 +34,11 @@ class Fusion:
     scales: Floats
     weights: Floats
 
-    def calibrated(self, scores: Floats) -> Floats:
-        probabilities: Floats = softmax(scores * self.scales[:, None, None], axis=-1)
-        return probabilities
-
     def fused(self, scores: Floats) -> Floats:
         """Where only one part answers, its answer stands."""
-        evidence, answers = _evidence(scores, self.scales)
-        weights = np.where(answers[:, None] > 1, self.weights[:, None], 1)
+        is_shared = _answers(scores).sum(axis=0) > 1
+        weights = np.where(is_shared[:, None], self.weights[:, None], 1)
+        evidence = _evidence(scores * self.scales[:, None, None])
         probabilities: Floats = softmax((weights * evidence).sum(axis=0), axis=-1)
         return probabilities
 
@@ -45,22 +47,25 @@ def fit_fusion(
     scores: Floats, labels: Indices, weights: Floats, most_weights: Sequence[float]
 ) -> Fusion:
     """`scores` must come from parts that were fitted without these rows."""
-    classes = scores.shape[-1]
-    # Platt's targets: a few examples without a mistake do not justify certainty.
-    targets = (np.eye(classes)[labels] * weights.sum() + 1) / (weights.sum() + classes)
-    targets *= weights[:, None]
-    scales = np.array([_fit_scale(part, targets) for part in scores])
-    evidence, answers = _evidence(scores, scales)
-    evidence, targets = evidence[:, answers > 1], targets[answers > 1]
-    start = np.minimum(1.0, np.repeat(most_weights, classes))
+    classes, answers = scores.shape[-1], _answers(scores)
+    scales, gains = np.array([_fit_scale(part, labels, weights) for part in scores]).T
+    is_shared = answers.sum(axis=0) > 1
+    evidence = _evidence(scores[:, is_shared] * scales[:, None, None])
+    kinds = np.unique(answers[:, is_shared].T, axis=0, return_inverse=True)[1]
+    targets = _targets(labels[is_shared], weights[is_shared], kinds, classes)
+    is_heard = gains >= min(_LEAST_GAIN, gains.max())
+    most = np.repeat(np.where(is_heard, most_weights, 0), classes)
+    start = np.minimum(1.0, most)
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         cost, slope = _log_loss((flat.reshape(-1, 1, classes) * evidence).sum(axis=0), targets)
         gradient = (slope * evidence).sum(axis=1).ravel() + 2 * _WEIGHT_PRIOR * (flat - start)
         return cost + _WEIGHT_PRIOR * np.square(flat - start).sum(), gradient
 
-    bounds = [(0.0, most) for most in np.repeat(most_weights, classes)]
-    return Fusion(scales, _minimum(loss, start, bounds).reshape(-1, classes))
+    from scipy.optimize import minimize
+
+    best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(0, one) for one in most])
+    return Fusion(scales, best.x.reshape(-1, classes))
 
 
 def with_collections(
@@ -90,37 +95,54 @@ def means(values: Floats, groups: Indices) -> Floats:
     return sums / np.bincount(groups)[:, None]
 
 
-def _evidence(scores: Floats, scales: Floats) -> tuple[Floats, Indices]:
-    """Log probabilities against chance, so 0 for no answer, and how many parts answer each row."""
-    has_answer = ~np.isnan(scores[..., 0])
-    logs = log_softmax(np.nan_to_num(scores) * scales[:, None, None], axis=-1)
-    return logs + np.log(scores.shape[-1]), has_answer.sum(axis=0)
+def _answers(scores: Floats) -> NDArray[np.bool_]:
+    return np.asarray(~np.isnan(scores).all(axis=-1))
 
 
-def _fit_scale(scores: Floats, targets: Floats) -> float:
-    has_answer = ~np.isnan(scores[:, 0])
-    scores, targets = scores[has_answer], targets[has_answer]
+def _evidence(odds: Floats) -> Floats:
+    """Log probabilities against chance, so 0 for no answer."""
+    is_known = ~np.isnan(odds)
+    logs = log_softmax(np.where(is_known, odds, _IMPOSSIBLE), axis=-1)
+    return np.where(is_known, logs + np.log(is_known.sum(axis=-1, keepdims=True).clip(1)), 0)
 
-    def loss(log_scale: Floats) -> tuple[float, Floats]:
-        cost, slope = _log_loss(odds := scores * np.exp(log_scale), targets)
-        gradient = (slope * odds).sum() + 2 * _SCALE_PRIOR * log_scale
-        return cost + _SCALE_PRIOR * log_scale[0] ** 2, gradient
 
-    return float(np.exp(_minimum(loss, np.zeros(1), [_LOG_SCALES])[0]))
+def _targets(labels: Indices, weights: Floats, kinds: Indices, classes: int) -> Floats:
+    """Weighted targets, in which classes count equally among the rows of each kind.
+
+    Rows are of a kind if the same parts answer them, so having an answer says nothing of the class.
+    """
+    totals = np.zeros((kinds.max(initial=0) + 1, classes))
+    np.add.at(totals, (kinds, labels), weights)
+    is_present = totals > 0
+    shares = np.divide(1, totals, out=np.zeros_like(totals), where=is_present)[kinds]
+    present = is_present.sum(axis=1)[kinds]
+    # The harmonic mean, so that a few rows of one class do not pass for many.
+    weights = weights / totals[kinds, labels] * present / shares.sum(axis=1)
+    # Platt's targets: a few examples without a mistake do not justify certainty.
+    counts = np.eye(classes)[labels] * weights.sum() + is_present[kinds]
+    targets: Floats = counts * (weights / counts.sum(axis=1))[:, None]
+    return targets
+
+
+def _fit_scale(scores: Floats, labels: Indices, weights: Floats) -> tuple[float, float]:
+    """The scale that calibrates a part, and the log likelihood that it then gains over chance."""
+    from scipy.optimize import minimize_scalar
+
+    rows = _answers(scores)
+    scores, alike = scores[rows], np.zeros(rows.sum(), np.intp)
+    targets = _targets(labels[rows], weights[rows], alike, scores.shape[1])
+
+    def cost(scale: float) -> float:
+        return _log_loss(_evidence(scores * scale), targets)[0]
+
+    def loss(log_scale: float) -> float:
+        return cost(np.exp(log_scale)) + _SCALE_PRIOR * log_scale**2
+
+    scale = np.exp(minimize_scalar(loss, bounds=_LOG_SCALES, options={"xatol": 1e-3}).x)
+    return scale, cost(0) - cost(scale)
 
 
 def _log_loss(odds: Floats, targets: Floats) -> tuple[float, Floats]:
-    """The loss against weighted targets, and its gradient."""
-    logs = log_softmax(odds, axis=-1)
+    """The loss and its gradient. A class that no row of a kind has is left out of it."""
+    logs = log_softmax(np.where(targets > 0, odds, _IMPOSSIBLE), axis=-1)
     return -(targets * logs).sum(), np.exp(logs) * targets.sum(axis=1, keepdims=True) - targets
-
-
-def _minimum(
-    loss: Callable[[Floats], tuple[float, Floats]],
-    start: Floats,
-    bounds: Sequence[tuple[float, float]],
-) -> Floats:
-    from scipy.optimize import minimize
-
-    best: Floats = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
-    return best

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,12 @@ from stillery.analysis.relevance import Indices
 
 Tensors = Mapping[str, NDArray[Any]]
 
+# These are fitted and applied on workers, so a classifier is handed their raw odds.
+# Each has a version. Raise it when the features change, so that old ones and old models go unused.
+CLIP_PARTS = {"sound": 1, "motion": 1}
+# The half of the looks that comes from descriptions. It is linear in the embedding too.
+TEXT = "text"
+
 SEED = 0
 _TREES = 100
 _MOST_LEAVES = 256
@@ -19,6 +26,8 @@ _MOST_LEAVES = 256
 _LEAST_VOTE = 0.02
 # About the log odds that a margin of 1 is worth, which is where calibration starts from.
 _ODDS_PER_MARGIN = 3
+# About the temperature that SigLIP and CLIP learn.
+_ODDS_PER_COSINE = 100
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,23 @@ def capture_features(day_of_year: Floats, hour: Floats, *camera_settings: Floats
     """Each cycle is given twice, so that one split can span New Year or midnight."""
     cycles = (day_of_year, (day_of_year + 183) % 366, hour, (hour + 12) % 24)
     return np.column_stack([*cycles, *camera_settings]).astype(np.float32)
+
+
+def zero_shot(descriptions: Floats) -> Tensors:
+    slopes = descriptions * _ODDS_PER_COSINE / _ODDS_PER_MARGIN
+    return {"slopes": slopes, "offsets": np.zeros(len(slopes))}
+
+
+def described(descriptions: Floats) -> Part:
+    return Part(partial(_fit_text, descriptions), _score_svm)
+
+
+def _fit_text(
+    descriptions: Floats, embeddings: Floats, _labels: Indices, weights: Floats, _classes: int
+) -> Tensors:
+    """Some texts are nearer to every picture than others, and examples show by how much."""
+    slopes = zero_shot(descriptions)["slopes"]
+    return {"slopes": slopes, "offsets": -slopes @ np.average(embeddings, axis=0, weights=weights)}
 
 
 def _fit_svm(embeddings: Floats, labels: Indices, weights: Floats, classes: int) -> Tensors:

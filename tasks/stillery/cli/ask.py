@@ -38,6 +38,11 @@ topic = _options(
     click.option("--config", metavar="FILE", help="A TOML file of settings."),
     model_options(Settings, QUESTION_SETTINGS),
 )
+originals = _options(
+    click.option("--source", metavar="SOURCE", help="Where the archive is, if it has moved."),
+    click.option("--config", metavar="FILE", help="A TOML file of settings."),
+    model_options(Settings, ("scheduler", "device", "threads")),
+)
 ids = click.option("--ids", metavar="FILE", help="The collection's CSV or XML with its image ids.")
 
 
@@ -110,13 +115,24 @@ def tune(as_json: bool, **options: Any) -> None:
 @click.command()
 @click.argument("store")
 @click.option("--name", required=True, help="What to call it. One of the same name is replaced.")
+@click.option("--labels", metavar="CSV", help="Rows of path, label and optionally group.")
 @click.option(
-    "--labels", required=True, metavar="CSV", help="Rows of path, label and optionally group."
+    "--describe", multiple=True, metavar="LABEL=TEXT", help="What a class looks like. Repeatable."
 )
+@click.option("--parts", multiple=True, help="Some of looks, metadata, sound and motion.")
+@click.option(
+    "--start-from", metavar="NAME", help="A classifier, or its file, with a motion network."
+)
+@click.option("--freeze", is_flag=True, help="Train only a small classifier on that network.")
+@click.option("--ivector-size", type=int, default=100, show_default=True, help="For sound.")
+@originals
 @json_option
-def train(as_json: bool, **options: Any) -> None:
-    """Learn your own types from labelled files or folders."""
-    print_result(api.train(**options), as_json, show.training_lines)
+def train(as_json: bool, describe: tuple[str, ...], **options: Any) -> None:
+    """Learn your own types from labelled files or folders, or from descriptions."""
+    texts: dict[str, list[str]] = {}
+    for label, _, text in (one.partition("=") for one in describe):
+        texts.setdefault(label, []).append(text)
+    print_result(api.train(describe=texts, **options), as_json, show.training_lines)
 
 
 @click.command()
@@ -124,8 +140,9 @@ def train(as_json: bool, **options: Any) -> None:
 @click.option("--name", required=True, help="A classifier that `train` made.")
 @json_option
 @model_options(Filters)
+@originals
 def classify(as_json: bool, **options: Any) -> None:
-    """Label every picture and video with a trained classifier."""
+    """Label every picture, video and sound with a trained classifier."""
     print_result(api.classify(**given(options)), as_json, show.label_lines)
 
 

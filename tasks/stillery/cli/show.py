@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 _FAILURES_SHOWN = 20
@@ -124,6 +126,10 @@ def tuning_lines(report: Mapping[str, Any]) -> Iterator[str]:
 
 def training_lines(report: Mapping[str, Any]) -> Iterator[str]:
     labels = report["labels"]
+    if not report["folds"]:
+        yield f"Made {report['name']}, which tells apart {', '.join(labels)}."
+        yield from report["notes"]
+        return
     yield f"Trained {report['name']} on {_counts(report['examples'], *labels)}."
     yield ""
     yield f"{report['folds']} folds{'':7}{'count':>8}{'accuracy':>10}{'average precision':>19}"
@@ -147,3 +153,8 @@ def label_lines(files: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     width = max((len(file["label"]) for file in files), default=0)
     for file in files:
         yield f"{file['scores'][file['label']]:.2f}  {file['label']:{width}}  {file['key']}"
+        runs = [list(run) for _, run in groupby(file["segments"], itemgetter("label"))]
+        for run in runs if len(runs) > 1 else ():
+            best = max(segment["scores"][segment["label"]] for segment in run)
+            span = f"{run[0]['start_s']:.1f} to {run[-1]['end_s']:.1f} s"
+            yield f"      {best:.2f}  {run[0]['label']}  {span}"

@@ -1,4 +1,4 @@
-"""Apply trained models to frames. The nightly task and `classify` share this, so they agree."""
+"""Apply trained models to windows. The nightly task and `classify` share this, so they agree."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,22 +10,27 @@ import pyarrow.compute as pc
 from stillery.analysis.classifier import Classifier, Features
 from stillery.analysis.events import Floats
 from stillery.analysis.fusion import with_collections
-from stillery.analysis.parts import capture_features
+from stillery.analysis.parts import CLIP_PARTS, capture_features
 from stillery.analysis.relevance import Indices
 from stillery.location import Location
 from stillery.store.files import DataFile, as_matrix, read_parquet, write_parquet
-from stillery.store.schemas import SCORES
+from stillery.store.schemas import FRAMES, SCORES
 
 _SETTINGS = ["flash", "exposure_s", "focal_length_mm"]
-_DESCRIPTION = ["frame_id", "key", "position_s"]
-_COLUMNS = [*_DESCRIPTION, "local_time", "time_known", *_SETTINGS, "embedding"]
+_COLUMNS = ["frame_id", "key", "local_time", "time_known", *_SETTINGS, "embedding"]
+_PLACE = ["window_id", "frame_id", "position_s", "start_s", "end_s", "day"]
+
+
+def odds_column(model: str, part: str) -> str:
+    return f"{model}/{part}"
 
 
 def read_frames(store: Location, files: Sequence[DataFile], frame_ids: pa.ChunkedArray) -> pa.Table:
-    """What the parts need of these frames, in their order."""
+    """What the parts need of these frames, in their order. A null id gives a row of nulls."""
     wanted = frame_ids.combine_chunks().cast(pa.string())
     days = (read_parquet(store, file.path, _COLUMNS) for file in files)
-    frames = pa.concat_tables(day.filter(pc.is_in(day["frame_id"], wanted)) for day in days)
+    found = [day.filter(pc.is_in(day["frame_id"], wanted)) for day in days]
+    frames = pa.concat_tables(found or [FRAMES.schema.empty_table().select(_COLUMNS)])
     return frames.take(pc.index_in(wanted, frames["frame_id"].combine_chunks()))
 
 
@@ -39,7 +44,7 @@ def features_of(frames: pa.Table) -> Features:
     hour = known(pc.hour(time), "time_of_day") + pc.minute(time).to_numpy() / 60
     settings = (frames[name].cast(pa.float32()).to_numpy() for name in _SETTINGS)
     return {
-        "looks": as_matrix(frames["embedding"]),
+        "looks": _with_gaps(frames["embedding"]),
         "metadata": capture_features(day_of_year, hour, *settings),
     }
 
@@ -47,22 +52,31 @@ def features_of(frames: pa.Table) -> Features:
 def score_events(
     store: Location, models: Mapping[str, Classifier], files: Sequence[DataFile], members: pa.Table
 ) -> Iterator[pa.Table]:
-    """Rows of `scores`, by model. `members` has the `frame_id`, `event_id` and `day` of frames."""
-    frames = read_frames(store, files, members["frame_id"])
-    features = features_of(frames)
+    """Rows of `scores` with their `window_id`, by model. `members` are those of whole events."""
+    frames = read_frames(store, files, members["looks_id"])
+    features, is_seen = features_of(frames), members["looks_id"].is_valid()
+    keys = pc.coalesce(frames["key"], members["key"].cast(pa.string()))
+    schema = SCORES.schema.append(pa.field("window_id", pa.string()))
     for name, classifier in models.items():
-        own = classifier.probabilities(features)
-        final, verdicts = with_collections(own, _codes(frames["key"]), _codes(members["event_id"]))
+        odds = {
+            part: _with_gaps(members[odds_column(name, part)], len(classifier.labels))
+            for part in CLIP_PARTS
+            if part in classifier.parts
+        }
+        own = classifier.probabilities({**features, **odds})
+        final, verdicts = with_collections(own, _codes(keys), _codes(members["event_id"]))
         columns = {
-            **{column: frames[column] for column in _DESCRIPTION},
-            **{column: members[column] for column in ("event_id", "day")},
+            **{column: members[column] for column in _PLACE},
+            "key": keys,
+            "event_id": pc.if_else(is_seen, members["event_id"], None),
             "classifier": [name] * len(own),
             "labels": [classifier.labels] * len(own),
         }
         for prefix, values in (("", final), ("own_", own), ("collection_", verdicts)):
             columns[f"{prefix}label"] = pc.take(classifier.labels, values.argmax(axis=1))
             columns[f"{prefix}probabilities"] = values.tolist()
-        yield pa.table(columns).select(SCORES.schema.names).cast(SCORES.schema)
+        scores = pa.table(columns).select(schema.names).cast(schema)
+        yield scores if "sound" in classifier.parts else scores.filter(is_seen)
 
 
 def score_days(
@@ -74,11 +88,20 @@ def score_days(
 ) -> list[DataFile]:
     scores, written = pa.concat_tables(score_events(store, models, files, members)), []
     for output in outputs:
-        rows = scores.filter(pc.field("day") == output.partition).drop_columns("day")
+        rows = scores.filter(pc.field("day") == output.partition).select(list(SCORES.columns))
         written.append(
             replace(output, size=write_parquet(store, output.path, rows), rows=len(rows))
         )
     return written
+
+
+def _with_gaps(vectors: pa.ChunkedArray, width: int = 1) -> Floats:
+    """A null is a row of NaN. `width` is for when all are null."""
+    found = as_matrix(vectors.drop_null())
+    matrix = np.full((len(vectors), found.shape[1] or width), np.nan, np.float32)
+    if len(found):
+        matrix[vectors.is_valid().to_numpy()] = found
+    return matrix
 
 
 def _codes(names: pa.ChunkedArray) -> Indices:

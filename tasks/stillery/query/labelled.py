@@ -1,4 +1,4 @@
-"""From the rows of a labels file to the frames that they mean."""
+"""From the rows of a labels file to the windows that they mean."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -14,21 +14,21 @@ _MOST_COMPARED = 20_000
 _SCHEMA = dict.fromkeys(("key", "label", "collection"), pl.String)
 
 
-def labelled_frames(
-    rows: Sequence[tuple[str, str, str]], keys: Collection[str], frames: pl.DataFrame
+def labelled_windows(
+    rows: Sequence[tuple[str, str, str]], keys: Collection[str], windows: pl.DataFrame
 ) -> tuple[pl.DataFrame, int]:
-    """`frames` with a `label` and `collection`, without copies, and how many files have none."""
+    """`windows` with a `label` and `collection`, without copies, and how many files have none."""
     labelled = pl.DataFrame(list(_labelled_keys(rows, _Paths(keys))), _SCHEMA, orient="row")
-    without_frames = labelled.join(frames, on="key", how="anti")["key"].n_unique()
+    without_windows = labelled.join(windows, on="key", how="anti")["key"].n_unique()
     # A row that names a collection says more than one that does not.
-    labelled = labelled.join(frames, on="key").sort(
-        pl.col("collection").is_null(), "key", "collection", "frame_id"
+    labelled = labelled.join(windows, on="key").sort(
+        pl.col("collection").is_null(), "key", "collection", "window_id"
     )
-    for identity in ("frame_id", "content_id"):
+    for identity in ("window_id", "content_id"):
         _check_conflicts(labelled, identity)
         labelled = labelled.filter(pl.col("key") == pl.col("key").first().over(identity))
-    labelled = labelled.unique("frame_id", keep="first", maintain_order=True)
-    return labelled.with_columns(collection=pl.coalesce("collection", "event_id")), without_frames
+    labelled = labelled.unique("window_id", keep="first", maintain_order=True)
+    return labelled.with_columns(collection=pl.coalesce("collection", "event_id")), without_windows
 
 
 class _Paths:

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from stillery.store.classifiers import read_models
+from stillery.store.classifiers import model_path, read_models
 from stillery.store.schemas import ASSETS, COMPANIONS
 from stillery.store.store import Snapshot, storage_errors
 
@@ -56,6 +56,7 @@ def read_status(tables: Snapshot) -> dict[str, Any]:
             {
                 **{name: model.report[name] for name in ("name", "labels", "examples", "accuracy")},
                 "parts": list(model.classifier.parts),
+                "file": str(tables.location / model_path(model.name)),
                 "problem": model.misfit(recipe),
             }
             for model in read_models(tables.location)

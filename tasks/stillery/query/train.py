@@ -1,73 +1,167 @@
-"""Train a model on labelled files, and report how it does on collections that it has not seen."""
+"""Train a model on labelled files, or make one of descriptions alone."""
 
-from collections.abc import Iterator, Sequence
-from statistics import fmean
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from stillery.analysis.classifier import Examples, HeldOut, train
-from stillery.analysis.events import Floats
-from stillery.analysis.fusion import means, with_collections
-from stillery.analysis.parts import SEED
+from stillery.analysis.classifier import (
+    Classifier,
+    Examples,
+    Fitter,
+    HeldOut,
+    NothingToLearnError,
+    fitter,
+    train,
+)
+from stillery.analysis.fusion import Fusion
+from stillery.analysis.parts import CLIP_PARTS, PARTS, SEED, TEXT, described, zero_shot
 from stillery.analysis.relevance import Indices
 from stillery.errors import UsageError
-from stillery.features.recipe import Recipe
 from stillery.jobs.classify import features_of, read_frames
-from stillery.query.benchmark_files import read_grouped_labels
-from stillery.query.classify import frames_of_files
-from stillery.query.labelled import labelled_frames
+from stillery.jobs.clips import Options
+from stillery.jobs.staging import Row
+from stillery.location import Location
+from stillery.query.benchmark_files import folded, read_grouped_labels
+from stillery.query.clips import SUITS, ClipParts
+from stillery.query.descriptions import embedded, listed_texts, texts_by_label
+from stillery.query.labelled import labelled_windows
+from stillery.query.lesson import Lesson
+from stillery.query.models import Models
 from stillery.query.records import File
-from stillery.store.classifiers import Model, check_name, write_model
+from stillery.query.report import cross_validated
+from stillery.query.windows import IS_CLIP, SOUND_DAY
+from stillery.store.classifiers import Model, read_network, write_model
 from stillery.store.schemas import ASSETS, FRAMES
 from stillery.store.store import Snapshot, as_arrow, as_frame
 
 LEAST_FILES = 3
 MOST_LABELS = 200
 MOST_FRAMES = 20_000
+# A worker holds the sound or motion of all of them while it fits.
+MOST_WINDOWS = 3_000
 
 
-def train_model(tables: Snapshot, recipe: Recipe, name: str, file: File) -> dict[str, Any]:
-    check_name(name)
+def train_model(models: Models, source: Location, lesson: Lesson) -> dict[str, Any]:
+    store = models.tables.location
+    classifier, content_ids, report = (
+        _from_examples(models, source, lesson, lesson.labels)
+        if lesson.labels
+        else _from_descriptions(models, lesson)
+    )
+    report = {"name": lesson.name, "labels": classifier.labels, **report}
+    write_model(store, Model(lesson.name, models.recipe, classifier, content_ids, report))
+    return report
+
+
+def _from_descriptions(models: Models, lesson: Lesson) -> tuple[Classifier, list[str], Row]:
+    labels = sorted({folded(label): label for label, _ in reversed(lesson.texts)}.values())
+    if not 2 <= len(labels) <= MOST_LABELS:
+        raise UsageError(
+            f"Give a labels file, or describe 2 to {MOST_LABELS} classes, as in "
+            "--describe 'fight=people fighting' --describe 'other=people going about their day'."
+        )
+    texts = texts_by_label(lesson.texts, labels)
+    parts = {TEXT: zero_shot(embedded(models, labels, texts))}
+    report = {
+        "descriptions": texts,
+        "examples": dict.fromkeys(labels, 0),
+        "folds": 0,
+        **dict.fromkeys(("accuracy", "average_precision", "confusion", "fusion")),
+        "parts": {},
+        "notes": ["It goes by the descriptions alone, and there are no examples to test it on."],
+    }
+    return Classifier(labels, parts, Fusion(np.ones(1), np.ones((1, len(labels))))), [], report
+
+
+def _from_examples(
+    models: Models, source: Location, lesson: Lesson, file: File
+) -> tuple[Classifier, list[str], Row]:
+    tables = models.tables
+    start = read_network(tables.location, lesson.start_from) if lesson.start_from else None
+    clips = ClipParts.of(tables, source, models.settings, models.cluster)
     keys = tables.read(ASSETS, ["key"])["key"].to_list()
-    labelled, unusable = labelled_frames(read_grouped_labels(file), keys, frames_of_files(tables))
+    usable = clips.windows if lesson.uses("sound") else clips.windows.drop_nulls("looks_id")
+    labelled, unusable = labelled_windows(read_grouped_labels(file), keys, usable)
     labels = _checked_labels(labelled)
+    texts = texts_by_label([*lesson.texts, *listed_texts(file)], labels)
+    clip_parts = [
+        part
+        for part in CLIP_PARTS
+        if lesson.uses(part) and labelled.filter(SUITS[part])["label"].n_unique() > 1
+    ]
+    if start and "motion" not in clip_parts:
+        raise UsageError("To start from a motion network, at least two classes need videos.")
     chosen = _sampled(labelled, MOST_FRAMES // len(labels))
-    days = [tables.files(FRAMES)[day] for day in chosen["day"].unique()]
-    frames = read_frames(tables.location, days, as_arrow(chosen)["frame_id"])
+    if clip_parts:
+        windows = _sampled(chosen.filter(IS_CLIP), MOST_WINDOWS // len(labels))
+        chosen = pl.concat([chosen.filter(~IS_CLIP), windows])
+    chosen, examples = _examples(tables, chosen, labels, lesson)
+
+    fitters: dict[str, Fitter] = {}
+    if "looks" in examples.features and chosen["looks_id"].is_not_null().any():
+        fitters[TEXT] = fitter(
+            described(embedded(models, labels, texts)), examples.features["looks"]
+        )
+    options, unread = Options(lesson.ivector_size, start, lesson.freeze), set[str]()
+    for part in clip_parts:
+        fitters[part], failed = clips.fitter(part, chosen, options)
+        unread |= failed
+    unread_note = (
+        f"{len(unread):,} originals, such as {min(unread, default='')!r}, have changed or could "
+        "not be read, so their sound and motion were left out. `--source` says where they are."
+    )
+    try:
+        classifier, held_out = train(examples, labels, fitters)
+    except NothingToLearnError:
+        problem = "None of the parts has anything to go by in two or more of the classes."
+        raise UsageError(f"{problem} {unread_note}" if unread else problem) from None
+    notes = list(_notes(labels, held_out, lesson.parts or ["metadata", *clip_parts]))
+    if unread:
+        notes.append(unread_note)
+    if unusable:
+        notes.append(f"{unusable:,} labelled files have nothing usable, and were left out.")
+    if left_out := labelled.height - chosen.height:
+        notes.append(f"{left_out:,} frames or windows of the largest classes were left out.")
+    weights = zip(classifier.parts, classifier.fusion.weights.round(3).tolist(), strict=True)
+    report = {
+        "descriptions": texts,
+        "examples": dict(chosen.group_by("label").agg(pl.n_unique("key")).sort("label").rows()),
+        "folds": len(np.unique(held_out.folds)),
+        **cross_validated(examples, held_out, _numbers(chosen["event_id"]), labels),
+        "weights": {part: dict(zip(labels, values, strict=True)) for part, values in weights},
+        "notes": notes,
+    }
+    return classifier, sorted(set(chosen["content_id"])), report
+
+
+def _examples(
+    tables: Snapshot, chosen: pl.DataFrame, labels: list[str], lesson: Lesson
+) -> tuple[pl.DataFrame, Examples]:
+    """The rows in the order in which they were taken, and what the frames say of them."""
+    days = [tables.files(FRAMES)[day] for day in chosen["day"].unique() if day != SOUND_DAY]
+    frames = read_frames(tables.location, days, as_arrow(chosen)["looks_id"])
     # A modification time says nothing of the order, and would differ in a copy of the archive.
     taken = pl.when(pl.col("time_known") != "none").then("local_time")
     chosen = chosen.with_columns(as_frame(frames.select(["time_known", "local_time"])))
-    chosen = chosen.with_row_index().sort(taken.min().over("key"), "key", "frame_id")
-    examples = Examples(
-        features_of(frames.take(chosen["index"].to_numpy())),
+    chosen = chosen.with_row_index().sort(taken.min().over("key"), "key", "window_id")
+    features = features_of(frames.take(chosen["index"].to_numpy()))
+    if not lesson.parts:
+        # A clip's date is often that of its cutting, which may be done one class at a time.
+        features["metadata"][chosen.select(IS_CLIP).to_series().to_numpy()] = np.nan
+    return chosen, Examples(
+        {name: features[name] for name in PARTS if lesson.uses(name)},
         labels=chosen["label"].replace_strict(labels, range(len(labels))).to_numpy(),
         files=_numbers(chosen["key"]),
         collections=_numbers(chosen["collection"]),
     )
-    classifier, held_out = train(examples, labels)
-    weights = zip(classifier.parts, classifier.fusion.weights.round(3).tolist(), strict=True)
-    report = {
-        "name": name,
-        "labels": labels,
-        "examples": dict(chosen.group_by("label").agg(pl.n_unique("key")).sort("label").rows()),
-        "folds": len(np.unique(held_out.folds)),
-        **_cross_validated(examples, held_out, _numbers(chosen["event_id"]), labels),
-        "weights": {part: dict(zip(labels, values, strict=True)) for part, values in weights},
-        "notes": list(_notes(labels, held_out, unusable, labelled.height - chosen.height)),
-    }
-    content_ids = sorted(set(chosen["content_id"]))
-    write_model(tables.location, Model(name, recipe, classifier, content_ids, report))
-    return report
 
 
 def _checked_labels(labelled: pl.DataFrame) -> list[str]:
     counts = dict(labelled.group_by("label").agg(pl.n_unique("key")).sort("label").rows())
     if len(counts) < 2:
-        found = (
-            f"only one class, {next(iter(counts))!r}" if counts else "no usable picture or video"
-        )
+        found = f"only one class, {next(iter(counts))!r}" if counts else "no usable picture or clip"
         raise UsageError(
             f"The labels name {found}. Training needs at least two classes, so label some "
             "counter-examples too, as `other` for instance."
@@ -77,7 +171,7 @@ def _checked_labels(labelled: pl.DataFrame) -> list[str]:
     if few := [f"{label!r} has {count}" for label, count in counts.items() if count < LEAST_FILES]:
         raise UsageError(
             f"Too few examples: {', '.join(few[:10])}. Each label needs at least {LEAST_FILES} "
-            "different pictures or videos, and 20 or more are better."
+            "different pictures or clips, and 20 or more are better."
         )
     return list(counts)
 
@@ -95,63 +189,13 @@ def _numbers(names: pl.Series) -> Indices:
     return names.replace_strict(distinct, range(len(distinct))).to_numpy()
 
 
-def _cross_validated(
-    examples: Examples, held_out: HeldOut, events: Indices, labels: Sequence[str]
-) -> dict[str, Any]:
-    first = np.unique(examples.files, return_index=True)[1]
-
-    def per_file(probabilities: Floats) -> dict[str, Any]:
-        return _scores(means(probabilities, examples.files), examples.labels[first], labels)
-
-    def within_folds(groups: Indices) -> Indices:
-        pairs = np.column_stack([groups, held_out.folds])
-        return np.unique(pairs, axis=0, return_inverse=True)[1]
-
-    in_events, _ = with_collections(held_out.fused, examples.files, within_folds(events))
-    collections = within_folds(examples.collections)[first]
-    truth = means(np.eye(len(labels))[examples.labels[first]], collections)
-    verdicts = means(means(held_out.fused, examples.files), collections)
-    fusion = per_file(held_out.fused)
-    return {
-        **{name: fusion[name] for name in ("accuracy", "average_precision", "confusion")},
-        "parts": {name: per_file(values) for name, values in held_out.parts.items()},
-        "fusion": fusion,
-        "with_events": per_file(in_events),
-        "collections": _scores(verdicts, truth.argmax(axis=1), labels),
-    }
-
-
-def _scores(probabilities: Floats, truth: Indices, labels: Sequence[str]) -> dict[str, Any]:
-    """Over the rows that have an answer. The confusion matrix has a row per true label."""
-    from sklearn.metrics import average_precision_score
-
-    has_answer = ~np.isnan(probabilities[:, 0])
-    probabilities, truth = probabilities[has_answer], truth[has_answer]
-    confusion = np.zeros((len(labels), len(labels)), int)
-    np.add.at(confusion, (truth, probabilities.argmax(axis=1)), 1)
-    precisions = {
-        labels[label]: round(average_precision_score(truth == label, probabilities[:, label]), 4)
-        for label in np.unique(truth)
-    }
-    return {
-        "count": len(truth),
-        "accuracy": round(float(confusion.trace() / len(truth)), 4) if precisions else None,
-        "average_precision": round(fmean(precisions.values()), 4) if precisions else None,
-        "average_precisions": precisions,
-        "confusion": confusion.tolist(),
-    }
-
-
-def _notes(labels: Sequence[str], held_out: HeldOut, unusable: int, left_out: int) -> Iterator[str]:
+def _notes(labels: Sequence[str], held_out: HeldOut, tried: Iterable[str]) -> Iterator[str]:
     if lone := ", ".join(repr(labels[label]) for label in held_out.lone_classes):
         yield (
             f"There is a single collection each of {lone}, which was cut into stretches to be "
             "tested. If its files are of one occasion, these scores are too high: label another "
             "occasion, or tell them apart in a `group` column."
         )
-    if "metadata" not in held_out.parts:
-        yield "Fewer than two classes have capture metadata, so it is not used."
-    if unusable:
-        yield f"{unusable:,} labelled files have no usable picture, and were left out."
-    if left_out:
-        yield f"{left_out:,} frames of the largest classes were left out, at random."
+    for part in tried:
+        if part not in held_out.parts:
+            yield f"Fewer than two classes have {part} to go by, so it is not used."

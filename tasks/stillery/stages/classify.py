@@ -8,13 +8,17 @@ import polars as pl
 
 from stillery.jobs.classify import score_days
 from stillery.progress import progress
-from stillery.query.classify import EventFrames, frames_of_files
+from stillery.query.classify import EventWindows, scored_by
+from stillery.query.clips import ClipParts
 from stillery.stages.run import Run, day_groups
 from stillery.store.classifiers import Model, read_models
 from stillery.store.files import DataFile
 from stillery.store.schemas import FRAMES, SCORES
 from stillery.store.writer import digest, fingerprints
 from stillery.version import __version__
+
+# Marks the fingerprint of a day with an original that could not be read, so runs try it again.
+_INCOMPLETE = "incomplete"
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +34,13 @@ def update_scores(run: Run) -> None:
     emptied = set() if models else set(held)
     if models and (run.state.changed or not is_applied):
         tables = run.unpublished()
-        events = EventFrames(tables, frames_of_files(tables))
-        wanted = {day: of_models + inputs for day, inputs in _inputs(run, events).items()}
+        clips = ClipParts.of(tables, run.source, run.settings, run.cluster)
+        events = EventWindows(tables, clips.with_odds(scored_by(models, clips.windows), models))
+        unread = set(events.windows.filter("is_unread", ~pl.col("is_expired"))["day"])
+        wanted = {
+            day: (_INCOMPLETE if day in unread else "") + of_models + inputs
+            for day, inputs in _inputs(run, events).items()
+        }
         stale = {
             day: DataFile.new(SCORES, day, fingerprint)
             for day, fingerprint in wanted.items()
@@ -49,16 +58,16 @@ def _usable_models(run: Run) -> Iterator[Model]:
             yield model
 
 
-def _inputs(run: Run, events: EventFrames) -> dict[str, str]:
-    """A fingerprint of each day's frames, and of all the frames that share an event with them."""
+def _inputs(run: Run, events: EventWindows) -> dict[str, str]:
+    """A fingerprint of each day's windows, and of all that share an event with them."""
     days = {day: file.fingerprint for day, file in run.unpublished().files(FRAMES).items()}
-    contents = pl.col("day").replace_strict(days, return_dtype=pl.String)
-    of_event = pl.struct("frame_id", contents).hash().sum().over("event_id")
-    return fingerprints(events.frames.with_columns(of_event=of_event), "day")
+    contents = pl.col("day").replace_strict(days, default=None, return_dtype=pl.String)
+    of_event = pl.struct("window_id", "content_id", "is_unread", contents).hash().sum()
+    return fingerprints(events.windows.select("day", "event_id", of_event.over("event_id")), "day")
 
 
 def _score(
-    run: Run, models: Sequence[Model], events: EventFrames, outputs: Mapping[str, DataFile]
+    run: Run, models: Sequence[Model], events: EventWindows, outputs: Mapping[str, DataFile]
 ) -> list[DataFile]:
     classifiers = {model.name: model.classifier for model in models}
     sizes = events.sizes()

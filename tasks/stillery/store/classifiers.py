@@ -8,7 +8,7 @@ import hashlib
 import json
 import logging
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from safetensors.numpy import load, save
 
 from stillery.analysis.classifier import Classifier
 from stillery.analysis.fusion import Fusion
-from stillery.analysis.parts import Tensors
+from stillery.analysis.parts import CLIP_PARTS, Tensors
 from stillery.errors import UsageError
 from stillery.features.recipe import Recipe
 from stillery.location import Location
@@ -38,6 +38,7 @@ class Model:
     # What it was trained on, and its cross-validated scores.
     content_ids: list[str]
     report: dict[str, Any]
+    versions: dict[str, int] = field(default_factory=CLIP_PARTS.copy)
 
     @property
     def id(self) -> str:
@@ -47,7 +48,7 @@ class Model:
         classifier = self.classifier
         groups: dict[str, Tensors] = {**classifier.parts, "fusion": vars(classifier.fusion)}
         tensors = {
-            f"{group}.{name}": np.ascontiguousarray(values)
+            f"{group}.{name}": np.asarray(values, order="C")
             for group, members in groups.items()
             for name, values in members.items()
         }
@@ -58,6 +59,7 @@ class Model:
             "parts": list(classifier.parts),
             "content_ids": self.content_ids,
             "report": self.report,
+            "versions": self.versions,
         }
         return save(tensors, {"stillery": json.dumps(facts)})
 
@@ -73,10 +75,13 @@ class Model:
         parts = {name: groups[name] for name in facts["parts"]}
         classifier = Classifier(facts["labels"], parts, Fusion(**groups["fusion"]))
         recipe = Recipe(**facts["recipe"])
-        return cls(facts["name"], recipe, classifier, facts["content_ids"], facts["report"])
+        history = (facts[name] for name in ("content_ids", "report", "versions"))
+        return cls(facts["name"], recipe, classifier, *history)
 
     def misfit(self, recipe: Recipe) -> str | None:
         """Why it cannot be applied to embeddings of this recipe, if it cannot."""
+        if any(self.versions.get(part) != CLIP_PARTS.get(part) for part in self.classifier.parts):
+            return f"The classifier {self.name!r} is from another Stillery version. Train it again."
         if recipe.id == self.recipe.id:
             return None
         return (
@@ -95,9 +100,12 @@ def check_name(name: str) -> None:
 
 
 def write_model(store: Location, model: Model) -> None:
+    store.write(model_path(model.name), model.as_bytes())
+
+
+def model_path(name: str) -> str:
     # A name may well be one of the labels.
-    file = hashlib.sha256(model.name.casefold().encode()).hexdigest()[:16]
-    store.write(f"{_FOLDER}/{file}.safetensors", model.as_bytes())
+    return f"{_FOLDER}/{hashlib.sha256(name.casefold().encode()).hexdigest()[:16]}.safetensors"
 
 
 def read_models(store: Location) -> list[Model]:
@@ -109,6 +117,23 @@ def read_models(store: Location) -> list[Model]:
         except (SafetensorError, ValueError, KeyError) as error:
             log.warning("The classifier in %s is damaged, and is skipped: %s", folder / file, error)
     return sorted(models, key=lambda model: model.name)
+
+
+def read_network(store: Location, name: str) -> Tensors:
+    """The motion network of a model in this store, or of a model file."""
+    if name.endswith(".safetensors"):
+        folder, file = Location.parse(name).split()
+        try:
+            model = Model.from_bytes(folder.read(file))
+        except (OSError, SafetensorError, ValueError, KeyError) as error:
+            raise UsageError(f"Cannot read {name} as a classifier: {error}") from error
+    else:
+        model = read_model(store, name)
+    if "motion" not in model.classifier.parts:
+        raise UsageError(f"The classifier {model.name!r} has no motion network to start from.")
+    if model.versions["motion"] != CLIP_PARTS["motion"]:
+        raise UsageError(f"The motion network of {model.name!r} is from another Stillery version.")
+    return model.classifier.parts["motion"]
 
 
 def read_model(store: Location, name: str) -> Model:

@@ -316,6 +316,8 @@ SCORES = Table(
         "frame_id": TEXT,
         "key": TEXT,
         "position_s": PRECISE,
+        "start_s": PRECISE,
+        "end_s": PRECISE,
         "classifier": TEXT,
         "label": TEXT,
         "labels": TEXTS,
@@ -328,6 +330,9 @@ SCORES = Table(
     },
 )
 DETECTIONS = pa.schema({"picture_id": TEXT, "detector": TEXT, "labels": TEXTS, "scores": VECTOR})
+CLIP_SCORES = pa.schema(
+    {"content_id": TEXT, "start_s": PRECISE, "end_s": PRECISE, "scorer": TEXT, "odds": VECTOR}
+)
 RUNS = pa.schema(
     {
         "number": COUNT,

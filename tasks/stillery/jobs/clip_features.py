@@ -1,0 +1,95 @@
+"""The sound and motion of windows: decoded once, and kept in the store by content."""
+
+import io
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from stillery.analysis.parts import CLIP_PARTS
+from stillery.archive.contents import fixed_ranges, video_content_id
+from stillery.errors import BadFileError
+from stillery.jobs.staging import READ_ERRORS
+from stillery.location import Location
+from stillery.store.files import read_parquet, write_parquet
+from stillery.store.writer import digest
+
+if TYPE_CHECKING:
+    from stillery.media.video import Video
+
+# None where there is nothing to go by: silence, no track, or too few frames.
+Description = NDArray[Any] | None
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Successive windows of one recording, which any of `keys` holds."""
+
+    content_id: str
+    keys: tuple[str, ...]
+    spans: tuple[tuple[float, float], ...]
+
+    def path(self, part: str) -> str:
+        name = f"{part}-{digest(CLIP_PARTS[part], self.spans)}"
+        return f"cache/clips/{self.content_id}/{name}.parquet"
+
+    def read(self, store: Location, part: str) -> list[Description]:
+        arrays = read_parquet(store, self.path(part))["npy"].to_pylist()
+        return [np.load(io.BytesIO(data)) if data else None for data in arrays]
+
+
+def describe_piece(store: Location, source: Location, piece: Piece, part: str) -> bool:
+    """See that the store has the part's features, and say whether it has."""
+    if store.exists(piece.path(part)):
+        return True
+    for key in piece.keys:
+        try:
+            with _original(source, key, piece.content_id) as video:
+                arrays = pa.array(_described(video, part, piece), pa.binary())
+        except (BadFileError, *READ_ERRORS) as error:
+            log.warning("The %s of %s is left out for now: %s", part, key, error)
+        else:
+            write_parquet(store, piece.path(part), pa.table({"npy": arrays}))
+            return True
+    return False
+
+
+@contextmanager
+def _original(source: Location, key: str, content_id: str) -> Iterator["Video"]:
+    from stillery.media.video import Video
+
+    with source.reading(key) as file:
+        size = file.seek(0, io.SEEK_END)
+        if video_content_id(size, fixed_ranges(source, key, size)) != content_id:
+            raise BadFileError("it has changed since the last run")
+        with Video(file) as video:
+            yield video
+
+
+def _described(video: "Video", part: str, piece: Piece) -> list[bytes | None]:
+    from stillery.features.flow import describe_motion
+
+    describe: Callable[[Video, float, float], Description]
+    describe = _describe_sound if part == "sound" else describe_motion
+    return [_as_npy(describe(video, *span)) for span in piece.spans]
+
+
+def _describe_sound(video: "Video", start_s: float, end_s: float) -> Description:
+    from stillery.features.mfcc import RATE, describe_sound
+    from stillery.media.sound import mono
+
+    return describe_sound(mono(video, RATE, start_s, end_s))
+
+
+def _as_npy(description: Description) -> bytes | None:
+    if description is None:
+        return None
+    np.save(file := io.BytesIO(), description, allow_pickle=False)
+    return file.getvalue()

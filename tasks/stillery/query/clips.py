@@ -1,0 +1,161 @@
+"""Have Dask fit and apply the sound and motion parts of classifiers."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import polars as pl
+from safetensors.numpy import save
+
+from stillery.analysis.classifier import Fitted, Fitter, Trial
+from stillery.analysis.parts import CLIP_PARTS, Tensors
+from stillery.jobs.classify import odds_column
+from stillery.jobs.clip_features import Piece
+from stillery.jobs.clips import Clips, Options, Scorer
+from stillery.jobs.cluster import Cluster
+from stillery.jobs.staging import Row
+from stillery.location import Location
+from stillery.progress import progress
+from stillery.query.windows import IS_CLIP, windows_of_files
+from stillery.settings import Settings
+from stillery.store.caches import Cache
+from stillery.store.classifiers import Model
+from stillery.store.schemas import CLIP_SCORES
+from stillery.store.store import Snapshot
+from stillery.store.writer import digest
+
+# The windows that each part may have something to say of.
+SUITS = {
+    "sound": IS_CLIP & pl.col("has_track"),
+    "motion": IS_CLIP & pl.col("looks_id").is_not_null(),
+}
+
+_SCORES = Cache("clip_scores", CLIP_SCORES)
+_SPAN = ["content_id", "start_s", "end_s"]
+_WINDOWS_PER_TASK = 15
+_ROWS_PER_COMMIT = 16_384
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ClipParts:
+    clips: Clips
+    cluster: Cluster
+    # Every window of the store, from which pieces are made.
+    windows: pl.DataFrame
+
+    @classmethod
+    def of(cls, tables: Snapshot, source: Location, settings: Settings, cluster: Cluster) -> Self:
+        return cls(
+            Clips(tables.location, source, settings.device), cluster, windows_of_files(tables)
+        )
+
+    def with_odds(self, windows: pl.DataFrame, models: Iterable[Model]) -> pl.DataFrame:
+        """Add the raw odds of the models' clip parts, and `is_unread` where some are still due."""
+        windows = windows.with_columns(is_unread=False)
+        for model in models:
+            for part in CLIP_PARTS:
+                if tensors := model.classifier.parts.get(part):
+                    odds = self._odds(windows.filter(SUITS[part]), _scorer(part, tensors))
+                    is_unread = pl.col("is_unread") | (SUITS[part] & pl.col("odds").is_null())
+                    windows = (
+                        windows.join(odds, on=_SPAN, how="left", maintain_order="left")
+                        .with_columns(is_unread=is_unread)
+                        .rename({"odds": odds_column(model.name, part)})
+                    )
+        if unread := windows.filter("is_unread", ~pl.col("is_expired"))["key"].unique().to_list():
+            log.warning(
+                "%d originals, such as %r, have changed or could not be read from %s. Their sound "
+                "and motion are left out until they can be.",
+                *(len(unread), min(unread), self.clips.source.without_credentials()),
+            )
+        return windows
+
+    def fitter(self, part: str, rows: pl.DataFrame, options: Options) -> tuple[Fitter, set[str]]:
+        """What fits a part to these rows, and the keys of those whose originals cannot be read."""
+        suited = rows.with_row_index("row").filter(SUITS[part])
+        pieces, is_read = self._pieces(suited), dict[Piece, bool]()
+        tasks = (partial(self.clips.describe, some, part) for some in _batches(pieces.values()))
+        with progress(part, len(pieces), "pieces") as advance:
+            for outcomes in self.cluster.run(tasks):
+                is_read |= outcomes
+                advance(len(outcomes))
+        places: dict[Piece, dict[int, int]] = {}
+        unread = set()
+        for row in suited.iter_rows(named=True):
+            if is_read[piece := pieces[row["content_id"], row["piece"]]]:
+                number = piece.spans.index((row["start_s"], row["end_s"]))
+                places.setdefault(piece, {})[row["row"]] = number
+            else:
+                unread.add(row["key"])
+        return partial(self._fit, part, partial(self.clips.fit, part, places, options)), unread
+
+    def _fit(
+        self, part: str, fit: Callable[[Trial], Fitted], trials: Sequence[Trial]
+    ) -> list[Fitted]:
+        tasks = (partial(_numbered, number, fit, trial) for number, trial in enumerate(trials))
+        fits = {}
+        with progress(part, len(trials), "fits") as advance:
+            for number, fitted in self.cluster.run(tasks):
+                fits[number] = fitted
+                advance(1)
+        return [fits[number] for number in range(len(trials))]
+
+    def _odds(self, windows: pl.DataFrame, scorer: Scorer) -> pl.DataFrame:
+        store, is_wanted = self.clips.store, pl.col("scorer") == scorer.id
+        cached = _SCORES.read(store, is_wanted)
+        if pieces := self._pieces(windows.join(cached, on=_SPAN, how="anti")):
+            tasks = (partial(self.clips.score, some, scorer) for some in _batches(pieces.values()))
+            rows: list[Row] = []
+            total = sum(len(piece.spans) for piece in pieces.values())
+            with progress(scorer.part, total, "windows") as advance:
+                for found in self.cluster.run(tasks):
+                    rows += found
+                    advance(len(found))
+                    if len(rows) >= _ROWS_PER_COMMIT:
+                        _SCORES.add(store, rows)
+                        rows = []
+            if rows:
+                _SCORES.add(store, rows)
+            cached = _SCORES.read(store, is_wanted)
+        return cached.drop("scorer").unique(_SPAN)
+
+    def _pieces(self, wanted: pl.DataFrame) -> dict[tuple[str, int], Piece]:
+        names = ["content_id", "piece"]
+        pieces = (
+            self.windows.join(wanted, on=names, how="semi")
+            .group_by(names)
+            .agg(pl.col("key").unique().sort(), pl.concat_arr("start_s", "end_s"))
+            .sort(names)
+        )
+        return {
+            (content_id, number): Piece(
+                content_id, tuple(keys), tuple(sorted({*map(tuple, spans)}))
+            )
+            for content_id, number, keys, spans in pieces.iter_rows()
+        }
+
+
+def _scorer(part: str, tensors: Tensors) -> Scorer:
+    weights = hashlib.sha256(save(dict(tensors))).hexdigest()
+    return Scorer(digest(part, CLIP_PARTS[part], weights), part, tensors)
+
+
+def _batches(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+    """Short clips share a task."""
+    batch: list[Piece] = []
+    for piece in pieces:
+        batch.append(piece)
+        if sum(len(one.spans) for one in batch) >= _WINDOWS_PER_TASK:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _numbered(number: int, fit: Callable[[Trial], Fitted], trial: Trial) -> tuple[int, Fitted]:
+    return number, fit(trial)
