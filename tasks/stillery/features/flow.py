@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stillery.analysis.events import Floats
 from stillery.media.video import Video
+from stillery.media.video_pixels import Floats
 
 FLOWS_PER_S = 10
 # Height and width. Pictures of any shape are stretched to it.
@@ -47,14 +47,15 @@ def describe_motion(video: Video, start_s: float, end_s: float) -> NDArray[np.in
     since, before = 0, picture_at(positions[0])
     for number, position_s in enumerate(positions[1:], 1):
         after = picture_at(position_s)
-        is_due = number - since >= _MOST_HELD or number == len(flows)
+        is_due = number - since >= _MOST_HELD or (number == len(flows) and not since)
         if position_s == positions[since] or (_is_repeat(before, after) and not is_due):
             continue
         # The step after repeated frames is spread over the time for which they were shown.
         shift = finder.calc(before, after, None)  # type: ignore[call-overload]
         flows[since:number] = _reduced(shift / (position_s - positions[since]))
         since, before = number, after
-    return flows
+    # Repeats at the end may be waiting for a frame of the next window, so they are left out.
+    return flows[:since]
 
 
 def _positions(video: Video, start_s: float, end_s: float) -> list[float]:

@@ -6,7 +6,8 @@ side by side whose answers are averaged.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,16 +15,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from stillery.analysis.events import Floats
-from stillery.analysis.parts import SEED, Tensors
-from stillery.analysis.relevance import Indices
 from stillery.errors import UsageError
 
+Floats = NDArray[np.floating[Any]]
+Indices = NDArray[np.integer[Any]]
 Flows = NDArray[np.int8]
+Tensors = Mapping[str, NDArray[Any]]
 Network = dict[str, Tensor]
 
 STACK = 10
 
+_SEED = 0
 _MAPS, _MEMBERS, _WIDTH = 16, 3, 16
 # Each learnt layer's inputs per member, side, stride, and groups.
 _LAYERS = {"mix": (_MAPS, 1, 1, 1), "shape": (_WIDTH, 3, 2, _MEMBERS)}
@@ -54,7 +56,7 @@ def fit_motion(
     """`start` is an earlier fit, of any classes. Its layers are fine-tuned, or kept by `freeze`."""
     if freeze and start is None:
         raise UsageError("Only a motion network that starts from an earlier one can be frozen.")
-    random = np.random.default_rng(SEED)
+    random = np.random.default_rng(_SEED)
     rows, maps = _drawn(windows, weights, random, device)
     trunk = _new_trunk(maps, random)
     if start is not None:
@@ -99,7 +101,7 @@ def _stack(flows: Flows, first: int) -> Flows:
 
 
 def _maps(stacks: Sequence[Flows], device: str | torch.device) -> Tensor:
-    """Eight measures of each place, for sideways and for upright motion. Only the first is signed."""
+    """Eight measures of each place, for both axes of motion. Only the first has a sign."""
     flows = torch.from_numpy(np.stack(stacks)).to(device).float()
     earlier, later = flows[:, :-2], flows[:, 2:]
     across, down = flows.diff(dim=4), flows.diff(dim=3)
