@@ -260,5 +260,5 @@ def test_any_gaps_leave_probabilities(seed, share):
     rng = np.random.default_rng(seed)
     scores = rng.normal(0, 20, (3, 12, 3))
     scores[rng.random((3, 12)) < share] = np.nan
-    fusion = fit_fusion(scores, np.arange(12) % 3, np.ones(12), [np.inf] * 3)
+    fusion = fit_fusion(scores, np.arange(12) % 3, np.ones(12), [np.inf] * 3, [1] * 3)
     assert fusion.fused(scores).sum(axis=1) == pytest.approx(1)

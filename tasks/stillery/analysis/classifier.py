@@ -15,6 +15,8 @@ from stillery.analysis.relevance import Indices
 Features = Mapping[str, Floats]
 
 FOLDS = 5
+# Descriptions read the embedding that the looks read, so they mostly repeat its evidence.
+_USUAL_WEIGHTS = {TEXT: 0.25}
 
 
 @dataclass(frozen=True)
@@ -108,8 +110,9 @@ def train(
             PARTS[name].untested_weight if lone_classes and name in PARTS else np.inf
             for name in names
         ]
+        usual = [_USUAL_WEIGHTS.get(name, 1.0) for name in names]
         truth, odds = examples.labels[kept], np.stack([scores[name][kept] for name in names])
-        return fit_fusion(odds, truth, balanced(examples.files[kept], truth), most)
+        return fit_fusion(odds, truth, balanced(examples.files[kept], truth), most, usual)
 
     def tested(names: Sequence[str]) -> Floats:
         odds, fused = np.stack([scores[name] for name in names]), np.empty((len(rows), classes))

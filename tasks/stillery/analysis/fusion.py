@@ -15,7 +15,7 @@ from stillery.analysis.events import Floats
 from stillery.analysis.relevance import Indices
 
 _LOG_SCALES = (-6.0, 3.0)
-# How many examples' worth of doubt holds a scale, and a weight, near 1.
+# How many examples' worth of doubt holds a scale near 1, and a weight near its usual one.
 _SCALE_PRIOR = 0.1
 _WEIGHT_PRIOR = 2.0
 # A part must beat chance by this much log likelihood, which luck manages about one time in twenty.
@@ -44,7 +44,11 @@ class Fusion:
 
 
 def fit_fusion(
-    scores: Floats, labels: Indices, weights: Floats, most_weights: Sequence[float]
+    scores: Floats,
+    labels: Indices,
+    weights: Floats,
+    most_weights: Sequence[float],
+    usual_weights: Sequence[float],
 ) -> Fusion:
     """`scores` must come from parts that were fitted without these rows."""
     classes, answers = scores.shape[-1], _answers(scores)
@@ -55,7 +59,7 @@ def fit_fusion(
     targets = _targets(labels[is_shared], weights[is_shared], kinds, classes)
     is_heard = gains >= min(_LEAST_GAIN, gains.max())
     most = np.repeat(np.where(is_heard, most_weights, 0), classes)
-    start = np.minimum(1.0, most)
+    start = np.minimum(np.repeat(usual_weights, classes), most)
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         cost, slope = _log_loss((flat.reshape(-1, 1, classes) * evidence).sum(axis=0), targets)

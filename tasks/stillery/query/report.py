@@ -32,6 +32,8 @@ def cross_validated(
     collections = within_folds(examples.collections)[first]
     truth = means(np.eye(len(labels))[examples.labels[first]], collections)
     verdicts = means(means(held_out.fused, examples.files), collections)
+    # A group with several labels, such as a ready-made fold, has no right verdict.
+    is_pure = truth.max(axis=1) == 1
     fusion = per_file(held_out.fused)
     parts = {name: per_file(values) for name, values in held_out.parts.items()}
     return {
@@ -40,7 +42,7 @@ def cross_validated(
         "parts": parts,
         "fusion": fusion,
         "with_events": per_file(in_events),
-        "collections": _scores(verdicts, truth.argmax(axis=1), labels),
+        "collections": _scores(verdicts[is_pure], truth[is_pure].argmax(axis=1), labels),
     }
 
 

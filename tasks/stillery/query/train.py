@@ -117,7 +117,8 @@ def _from_examples(
     except NothingToLearnError:
         problem = "None of the parts has anything to go by in two or more of the classes."
         raise UsageError(f"{problem} {unread_note}" if unread else problem) from None
-    notes = list(_notes(labels, held_out, lesson.parts or ["metadata", *clip_parts]))
+    photo_parts = ["metadata"] if chosen["start_s"].has_nulls() else []
+    notes = list(_notes(labels, held_out, lesson.parts or photo_parts + clip_parts))
     if unread:
         notes.append(unread_note)
     if unusable:
