@@ -46,7 +46,7 @@ def stored(orientation):
 def thumbnails(store):
     jpegs = {row["picture_id"]: row["thumbnail"] for row in table(store, "pictures")}
     return {
-        key: Image.open(io.BytesIO(jpegs[row["content_id"]])) for key, row in by_key(store).items()
+        key: Image.open(io.BytesIO(jpegs[row["picture_id"]])) for key, row in by_key(store).items()
     }
 
 

@@ -72,6 +72,12 @@ class Filters(BaseModel):
     """An activity from a log."""
     scene: Texts = []
     """A scene's id or name."""
+    event_type: Texts = []
+    """An event type, such as `birthday`."""
+    label: Texts = []
+    """A classifier's label, such as `arousal=calm`."""
+    without: Texts = []
+    """A classifier's label to leave out, such as `violence=yes`."""
     said: Texts = []
     """Words in a video's subtitles."""
 

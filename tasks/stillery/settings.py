@@ -153,6 +153,8 @@ class Settings(BaseSettings):
     """Topic files that every run summarizes onto the site."""
     topic_days: int = Field(31, ge=1, le=100_000)
     """How many days, up to the archive's newest, those summaries cover."""
+    flags: Texts = []
+    """Classifiers' labels to mark in storyboards, such as `violence=yes`."""
     detector: Text = "facebook/detr-resnet-50"
     """The COCO detector for topics with objects or people: a Hugging Face name, or a folder."""
     detect_all: bool = False

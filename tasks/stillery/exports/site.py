@@ -1,7 +1,7 @@
 """Keep the static site in step with the tables."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import PurePosixPath
 
@@ -35,7 +35,11 @@ _SHOWN = (
 
 
 def update_site(
-    tables: Snapshot, cluster: Cluster, run_inputs: str, topics_page: Callable[[], bytes]
+    tables: Snapshot,
+    cluster: Cluster,
+    run_inputs: str,
+    flags: Sequence[str],
+    topics_page: Callable[[], bytes],
 ) -> None:
     site = tables.location / "site"
     present = set(site.names())
@@ -49,7 +53,7 @@ def update_site(
         pl.col("events") > 1
     )
     scenes = scenes.sort("days", "events", "scene_id", descending=True).head(MOST_SCENES)
-    videos, clocks = VideoPages.of(tables), ClockPages.of(tables)
+    videos, clocks = VideoPages.of(tables, flags), ClockPages.of(tables)
     events = _on_pages(videos.marked(tables.read(EVENTS, _SHOWN)), scenes)
     shared = sub_events_on_pages(tables, events)
     overviews = dict([*overview_pages(events, scenes), *videos.index_pages()]) | {

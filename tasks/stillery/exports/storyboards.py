@@ -2,6 +2,7 @@
 
 import base64
 import io
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -25,10 +26,11 @@ _MOST_LETTERS = 200
 @dataclass(frozen=True)
 class Storyboard:
     video: Row
+    picture_files: Mapping[str, str]
     shots: pa.Table
     keyframes: pa.Table
     cues: pa.Table
-    picture_files: Mapping[str, str]
+    flags: pa.Table
 
 
 def page_name(stem: str, part: int) -> str:
@@ -44,6 +46,7 @@ def write_storyboards(store: Location, boards: Sequence[Storyboard]) -> int:
 def _write(store: Location, board: Storyboard) -> None:
     stem, shots = digest(board.video["key"]), board.shots.to_pylist()
     cards = _cards(shots, board.keyframes.to_pylist(), board.cues.to_pylist())
+    _flag(cards, board.flags.to_pylist())
     parts = [cards[at : at + CARDS_PER_PAGE] for at in range(0, len(cards), CARDS_PER_PAGE)]
     shared = {
         "video": board.video | {"id": stem, "shots": len(shots)},
@@ -73,7 +76,7 @@ def _cards(shots: Sequence[Row], keyframes: Sequence[Row], cues: Sequence[Row]) 
     for number, keyframe in enumerate(keyframes):
         shot = by_number[keyframe["shot"]]
         card: Row = keyframe | {"number": number, "shot": shot, "opens": True, "words": []}
-        card.update(from_s=shot["start_s"], to_s=shot["end_s"])
+        card.update(from_s=shot["start_s"], to_s=shot["end_s"], flags={})
         if cards and cards[-1]["shot"] is shot:
             cards[-1]["to_s"] = halfway = (cards[-1]["position_s"] + card["position_s"]) / 2
             card.update(from_s=halfway, opens=False)
@@ -86,6 +89,14 @@ def _cards(shots: Sequence[Row], keyframes: Sequence[Row], cues: Sequence[Row]) 
         words = " ".join(" ".join(dict.fromkeys(card["words"])).split())
         card["words"] = words if len(words) <= _MOST_LETTERS else f"{words[:_MOST_LETTERS]}…"
     return cards
+
+
+def _flag(cards: Sequence[Row], windows: Sequence[Row]) -> None:
+    """Give each card the first time at which each flagged label occurs in its stretch."""
+    edges = [card["from_s"] for card in cards[1:]]
+    for window in windows:
+        card = cards[bisect(edges, (window["start_s"] + window["end_s"]) / 2)]
+        card["flags"].setdefault(f"{window['classifier']}: {window['label']}", window["start_s"])
 
 
 def _colour_bar(shots: Sequence[Row]) -> bytes:

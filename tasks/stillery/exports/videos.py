@@ -1,19 +1,29 @@
 """Plan the site's video pages: which storyboards there are, and what leads to them."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Self
 
 import polars as pl
 
+from stillery.archive.streams import corrected
 from stillery.archive.timeline import IS_DATED
 from stillery.exports.footage import Footage
 from stillery.exports.render import render
 from stillery.exports.storyboards import CARDS_PER_PAGE, Storyboard, page_name, write_storyboards
 from stillery.jobs.cluster import Cluster
 from stillery.progress import progress
-from stillery.store.schemas import CORRECTIONS, EVENTS, FRAMES, KEYFRAMES, PICTURES, SUBTITLES
+from stillery.query.verdicts import has_label
+from stillery.store.schemas import (
+    CORRECTIONS,
+    EVENTS,
+    FRAMES,
+    KEYFRAMES,
+    PICTURES,
+    SCORES,
+    SUBTITLES,
+)
 from stillery.store.store import Snapshot, as_arrow
 from stillery.store.writer import digest, fingerprints
 from stillery.version import __version__
@@ -34,21 +44,23 @@ class VideoPages:
     tables: Snapshot
     footage: Footage
     cues: pl.DataFrame
+    flags: pl.DataFrame
 
     @classmethod
-    def of(cls, tables: Snapshot) -> Self:
+    def of(cls, tables: Snapshot, flagged: Sequence[str]) -> Self:
         keyframes = tables.read(KEYFRAMES, ["frame_id", "day"]).drop_nulls("frame_id")
         frames = tables.read(FRAMES, _FRAME_COLUMNS, set(keyframes["day"]))
         moved = tables.read(CORRECTIONS, partitions=None if frames.height else ())
-        offset = pl.duration(microseconds=(pl.col("offset_s").fill_null(0) * 1e6).round())
-        frames = frames.join(moved, "frame_id", "left").with_columns(pl.col("local_time") + offset)
-        footage = Footage.of(tables, frames)
+        footage = Footage.of(tables, corrected(frames, moved))
+        columns = ["key", "start_s", "end_s", "classifier", "label"]
+        flags = tables.read(SCORES, columns, None if flagged and frames.height else ())
         track = ["key", "sidecar", "track"]
         cues = tables.read(SUBTITLES, [*track, "start_s", "end_s", "text"])
         # Of several languages, a storyboard shows the fullest.
         tracks = cues.group_by(track).len().sort(-pl.col("len").cast(int), *track)
         fullest = tracks.drop_nulls("key").unique("key", keep="first")
-        return cls(tables, footage, cues.join(fullest, track, "semi", nulls_equal=True))
+        cues = cues.join(fullest, track, "semi", nulls_equal=True)
+        return cls(tables, footage, cues, flags.filter(has_label(flagged)).drop_nulls("start_s"))
 
     def marked(self, events: pl.DataFrame) -> pl.DataFrame:
         """Say whether each event `has_video`, and give its stills' `storyboards`."""
@@ -72,6 +84,7 @@ class VideoPages:
 
     def index_pages(self) -> Iterator[tuple[str, bytes]]:
         counts = self.footage.shots.group_by("key").len("shots")
+        counts = counts.with_columns(is_flagged=pl.col("key").is_in(self.flags["key"].implode()))
         videos = self.footage.videos.join(counts, on="key").sort(
             pl.when(IS_DATED).then("start"), "key", descending=[True, False], nulls_last=True
         )
@@ -84,7 +97,13 @@ class VideoPages:
 
     def fingerprints(self) -> dict[str, str]:
         """Every file of a video carries the hash of all that the video's pages show."""
-        parts = (self.footage.videos, self.footage.shots, self.footage.keyframes, self.cues)
+        parts = (
+            self.footage.videos,
+            self.footage.shots,
+            self.footage.keyframes,
+            self.cues,
+            self.flags,
+        )
         marks = [fingerprints(rows, "key", salt=__version__) for rows in parts]
         return {
             name: digest([mark.get(key) for mark in marks])
@@ -98,6 +117,7 @@ class VideoPages:
             return
         files = self.tables.files(PICTURES)
         cues = self.cues.sort("start_s", "text").partition_by("key", as_dict=True)
+        flags = self.flags.sort("start_s", "classifier").partition_by("key", as_dict=True)
 
         def tasks() -> Iterator[Callable[[], int]]:
             group: list[Storyboard] = []
@@ -105,9 +125,12 @@ class VideoPages:
                 if video["key"] not in keys:
                     continue
                 paths = {day: files[day].path for day in keyframes["day"].unique()}
-                own = (shots, keyframes, cues.get((video["key"],), self.cues.clear()))
-                shot_rows, keyframe_rows, cue_rows = map(as_arrow, own)
-                group.append(Storyboard(video, shot_rows, keyframe_rows, cue_rows, paths))
+                words, marks = (
+                    parts.get((video["key"],), whole.clear())
+                    for parts, whole in ((cues, self.cues), (flags, self.flags))
+                )
+                own = (as_arrow(rows) for rows in (shots, keyframes, words, marks))
+                group.append(Storyboard(video, paths, *own))
                 if sum(len(board.keyframes) for board in group) >= _CARDS_PER_TASK:
                     yield partial(write_storyboards, self.tables.location, group)
                     group = []

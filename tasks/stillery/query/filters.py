@@ -1,4 +1,4 @@
-"""Narrow a question by time, owner, camera, place, activity, scene or words."""
+"""Narrow a question by time, owner, camera, place, activity, scene, label or words."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -12,6 +12,7 @@ from stillery.errors import UsageError
 from stillery.filters import Filters, parse_hours, weekday_numbers
 from stillery.query.library import DEVICE, Library
 from stillery.query.spoken import saying
+from stillery.query.verdicts import check_labels, has_label
 from stillery.settings import near_matches
 
 PLACE_COLUMNS = ("place", "town", "country")
@@ -33,6 +34,18 @@ def passing_rows(filters: Filters, library: Library) -> Indices | None:
     if filters.scene:
         frames = frames.with_columns(*library.events.select("scene_id", "scene"))
         tests.append(is_named(library, ["scene_id", "scene"], filters.scene, "scene"))
+    if filters.event_type:
+        frames = frames.with_columns(library.events["event_type"])
+        tests.append(is_named(library, ["event_type"], filters.event_type, "event type"))
+    if names := filters.label + filters.without:
+        check_labels(library.tables, library.verdicts, names)
+    if filters.label:
+        labelled = library.verdicts.filter(has_label(filters.label))["frame_id"]
+        tests.append(pl.col("frame_id").is_in(labelled.drop_nulls().implode()))
+    if filters.without:
+        # A key frame goes if any window that it stands for has the label.
+        labelled = library.verdicts.filter(has_label(filters.without))["nearest"]
+        tests.append(~pl.col("frame_id").is_in(labelled.drop_nulls().implode()))
     if filters.said:
         rows = pl.concat(saying(library.cues, words)["row"] for words in filters.said)
         tests.append(pl.row_index().is_in(rows.implode()))

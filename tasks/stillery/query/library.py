@@ -14,6 +14,7 @@ from stillery.analysis.events import Floats
 from stillery.analysis.relevance import Indices
 from stillery.archive.streams import corrected
 from stillery.query.spoken import read_cues
+from stillery.query.verdicts import read_verdicts
 from stillery.store.files import DataFile, read_parquet
 from stillery.store.schemas import ASSETS, CORRECTIONS, EVENTS, FRAMES, SCENES
 from stillery.store.store import Snapshot, as_frame
@@ -94,6 +95,8 @@ class Library:
 
     def values(self, column: str) -> list[str]:
         """Every value that a name has in the store, on days outside this library too."""
+        if column == "event_type":
+            return self.tables.read(EVENTS, [column])[column].unique().to_list()
         if column in {"scene", "scene_id"}:
             return (
                 self.tables.read(SCENES, [column if "_" in column else "label"])
@@ -107,8 +110,10 @@ class Library:
 
     @cached_property
     def events(self) -> pl.DataFrame:
-        """For each frame, the number of its `event`, and its `scene_id` and `scene` name."""
-        events = self.tables.read(EVENTS, ["scene_id", "frame_ids"]).with_row_index("event")
+        """For each frame, the number, id and type of its `event`, and its scene's id and name."""
+        events = self.tables.read(
+            EVENTS, ["scene_id", "event_id", "event_type", "frame_ids"]
+        ).with_row_index("event")
         scenes = self.tables.read(SCENES, ["scene_id", "label"]).rename({"label": "scene"})
         members = events.join(scenes, on="scene_id").explode("frame_ids")
         return self.frames.select("frame_id").join(
@@ -118,6 +123,10 @@ class Library:
     @cached_property
     def cues(self) -> pl.DataFrame:
         return read_cues(self.tables, self.frames)
+
+    @cached_property
+    def verdicts(self) -> pl.DataFrame:
+        return read_verdicts(self.tables)
 
     def _blocks_of(self, rows: Indices) -> Indices:
         return np.searchsorted(self._starts, rows, "right") - 1

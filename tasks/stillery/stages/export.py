@@ -31,6 +31,7 @@ def export(run: Run) -> None:
         tables,
         run.cluster,
         run.state.inputs,
+        run.settings.flags,
         topics_page=lambda: as_sheet(tables, _standing_summaries(run, models), "topics.html"),
     )
 
