@@ -99,9 +99,9 @@ def _fit_ubm(windows: Sequence[Frames], random: np.random.Generator) -> Tensors:
         max_iter=_UBM_ROUNDS,
         random_state=SEED,
     )
-    # A rough partition of the frames serves as well as a converged one.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        mixture.fit((frames - centre) / scale)
+    # A rough partition serves as well. Folds are fitted on threads, so the filter has to stay.
+    warnings.filterwarnings("ignore", category=ConvergenceWarning, module=r"sklearn\.mixture")
+    mixture.fit((frames - centre) / scale)
     return {
         "ubm_shares": mixture.weights_,
         "ubm_means": mixture.means_ * scale + centre,

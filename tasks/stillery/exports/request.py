@@ -9,10 +9,10 @@ from stillery.errors import UsageError
 from stillery.exports import formats, shot_lists
 from stillery.exports.destination import Destination
 from stillery.exports.footage import Footage
-from stillery.exports.originals import Originals
 from stillery.exports.skim import write_skim
 from stillery.exports.v3c import write_v3c
 from stillery.filters import Filters
+from stillery.jobs.originals import Originals
 from stillery.location import Location
 from stillery.query.benchmark_files import read_image_ids
 from stillery.query.filters import passing_rows

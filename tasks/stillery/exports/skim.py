@@ -15,8 +15,8 @@ from stillery.exports.excerpts import Excerpt, Moment, plan_excerpts
 from stillery.exports.footage import Footage
 from stillery.exports.formats import FILE_NAMES, Result
 from stillery.exports.movie import FRAME_RATE, SIZE, Movie, sound_of
-from stillery.exports.originals import Originals
 from stillery.exports.pictures import outgoing, thumbnails
+from stillery.jobs.originals import Originals
 from stillery.progress import progress
 from stillery.query.library import Library
 from stillery.threads import usable_cores

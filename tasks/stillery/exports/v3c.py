@@ -10,9 +10,9 @@ import polars as pl
 from stillery.errors import BadFileError, StilleryError, UsageError
 from stillery.exports.destination import Destination
 from stillery.exports.footage import Footage, Row
-from stillery.exports.originals import Originals
 from stillery.exports.pictures import encoded, outgoing
 from stillery.exports.shot_lists import as_msb
+from stillery.jobs.originals import Originals
 from stillery.progress import progress
 from stillery.threads import ahead, usable_cores
 

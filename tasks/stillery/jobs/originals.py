@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stillery.archive.contents import fixed_ranges, picture_content_id, video_content_id
 from stillery.errors import BadFileError
-from stillery.exports.pictures import Pixels
 from stillery.jobs.staging import READ_ERRORS
 from stillery.location import Location
 from stillery.media.pictures import decode
@@ -24,7 +24,7 @@ class Originals:
     source: Location
     _video_ids: dict[str, str] = field(default_factory=dict, repr=False)
 
-    def photo(self, row: Mapping[str, Any], least_side: int) -> Pixels:
+    def photo(self, row: Mapping[str, Any], least_side: int) -> NDArray[np.uint8]:
         with _read_errors():
             data = self.source.read(row["key"])
         _check(picture_content_id(data), row)
