@@ -1,10 +1,12 @@
 """Classifiers' labels as filters, and as marks on the site."""
 
+import numpy as np
 import pytest
 
 import stillery
-from archives import BLUE, MORNING, RED, table
+from archives import BLUE, MORNING, RED, cli, table
 from stillery import UsageError
+from stillery.analysis.fusion import Fusion, likeliest
 from videos import shot_frames, write_video
 
 
@@ -34,5 +36,18 @@ def test_labels_narrow_questions_and_mark_storyboards(archive, store, run, optio
     (board,) = (page.read_text() for page in store.glob("site/videos/[0-9a-f]*.html"))
     assert board.count("<mark>") == 1 and "<mark>Heat: hot, 0:01</mark>" in board
 
+    cold = {"warm": "a fire", "icy": "snow"}
+    stillery.train(store, name="Heat", describe=cold, scheduler=options["scheduler"])
+    assert "(descriptions alone)" in cli("status", store).stdout
+    with pytest.raises(UsageError, match="applied by the next"):
+        keys(without="warm")
+
     kind = stillery.events(store)[0]["event_type"]
     assert keys(event_type=kind.upper()) >= set(red[:1])
+
+
+def test_silenced_parts_still_answer_alone_and_no_answer_is_no_label():
+    fusion = Fusion(np.ones(3), np.array([[0, 0], [0, 0], [1, 1]]))
+    nothing = [np.nan, np.nan]
+    scores = np.array([[[0, 2], nothing], [[0, 1], nothing], [nothing, nothing]])
+    assert likeliest(fusion.fused(scores), ["a", "b"]) == ["b", None]

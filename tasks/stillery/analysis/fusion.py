@@ -35,8 +35,9 @@ class Fusion:
     weights: Floats
 
     def fused(self, scores: Floats) -> Floats:
-        """Where only one part answers, its answer stands."""
-        is_shared = _answers(scores).sum(axis=0) > 1
+        """Where only one part answers, or only parts that weigh nothing, their answer stands."""
+        answers = _answers(scores)
+        is_shared = (answers.sum(axis=0) > 1) & answers[self.weights.any(axis=1)].any(axis=0)
         weights = np.where(is_shared[:, None], self.weights[:, None], 1)
         evidence = _evidence(scores * self.scales[:, None, None])
         probabilities: Floats = softmax((weights * evidence).sum(axis=0), axis=-1)
@@ -70,6 +71,13 @@ def fit_fusion(
 
     best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(0, one) for one in most])
     return Fusion(scales, best.x.reshape(-1, classes))
+
+
+def likeliest(probabilities: Floats, labels: Sequence[str]) -> list[str | None]:
+    """Where all are equally likely, no part had anything to go by, and there is no label."""
+    names = np.array(labels, object)[probabilities.argmax(axis=1)]
+    names[np.ptp(probabilities, axis=1) < 1e-9] = None
+    return list(names)
 
 
 def with_collections(

@@ -33,7 +33,9 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
     yield f"Tables    {_counts(counts, 'frames', 'events', 'scenes', 'days', 'owners')}"
     for model in status["classifiers"]:
         labels = ", ".join(model["labels"])
-        yield f"Trained   {model['name']}: {labels} (accuracy {model['accuracy']:.2f})"
+        accuracy = model["accuracy"]
+        basis = "descriptions alone" if accuracy is None else f"accuracy {accuracy:.2f}"
+        yield f"Trained   {model['name']}: {labels} ({basis})"
         if model["problem"]:
             yield f"          {model['problem']}"
     if skipped := status["skipped"]:
@@ -150,10 +152,14 @@ def training_lines(report: Mapping[str, Any]) -> Iterator[str]:
 def label_lines(files: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     if not files:
         yield "Nothing matches."
-    width = max((len(file["label"]) for file in files), default=0)
+    width = max((len(file["label"] or "") for file in files), default=0)
     for file in files:
+        if file["label"] is None:
+            yield f"   ?  {'':{width}}  {file['key']}"
+            continue
         yield f"{file['scores'][file['label']]:.2f}  {file['label']:{width}}  {file['key']}"
-        runs = [list(run) for _, run in groupby(file["segments"], itemgetter("label"))]
+        segments = groupby(file["segments"], itemgetter("label"))
+        runs = [list(run) for label, run in segments if label]
         for run in runs if len(runs) > 1 else ():
             best = max(segment["scores"][segment["label"]] for segment in run)
             span = f"{run[0]['start_s']:.1f} to {run[-1]['end_s']:.1f} s"

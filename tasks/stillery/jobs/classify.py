@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from stillery.analysis.classifier import Classifier, Features
 from stillery.analysis.events import Floats
-from stillery.analysis.fusion import with_collections
+from stillery.analysis.fusion import likeliest, with_collections
 from stillery.analysis.parts import CLIP_PARTS, capture_features
 from stillery.analysis.relevance import Indices
 from stillery.location import Location
@@ -73,7 +73,7 @@ def score_events(
             "labels": [classifier.labels] * len(own),
         }
         for prefix, values in (("", final), ("own_", own), ("collection_", verdicts)):
-            columns[f"{prefix}label"] = pc.take(classifier.labels, values.argmax(axis=1))
+            columns[f"{prefix}label"] = pa.array(likeliest(values, classifier.labels), pa.string())
             columns[f"{prefix}probabilities"] = values.tolist()
         scores = pa.table(columns).select(schema.names).cast(schema)
         yield scores if "sound" in classifier.parts else scores.filter(is_seen)

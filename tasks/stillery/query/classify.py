@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from stillery.analysis.fusion import means
+from stillery.analysis.fusion import likeliest, means
 from stillery.errors import UsageError
 from stillery.filters import Filters
 from stillery.jobs.classify import score_events
@@ -104,6 +104,6 @@ def _verdicts(
     values = scores[f"{prefix}probabilities"].list.to_array(len(labels)).to_numpy()
     for mean in means(values, runs.rle_id().to_numpy().astype(np.intp)) if len(values) else ():
         yield {
-            f"{prefix}label": labels[mean.argmax()],
+            f"{prefix}label": likeliest(mean[None], labels)[0],
             f"{prefix}scores": dict(zip(labels, mean.tolist(), strict=True)),
         }

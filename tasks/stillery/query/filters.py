@@ -38,7 +38,7 @@ def passing_rows(filters: Filters, library: Library) -> Indices | None:
         frames = frames.with_columns(library.events["event_type"])
         tests.append(is_named(library, ["event_type"], filters.event_type, "event type"))
     if names := filters.label + filters.without:
-        check_labels(library.tables, library.verdicts, names)
+        check_labels(library.tables, names)
     if filters.label:
         labelled = library.verdicts.filter(has_label(filters.label))["frame_id"]
         tests.append(pl.col("frame_id").is_in(labelled.drop_nulls().implode()))

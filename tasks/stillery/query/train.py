@@ -70,7 +70,7 @@ def _from_descriptions(models: Models, lesson: Lesson) -> tuple[Classifier, list
         "folds": 0,
         **dict.fromkeys(("accuracy", "average_precision", "confusion", "fusion")),
         "parts": {},
-        "notes": ["It goes by the descriptions alone, and there are no examples to test it on."],
+        "notes": ["It goes by descriptions alone, so it is untested, and judges no sound files."],
     }
     return Classifier(labels, parts, Fusion(np.ones(1), np.ones((1, len(labels))))), [], report
 

@@ -41,12 +41,13 @@ def has_label(names: Sequence[str]) -> pl.Expr:
     return label.is_in(wanted) | full.is_in(wanted)
 
 
-def check_labels(tables: Snapshot, verdicts: pl.DataFrame, names: Sequence[str]) -> None:
+def check_labels(tables: Snapshot, names: Sequence[str]) -> None:
     """A label that nothing has is fine. One that nothing could have been given is not."""
     models = read_models(tables.location)
     rows = [(model.name, label) for model in models for label in model.classifier.labels]
     known = pl.DataFrame(rows, {"classifier": pl.String, "label": pl.String}, orient="row")
-    applied = set(verdicts["classifier"].unique())
+    applied = tables.read(SCORES, ["classifier", "labels"], sorted(tables.files(SCORES))[:1])
+    applied = applied.unique().explode("labels").rename({"labels": "label"})
     for name in names:
         owners = known.filter(has_label([name]))["classifier"].to_list()
         if not owners:
@@ -55,5 +56,5 @@ def check_labels(tables: Snapshot, verdicts: pl.DataFrame, names: Sequence[str])
             raise UsageError(f"There is no label {name!r}.{near_matches(name, choices) or some}")
         if len(owners) > 1:
             raise UsageError(f"Several classifiers have {name!r}. Write it as {owners[0]}={name}.")
-        if owners[0] not in applied:
+        if applied.filter(has_label([name]), classifier=owners[0]).is_empty():
             raise UsageError(f"The classifier {owners[0]!r} is applied by the next `stillery run`.")
