@@ -1,6 +1,5 @@
 """The analyze task: find, illustrate and name the events of some periods."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from stillery.analysis.edits import Edit, edited, event_id
 from stillery.analysis.event_types import Verdict
 from stillery.analysis.events import Floats, event_starts
 from stillery.analysis.keyframes import choose_keyframes
@@ -29,7 +29,6 @@ _DESCRIPTION = [
     "picture_id",
     "position_s",
     "owner",
-    "local_time",
     "time_known",
     *_WHERE,
 ]
@@ -46,7 +45,12 @@ class Analysis:
 
 
 def analyze_periods(
-    store: Location, analysis: Analysis, order: pa.Table, frame_files: Sequence[str], output: str
+    store: Location,
+    analysis: Analysis,
+    edits: Sequence[Edit],
+    order: pa.Table,
+    frame_files: Sequence[str],
+    output: str,
 ) -> int:
     """Write events to `output`. `order` lists the frames, each period's streams one by one."""
     prompts = read_prompts(store, analysis.recipe, analysis.vocabulary.prompts)
@@ -59,20 +63,28 @@ def analyze_periods(
     events = [
         event
         for first, stop in pairwise(edges)
-        for event in _events(analysis, frames.take(rows[first:stop]), order[first:stop], prompts)
+        for event in _events(
+            analysis, edits, frames.take(rows[first:stop]), order[first:stop], prompts
+        )
     ]
     write_parquet(store, output, pa.Table.from_pylist(events, EVENTS.file_schema))
     return len(order)
 
 
 def _events(
-    analysis: Analysis, frames: pa.Table, order: pa.Table, prompts: NDArray[np.float32]
+    analysis: Analysis,
+    edits: Sequence[Edit],
+    frames: pa.Table,
+    order: pa.Table,
+    prompts: NDArray[np.float32],
 ) -> Iterator[dict[str, Any]]:
     embeddings, colours = as_matrix(frames["embedding"]), as_matrix(frames["colour"])
     quality, seconds = frames["quality"].to_numpy(), order["seconds"].to_numpy()
     described = frames.select(_DESCRIPTION).append_column("day", order["day"])
     described = described.append_column("time", order["time"]).to_pylist()
-    starts = event_starts(embeddings, colours, seconds, analysis.gap_s, analysis.detail)
+    found = event_starts(embeddings, colours, seconds, analysis.gap_s, analysis.detail)
+    names = edited([frame["frame_id"] for frame in described], found, edits)
+    starts = list(names)
     verdicts = _types(analysis, embeddings, seconds, described, starts, prompts)
     for (first, stop), verdict in zip(pairwise([*starts, len(seconds)]), verdicts, strict=True):
         span = slice(first, stop)
@@ -84,8 +96,9 @@ def _events(
         centre = np.average(embeddings[span], axis=0, weights=quality[span] + 0.05)
         times = [frame["time"] for frame in members]
         is_unordered = opening["time_known"] == "none"
+        breaks = [start - first for start in found if first <= start < stop]
         yield {
-            "event_id": hashlib.sha256(f"event {opening['frame_id']}".encode()).hexdigest()[:16],
+            "event_id": event_id(opening["frame_id"]),
             "owner": opening["owner"],
             "day": f"{times[0].date()}" if opening["time_known"] == "full" else opening["day"],
             "start": min(times) if is_unordered else times[0],
@@ -93,7 +106,7 @@ def _events(
             "start_s": seconds[first],
             "duration_s": seconds[stop - 1] - seconds[first],
             "time_known": opening["time_known"],
-            "label": title(place, activity),
+            "label": names[first] or title(place, activity),
             "place_label": place,
             "activity_label": activity,
             "event_type": verdict.name,
@@ -106,6 +119,10 @@ def _events(
             "stills": keyframes,
             "cover": sorted(chosen).index(chosen[0]),
             "embedding": centre / np.linalg.norm(centre),
+            "is_edited": breaks != [0] or names[first] is not None,
+            "breaks": breaks,
+            "stream": order["number"][0].as_py(),
+            "first": first,
             "period": order["period"][0].as_py(),
         }
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from stillery.archive.timeline import IS_DATED
 from stillery.filters import parse_day
-from stillery.store.schemas import EVENTS
+from stillery.query.event_edits import edited_events
 from stillery.store.store import Snapshot, storage_errors
 
 _LISTED = (
@@ -19,14 +19,13 @@ _LISTED = (
 
 @storage_errors()
 def list_events(tables: Snapshot, day: date | str | None) -> list[dict[str, Any]]:
-    columns = [*_LISTED, "day", "start_s", "stills"]
     if day is None:
-        events = tables.read(EVENTS, columns)
+        events = edited_events(tables)
     else:
         chosen = parse_day(day)
         # An event just after midnight is stored with the evening that it continues.
         months = {f"{chosen + timedelta(days):%Y-%m}" for days in (-1, 0, 1)}
-        events = tables.read(EVENTS, columns, months).filter(day=chosen.isoformat())
+        events = edited_events(tables, months).filter(day=chosen.isoformat())
     positions = pl.col("stills").list.eval(pl.element().struct["position_s"])
     events = events.sort(~IS_DATED, "start_s", "start", "event_id")
     events = events.select(*_LISTED, keyframe_positions_s=positions)

@@ -1,15 +1,17 @@
 """Analyze: set the clocks, redo the events whose inputs changed, and update what follows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import polars as pl
 
 from stillery.analysis.clocks.evidence import DAY
+from stillery.analysis.edits import Edit
 from stillery.archive.streams import corrected, with_periods
 from stillery.archive.timeline import month
 from stillery.jobs.analyze import Analysis, analyze_periods
 from stillery.progress import progress
+from stillery.query.event_edits import read_edits
 from stillery.query.time_use import time_use
 from stillery.stages.clocks import update_clocks
 from stillery.stages.run import Run, day_groups
@@ -37,12 +39,13 @@ def analyze(run: Run) -> None:
     order = with_periods(_on_one_clock(timeline, update_clocks(run, timeline)), analysis.gap_s)
     timed = timeline.filter(time_known="full").select("frame_id", "key", "owner", "camera")
     del timeline
-    wanted = _fingerprints(run, order, analysis)
+    edits = read_edits(run.unpublished())
+    wanted = _fingerprints(run, order, analysis, edits)
     held = dict(run.published.read(EVENTS, ["period", "inputs"]).unique().iter_rows())
     stale = {period for period in wanted | held if wanted.get(period) != held.get(period)}
     is_stale = pl.col("period").is_in(list(stale))
 
-    fresh = _find_events(run, analysis, order.filter(is_stale)).with_columns(
+    fresh = _find_events(run, analysis, edits, order.filter(is_stale)).with_columns(
         inputs=pl.col("period").replace_strict(wanted, return_dtype=pl.String)
     )
     months = set(
@@ -79,17 +82,31 @@ def _on_one_clock(timeline: pl.DataFrame, corrections: pl.DataFrame) -> pl.DataF
     return corrected(timeline, corrections)
 
 
-def _fingerprints(run: Run, order: pl.DataFrame, analysis: Analysis) -> dict[str, str]:
+def _fingerprints(
+    run: Run, order: pl.DataFrame, analysis: Analysis, edits: Sequence[Edit]
+) -> dict[str, str]:
     days = {day: file.fingerprint for day, file in run.unpublished().files(FRAMES).items()}
     contents = pl.col("day").replace_strict(days, return_dtype=pl.String)
     options = {**vars(analysis), "recipe": analysis.recipe.id}
     salt = digest(__version__, options, run.settings.scene_similarity)
-    return fingerprints(order.with_columns(contents=contents), "period", salt)
+    marks = fingerprints(order.with_columns(contents=contents), "period", salt)
+    named = [frame_id for edit in edits for frame_id in edit.frame_ids]
+    periods = dict(
+        order.filter(pl.col("frame_id").is_in(named)).select("frame_id", "period").rows()
+    )
+    for edit in edits:
+        for period in {periods[one] for one in edit.frame_ids if one in periods}:
+            marks[period] = digest(marks[period], edit)
+    return marks
 
 
-def _find_events(run: Run, analysis: Analysis, order: pl.DataFrame) -> pl.DataFrame:
+def _find_events(
+    run: Run, analysis: Analysis, edits: Sequence[Edit], order: pl.DataFrame
+) -> pl.DataFrame:
     files = run.unpublished().files(FRAMES)
-    order = order.with_columns(stream=pl.struct("period", "stream").hash())
+    order = order.with_columns(
+        stream=pl.struct("period", "stream").hash(), number=pl.col("stream").rle_id().over("period")
+    )
     frames_of = order.partition_by("period", as_dict=True)
     groups = list(day_groups({period: frames.height for (period,), frames in frames_of.items()}))
 
@@ -99,7 +116,9 @@ def _find_events(run: Run, analysis: Analysis, order: pl.DataFrame) -> pl.DataFr
             paths = [files[day].path for day in frames["day"].unique()]
             output = run.path(f"events/{number}.parquet")
             table = as_arrow(frames)
-            yield partial(analyze_periods, run.store.location, analysis, table, paths, output)
+            yield partial(
+                analyze_periods, run.store.location, analysis, edits, table, paths, output
+            )
 
     if groups:
         list(run.cluster.run(run.prompt_tasks()))

@@ -12,6 +12,7 @@ from stillery.archive.removals import check_reachable, check_removals
 from stillery.archive.shards import with_shards
 from stillery.errors import StilleryError, UsageError
 from stillery.features import recipe
+from stillery.query.event_edits import edit_entries
 from stillery.stages.companions import update_companions
 from stillery.stages.run import Run, State
 from stillery.stages.staged import read_staged
@@ -59,6 +60,7 @@ def plan(run: Run) -> None:
         *(__version__, chosen.id, str(run.source), settings.model_dump(exclude=_OPERATIONAL)),
         everything.hash_rows().sum(),
         [topic.model_dump() for topic in run.topics],
+        edit_entries(run.store.location),
     )
     used = companions.files.filter(pl.col("kind").ne_missing("other"))
     run.state = State(

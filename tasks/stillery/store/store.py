@@ -25,7 +25,7 @@ FORMAT = 1
 JSON_RUN_COLUMNS = ("versions", "counts", "skipped", "seconds")
 
 _MARKER = "stillery.json"
-_FOLDERS = ("tables", "site", "staging", "work", "cache", "lease", "classifiers")
+_FOLDERS = ("tables", "site", "staging", "work", "cache", "lease", "classifiers", "decisions")
 
 
 @contextmanager

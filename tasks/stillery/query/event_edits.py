@@ -1,0 +1,158 @@
+"""Split, merge and rename events. Listings show an edit at once, and the next run stores it."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import polars as pl
+
+from stillery.analysis.edits import Edit, edited, event_id
+from stillery.analysis.labels import title
+from stillery.archive.streams import corrected
+from stillery.errors import UsageError
+from stillery.location import Location
+from stillery.store.decisions import add_entry, read_entries, undo_entry
+from stillery.store.schemas import CORRECTIONS, EVENTS, FRAMES
+from stillery.store.store import Snapshot
+
+Row = dict[str, Any]
+
+LONGEST_LABEL = 200
+
+_JOURNAL = "events"
+_COLUMNS = [name for name in EVENTS.columns if name != "embedding"]
+_STREAM = ("period", "stream")
+_FRAME = ("frame_id", "key", "picture_id", "position_s", "local_time", "day")
+# An edit names this many frames of each event, so that it outlives the loss of some.
+_WITNESSES = 4
+
+
+def split_event(tables: Snapshot, frame_id: str) -> None:
+    """Start a new event at this frame."""
+    events = edited_events(tables)
+    holding = events.filter(pl.col("frame_ids").list.contains(frame_id))
+    if holding.is_empty():
+        raise UsageError(f"There is no frame {frame_id!r}.")
+    if holding["frame_ids"][0][0] == frame_id:
+        raise UsageError("An event starts at that frame already.")
+    _record(tables, Edit("split", (frame_id,)))
+
+
+def merge_events(tables: Snapshot, event_id: str, other_id: str) -> None:
+    place = pl.row_index().over(_STREAM).cast(int)
+    events = edited_events(tables).with_columns(place=place)
+    one, other = _event(events, event_id), _event(events, other_id)
+    if any(one[name] != other[name] for name in _STREAM) or abs(one["place"] - other["place"]) != 1:
+        raise UsageError("Only neighbouring events of one owner and one day can be merged.")
+    _record(tables, Edit("merge", _witnesses(one) + _witnesses(other)))
+
+
+def rename_event(tables: Snapshot, event_id: str, label: str) -> None:
+    """An empty label brings back the name that the event was found under."""
+    if len(label := " ".join(label.split())) > LONGEST_LABEL:
+        raise UsageError(f"A name may have up to {LONGEST_LABEL} characters.")
+    event = _event(edited_events(tables), event_id)
+    _record(tables, Edit("rename", _witnesses(event), label or None))
+
+
+def undo_event_edit(tables: Snapshot) -> bool:
+    return undo_entry(tables.location, _JOURNAL)
+
+
+def edit_entries(store: Location) -> list[Row]:
+    return read_entries(store, _JOURNAL)
+
+
+def read_edits(tables: Snapshot) -> list[Edit]:
+    """A frame that has moved to another owner is found again by its picture."""
+    if not (entries := edit_entries(tables.location)):
+        return []
+    days = {frame["day"] for entry in entries for frame in entry["frames"]}
+    frames = tables.read(FRAMES, ["picture_id", "frame_id"], days).sort("frame_id")
+    present, by_picture = set(frames["frame_id"]), dict(frames.iter_rows())
+
+    def found(frame: Row) -> str:
+        own: str = frame["frame_id"]
+        return own if own in present else by_picture.get(frame["picture_id"], own)
+
+    return [
+        Edit(entry["action"], tuple(map(found, entry["frames"])), entry["label"])
+        for entry in entries
+    ]
+
+
+def edited_events(tables: Snapshot, months: set[str] | None = None) -> pl.DataFrame:
+    """The published events in the order of their streams, with the edits that stand now."""
+    events, edits = (
+        tables.read(EVENTS, _COLUMNS, months).sort(*_STREAM, "first"),
+        read_edits(tables),
+    )
+    named = [frame_id for edit in edits for frame_id in edit.frame_ids]
+    is_named = (
+        pl.col("frame_ids").list.eval(pl.element().is_in(named)).list.any() if named else False
+    )
+    is_touched = (pl.col("is_edited") | is_named).any().over(_STREAM)
+    touched = events.filter(is_touched)
+    if touched.is_empty():
+        return events
+    frames = _frames(tables, touched["frame_ids"].explode()).rows_by_key(
+        "frame_id", named=True, unique=True
+    )
+    streams = (stream.to_dicts() for stream in touched.partition_by(_STREAM))
+    rows = [event for stream in streams for event in _redrawn(stream, frames, edits)]
+    return pl.concat([events.filter(~is_touched), pl.DataFrame(rows, events.schema)])
+
+
+def _redrawn(events: Sequence[Row], frames: dict[str, Row], edits: Sequence[Edit]) -> Iterator[Row]:
+    """Until a run describes them afresh, new events take after the one that they begin in."""
+    ids = [frame_id for event in events for frame_id in event["frame_ids"]]
+    parents = [event for event in events for _ in event["frame_ids"]]
+    found = [event["first"] + at for event in events for at in event["breaks"]]
+    names = edited(ids, found, edits)
+    shown = {still["picture_id"] for event in events for still in event["stills"]}
+    for first, stop in pairwise([*names, len(ids)]):
+        parent, members = parents[first], [frames[one] for one in ids[first:stop]]
+        event = parent | {
+            "label": names[first] or title(parent["place_label"], parent["activity_label"])
+        }
+        if ids[first:stop] != parent["frame_ids"]:
+            stills = [frame for frame in members if frame["picture_id"] in shown] or members[:1]
+            start, end = members[0]["local_time"], members[-1]["local_time"]
+            event |= {
+                "event_id": event_id(ids[first]),
+                "day": f"{start.date()}" if parent["time_known"] == "full" else parent["day"],
+                "start": start,
+                "end": end,
+                "start_s": parent["start_s"] + (start - parent["start"]).total_seconds(),
+                "duration_s": (end - start).total_seconds(),
+                "frame_count": len(members),
+                "frame_ids": ids[first:stop],
+                "keys": list(dict.fromkeys(frame["key"] for frame in members)),
+                "keyframes": [still["key"] for still in stills],
+                "stills": stills,
+                "cover": 0,
+            }
+        yield event
+
+
+def _frames(tables: Snapshot, frame_ids: pl.Series) -> pl.DataFrame:
+    is_wanted = pl.col("frame_id").is_in(frame_ids.implode())
+    days = set(tables.read(FRAMES, ["frame_id", "day"]).filter(is_wanted)["day"])
+    return corrected(tables.read(FRAMES, _FRAME, days).filter(is_wanted), tables.read(CORRECTIONS))
+
+
+def _event(events: pl.DataFrame, event_id: str) -> Row:
+    if (rows := events.filter(event_id=event_id)).is_empty():
+        raise UsageError(f"There is no event {event_id!r}. It may have been merged meanwhile.")
+    return rows.row(0, named=True)
+
+
+def _witnesses(event: Row) -> tuple[str, ...]:
+    ids = event["frame_ids"]
+    return tuple(ids[:: -(-len(ids) // _WITNESSES)])
+
+
+def _record(tables: Snapshot, edit: Edit) -> None:
+    frames = _frames(tables, pl.Series(edit.frame_ids)).select("frame_id", "picture_id", "day")
+    entry = {"action": edit.action, "label": edit.label, "frames": frames.to_dicts()}
+    add_entry(tables.location, _JOURNAL, entry)
