@@ -14,10 +14,11 @@ from stillery.filters import Filters
 from stillery.jobs.cluster import Cluster
 from stillery.location import Location
 from stillery.query.benchmark_files import topic_id
-from stillery.query.evidence import Evidence
-from stillery.query.library import Library, open_library
+from stillery.query.corrected import summary_frames
+from stillery.query.library import open_library
 from stillery.query.models import Models, text_encoder
-from stillery.query.summarize import METHODS, Method, summarize_topic
+from stillery.query.pools import Sources
+from stillery.query.summarize import METHODS, Method
 from stillery.query.topics import Topic, read_topics
 from stillery.settings import QUESTION_SETTINGS, load_settings, near_matches, validated
 from stillery.store.store import Snapshot, Store, storage_errors
@@ -28,9 +29,7 @@ MOST_RESULTS = 100_000
 
 
 @dataclass(frozen=True)
-class Asking:
-    library: Library
-    models: Models
+class Asking(Sources):
     filters: Filters
 
     def topics(self, text: str | None, file: Place | None, wanted_id: str | None) -> list[Topic]:
@@ -59,11 +58,8 @@ class Asking:
             for topic in topics
         ]
 
-    def evidence(self, topic: Topic) -> Evidence:
-        return Evidence.gather(self.library, self.models, topic)
-
     def summary(self, topic: Topic, count: int, method: str) -> list[Result]:
-        return summarize_topic(self.evidence(topic), count, checked_method(method))
+        return summary_frames(self, topic, count, checked_method(method))
 
 
 @contextmanager

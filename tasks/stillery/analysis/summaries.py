@@ -7,6 +7,7 @@ import numpy as np
 from stillery.analysis.events import Floats
 from stillery.analysis.relevance import Indices, ranks_within
 
+OCCASION_GAP_S = 20 * 60
 # A frame stands for its occasion only with this share of the quality of the occasion's best.
 _GOOD_ENOUGH = 0.6
 _POOR_QUALITY = 0.08
@@ -50,16 +51,23 @@ def usable(occasions: Indices, quality: Floats, brightness: Floats) -> Indices:
     return np.flatnonzero(is_good if is_good.any() else is_fair)
 
 
+def merit(relevance: Floats, quality: Floats) -> Floats:
+    return relevance + _QUALITY_WORTH * quality
+
+
 def by_occasions(occasions: Indices, relevance: Floats, quality: Floats) -> Indices:
     """Every frame in summary order: one from each occasion, however short, before any repeats."""
-    merit = relevance + _QUALITY_WORTH * quality
-    return round_robin(ranks_within(occasions, merit), merit)
+    merits = merit(relevance, quality)
+    return round_robin(ranks_within(occasions, merits), merits)
 
 
-def without_repeats(embeddings: Floats, occasions: Indices, count: int) -> Indices:
-    """The first `count` frames, less those that nearly repeat an earlier one of their occasion."""
-    chosen: list[int] = []
-    for index in range(len(embeddings)):
+def without_repeats(embeddings: Floats, occasions: Indices, count: int, sure: int = 0) -> Indices:
+    """The first `count` frames, less those that nearly repeat an earlier one of their occasion.
+
+    The first `sure` frames stay in any case.
+    """
+    chosen = list(range(sure))
+    for index in range(sure, len(embeddings)):
         if len(chosen) == count:
             break
         earlier = [other for other in chosen if occasions[other] == occasions[index]]

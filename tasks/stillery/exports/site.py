@@ -17,6 +17,7 @@ from stillery.exports.together import sub_events_on_pages
 from stillery.exports.videos import VideoPages
 from stillery.jobs.cluster import Cluster
 from stillery.progress import progress
+from stillery.store.decisions import journals_mark
 from stillery.store.schemas import EVENTS, PICTURES, SCENES, TIME_USE
 from stillery.store.store import Snapshot
 from stillery.store.writer import digest, fingerprints
@@ -45,7 +46,8 @@ def update_site(
     present = set(site.names())
     manifest = json.loads(site.read(_MANIFEST)) if _MANIFEST in present else {}
     held = {name: mark for name, mark in manifest.get("files", {}).items() if name in present}
-    inputs = digest(run_inputs, tables.versions, [f.name for f in tables.files(EVENTS).values()])
+    event_files = [file.name for file in tables.files(EVENTS).values()]
+    inputs = digest(run_inputs, tables.versions, event_files, journals_mark(tables.location))
     if manifest.get("inputs") == inputs and held == manifest["files"]:
         return
 

@@ -16,6 +16,13 @@ from stillery.query.topics import Topic
 SCALE = 100
 SURE_DETECTION = 0.9
 
+# A frame without a time of day has no neighbours, so it is a stream of its own.
+_APART = pl.when(~pl.col("time_known").is_in(["full", "time_of_day"])).then("row")
+_FOLDER = pl.when(time_known="time_of_day").then("day")
+_STREAM = pl.struct("camera", _APART, _FOLDER).hash().reinterpret(signed=True)
+PERSON = pl.struct("owner", _APART, _FOLDER).hash().reinterpret(signed=True)
+SECONDS = pl.col("local_time").dt.epoch("s")
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -41,15 +48,7 @@ class Evidence:
         )
         if (rows := passing_rows(topic.filters, library)) is not None:
             frames = frames[rows]
-        # A frame without a time of day has no neighbours, so it is a stream of its own.
-        is_lone = ~pl.col("time_known").is_in(["full", "time_of_day"])
-        apart = pl.when(is_lone).then("row")
-        folder = pl.when(time_known="time_of_day").then("day")
-        frames = frames.with_columns(
-            stream=pl.struct("camera", apart, folder).hash().reinterpret(signed=True),
-            person=pl.struct("owner", apart, folder).hash().reinterpret(signed=True),
-            seconds=pl.col("local_time").dt.epoch("s"),
-        )
+        frames = frames.with_columns(stream=_STREAM, person=PERSON, seconds=SECONDS)
         return cls(library, models, topic, frames.sort("stream", "seconds", "row"))
 
     @cached_property

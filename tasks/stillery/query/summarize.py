@@ -9,6 +9,7 @@ from stillery.analysis import relevance, summaries
 from stillery.analysis.events import Floats
 from stillery.analysis.relevance import Indices
 from stillery.query.evidence import Evidence
+from stillery.query.library import Library
 from stillery.query.search import results
 from stillery.query.topics import Topic
 
@@ -16,7 +17,6 @@ Method = Literal["occasions", "kmeans", "tree"]
 METHODS = ("occasions", "kmeans", "tree")
 
 _SMOOTHING_GAP_S = 5 * 60
-_OCCASION_GAP_S = 20 * 60
 # A long occasion must not crowd out short ones, so each few minutes put up only a few candidates.
 _SLOT_S, _PER_SLOT, _MOST_CANDIDATES = 5 * 60, 6, 8000
 # In relevance: a clear match, how far behind it others may be, and the pull of neighbours.
@@ -39,11 +39,20 @@ class Choice:
         return Choice(self.positions[order], self.scores[order], parts)
 
 
-def summarize_topic(evidence: Evidence, count: int, method: Method) -> list[dict[str, Any]]:
-    topic = evidence.topic
-    choice = choose(evidence, topic, count, method)
-    found = results(evidence.library, evidence.rows[choice.positions], choice.scores)
-    weights, quality = topic.weights.model_dump(), evidence.frames["quality"][choice.positions]
+@dataclass(frozen=True)
+class Chosen:
+    """A summary, the frames that it was drawn from, and how far each is from a bare match."""
+
+    summary: Choice
+    considered: Choice
+    lead: Floats
+
+
+def described(
+    library: Library, topic: Topic, rows: Indices, choice: Choice
+) -> list[dict[str, Any]]:
+    found = results(library, rows, choice.scores)
+    weights, quality = topic.weights.model_dump(), library.frames["quality"].gather(rows)
     for index, result in enumerate(found):
         parts = {name: weights[name] * float(part[index]) for name, part in choice.parts.items()}
         if parts:
@@ -55,9 +64,14 @@ def summarize_topic(evidence: Evidence, count: int, method: Method) -> list[dict
 
 def choose(evidence: Evidence, topic: Topic, count: int, method: Method) -> Choice:
     """`topic` may differ from the evidence's in its weights, window and thresholds."""
+    return choose_among(evidence, topic, count, method).summary
+
+
+def choose_among(evidence: Evidence, topic: Topic, count: int, method: Method) -> Chosen:
     allowed = ~evidence.frames["forbidden"].to_numpy()
     if not allowed.any():
-        return Choice(np.array([], np.intp), np.array([]), {})
+        nothing = Choice(np.array([], np.intp), np.array([]), {})
+        return Chosen(nothing, nothing, nothing.scores)
     percentile = topic.quality_percentile
     if percentile is None:
         percentile = 0 if method == "occasions" else _PAPER_QUALITY_PERCENTILE
@@ -81,10 +95,10 @@ def _by_clusters(
     pool: Choice,
     count: int,
     clustering: Literal["kmeans", "tree"],
-) -> Choice:
+) -> Chosen:
     pool = pool.take(relevance.top(pool.scores, max(topic.candidates, count)))
     if not len(pool.positions):
-        return pool
+        return Chosen(pool, pool, pool.scores)
     pool = _with_detections(evidence, topic, pool)
     frames = evidence.frames[pool.positions]
     days = frames["seconds"].to_numpy() / 86400
@@ -98,12 +112,13 @@ def _by_clusters(
     features = np.hstack(
         [weight * block for weight, block in zip(topic.cluster_weights, blocks, strict=True)]
     )
-    return pool.take(summaries.by_clusters(features, pool.scores, count, clustering))
+    summary = pool.take(summaries.by_clusters(features, pool.scores, count, clustering))
+    return Chosen(summary, pool, pool.scores - pool.scores.min())
 
 
 def _by_occasions(
     evidence: Evidence, topic: Topic, pool: Choice, runs: Indices, count: int
-) -> Choice:
+) -> Chosen:
     def column(name: str, among: Choice) -> Any:
         return evidence.frames[name].gather(among.positions).to_numpy()
 
@@ -118,10 +133,12 @@ def _by_occasions(
     is_keyframe = ~np.isnan(column("position_s", pool))
     is_ahead = relevance.ranks_within(slots, pool.scores) < _PER_SLOT
     pool = pool.take(np.flatnonzero(is_keyframe | is_ahead))
-    pool = _matches(evidence, topic, pool.take(relevance.top(pool.scores, _MOST_CANDIDATES)), runs)
+    pool = pool.take(relevance.top(pool.scores, _MOST_CANDIDATES))
+    considered, lead = _leads(evidence, topic, pool, runs)
+    pool = considered.take(np.flatnonzero(lead >= 0))
     pool = pool.take(np.lexsort((column("seconds", pool), column("person", pool))))
     occasions = relevance.number_runs(
-        column("person", pool), column("seconds", pool), _OCCASION_GAP_S
+        column("person", pool), column("seconds", pool), summaries.OCCASION_GAP_S
     )
     pool, occasions = in_summary_order(pool, occasions)
     if topic.needs_detector and len(occasions):
@@ -130,16 +147,19 @@ def _by_occasions(
         needed = [pool.parts[name] for name in ("objects", "people") if name in pool.parts]
         kept = np.flatnonzero(np.min(needed, axis=0) >= _LIKELY_OBJECT)
         pool, occasions = in_summary_order(pool.take(kept), occasions[kept])
+        considered, lead = pool, pool.scores - pool.scores.min(initial=np.inf)
     embeddings = evidence.library.embeddings(evidence.rows[pool.positions[: 100 * count]])
-    return pool.take(summaries.without_repeats(embeddings, occasions, count))
+    summary = pool.take(summaries.without_repeats(embeddings, occasions, count))
+    return Chosen(summary, considered, lead)
 
 
-def _matches(evidence: Evidence, topic: Topic, pool: Choice, runs: Indices) -> Choice:
-    """The candidates that really show the topic, scored against other descriptions of them."""
+def _leads(evidence: Evidence, topic: Topic, pool: Choice, runs: Indices) -> tuple[Choice, Floats]:
+    """Candidates scored against other descriptions. Those that show the topic lead by 0 or more."""
     if not len(pool.positions) or (topic.needs_detector and not topic.wanted):
-        return pool
+        return pool, np.zeros(len(pool.positions))
     if not topic.wanted:
-        return pool.take(np.flatnonzero((pool.scores > 0) & (pool.scores == pool.scores.max())))
+        pool = pool.take(np.flatnonzero((pool.scores > 0) & (pool.scores == pool.scores.max())))
+        return pool, pool.scores
 
     reach = np.arange(-(topic.window // 2), topic.window // 2 + 1)
     around = np.unique(np.clip(pool.positions[:, None] + reach, 0, len(runs) - 1))
@@ -157,8 +177,10 @@ def _matches(evidence: Evidence, topic: Topic, pool: Choice, runs: Indices) -> C
     looks = margin + neighbours + topic.weights.avoid * parts.get("avoid", 0)
     best = float(looks.max())
     least = min(best, _CLEAR_MATCH) - _LEAD - topic.tolerance
-    is_match = ((looks + scores) / 2 >= least) & (best >= -topic.tolerance)
-    return Choice(pool.positions, scores, parts).take(np.flatnonzero(is_match))
+    lead = (looks + scores) / 2 - least
+    if best < -topic.tolerance:
+        lead = np.minimum(lead, best + topic.tolerance)
+    return Choice(pool.positions, scores, parts), lead
 
 
 def _with_detections(evidence: Evidence, topic: Topic, pool: Choice) -> Choice:
@@ -167,7 +189,7 @@ def _with_detections(evidence: Evidence, topic: Topic, pool: Choice) -> Choice:
     return Choice(pool.positions, pool.scores + bonus, pool.parts | parts)
 
 
-def _overview(evidence: Evidence, positions: Indices, count: int) -> Choice:
+def _overview(evidence: Evidence, positions: Indices, count: int) -> Chosen:
     """With nothing to look for: the best frames of long and varied events, in time order."""
     frames = evidence.frames[positions].select("quality", "brightness", "seconds")
     events = evidence.events[positions]
@@ -183,4 +205,7 @@ def _overview(evidence: Evidence, positions: Indices, count: int) -> Choice:
             summaries.most_varied(embeddings, weights[some], count - len(chosen))
         ].tolist()
     chosen.sort(key=lambda position: frames["seconds"][position])
-    return Choice(positions[chosen], weights[chosen], {})
+    pool = Choice(positions, weights, {})
+    best = kept[summaries.round_robin(rounds, weights[kept])[:_MOST_CANDIDATES]]
+    best = np.union1d(best, chosen).astype(np.intp)
+    return Chosen(pool.take(np.array(chosen, np.intp)), pool.take(best), weights[best])

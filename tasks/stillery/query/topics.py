@@ -1,6 +1,7 @@
 """Topics: what a summary is about. They come from a sentence, a TOML file or ImageCLEF's XML."""
 
 import re
+import unicodedata
 from os import PathLike
 from pathlib import Path
 
@@ -8,9 +9,10 @@ import tomli_w
 from pydantic import BaseModel, ConfigDict, Field
 
 from stillery.errors import BadFileError, UsageError
-from stillery.filters import Filters
+from stillery.filters import Filters, parse_hours, weekday_numbers
 from stillery.media import xml
 from stillery.settings import Texts, read_toml, validated
+from stillery.store.writer import digest
 
 _REQUEST = re.compile(
     r"^\s*(?:find|summari[sz]e) (?:all )?(?:the )?(?:moment|example|time|image)(?:s|\(s\))? "
@@ -18,6 +20,10 @@ _REQUEST = re.compile(
     r"(?:(?:i|(?:the )?(?:user|lifelogger)(?: u\d+)?|u\d+) (?:(?:am|is|was|were) )?)?",
     re.IGNORECASE,
 )
+_CONDITIONS = {
+    *("locations", "forbidden_locations", "activities", "forbidden_activities"),
+    *("objects", "min_people"),
+}
 _STRICT = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
@@ -70,6 +76,26 @@ class Topic(BaseModel):
     @property
     def needs_detector(self) -> bool:
         return bool(self.objects or self.min_people)
+
+    @property
+    def summary_id(self) -> str:
+        """The same for every spelling of one question, whatever its title, id and tuning."""
+        filters = self.filters
+        fields = self.model_dump(include=_CONDITIONS) | filters.model_dump()
+        fields |= {
+            "wanted": self.wanted,
+            "avoided": self.avoided,
+            "weekday": [str(day) for name in filters.weekday for day in weekday_numbers(name)],
+            "hours": filters.hours and parse_hours(filters.hours),
+        }
+        for name, value in fields.items():
+            if isinstance(value, list):
+                fields[name] = sorted({_normalised(text) for text in value})
+        return digest(sorted((name, value) for name, value in fields.items() if value))
+
+
+def _normalised(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def read_topics(file: str | PathLike[str]) -> list[Topic]:

@@ -6,10 +6,10 @@ from datetime import date, timedelta
 from stillery.errors import UsageError
 from stillery.exports.formats import Result, as_sheet
 from stillery.exports.site import update_site
-from stillery.query.evidence import Evidence
+from stillery.query.corrected import summary_frames
 from stillery.query.library import Library
 from stillery.query.models import Models
-from stillery.query.summarize import summarize_topic
+from stillery.query.pools import Sources
 from stillery.query.topics import Topic
 from stillery.stages.classify import update_scores
 from stillery.stages.run import Run
@@ -44,12 +44,11 @@ def _standing_summaries(run: Run, models: Models) -> list[tuple[Topic, list[Resu
     if dated := [day for day in days if day[0].isdigit()]:
         first = date.fromisoformat(max(dated)) - timedelta(run.settings.topic_days - 1)
         days = [day for day in dated if day >= first.isoformat()]
-    library = Library(models.tables, days)
+    sources = Sources(Library(models.tables, days), models)
     summaries = []
     for topic in run.topics:
         try:
-            evidence = Evidence.gather(library, models, topic)
-            summaries.append((topic, summarize_topic(evidence, _SUMMARY_LENGTH, "occasions")))
+            summaries.append((topic, summary_frames(sources, topic, _SUMMARY_LENGTH)))
         except UsageError as error:
             # A place that no log has named yet must not hold back the night's tables.
             log.warning("The topic %r is not summarized: %s", topic.id, error)
