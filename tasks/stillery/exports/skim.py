@@ -24,7 +24,7 @@ from stillery.threads import usable_cores
 _USUAL_ITEM_S = 3
 _MOST_DECODING_THREADS = 4
 # Times in the tables are rounded, so a frame is asked for just after it is due.
-_NUDGE_S = 0.001
+NUDGE_S = 0.001
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +90,7 @@ def _add(
         if item["position_s"] is None:
             movie.show(outgoing(originals.photo(item, min(SIZE)), SIZE))
         else:
-            _play(movie, originals, item, excerpt)
+            play(movie, originals, item, excerpt)
         is_original = True
     except BadFileError as error:
         log.warning("The thumbnail of %r stands in for it: %s", item["key"], error)
@@ -102,13 +102,13 @@ def _add(
     return is_original
 
 
-def _play(movie: Movie, originals: Originals, item: Result, excerpt: Excerpt) -> None:
+def play(movie: Movie, originals: Originals, item: Result, excerpt: Excerpt) -> None:
     threads = min(usable_cores(), _MOST_DECODING_THREADS)
     # Sound is read through an opening of its own, since a file may keep it far from its pictures.
     with originals.video(item, threads) as video, originals.video(item) as soundtrack:
         showing = None
         for number, samples in enumerate(sound_of(soundtrack, excerpt.start_s, excerpt.moving)):
-            frame = video.frame_at(excerpt.start_s + number / FRAME_RATE + _NUDGE_S)
+            frame = video.frame_at(excerpt.start_s + number / FRAME_RATE + NUDGE_S)
             if frame is not showing:
                 movie.show(outgoing(video.upright(showing := frame, min(SIZE)), SIZE))
             movie.add_frame(samples)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from stillery.errors import StilleryError
 from stillery.location import Location
-from stillery.store.files import DataFile, as_matrix, parquet_writer, stream_parquet, write_parquet
+from stillery.store.files import DataFile, PicturesWriter, as_matrix, stream_parquet, write_parquet
 from stillery.store.schemas import FEATURES, FRAMES, PICTURES
 
 # A day, a content that it needs, and the file to copy that from.
@@ -70,7 +70,7 @@ class _Packer:
     def __init__(self, store: Location, file: DataFile, stack: ExitStack) -> None:
         self._file = file
         self._stream = stack.enter_context(store.writing(file.path))
-        self._writer = stack.enter_context(parquet_writer(self._stream, PICTURES.file_schema))
+        self._writer = PicturesWriter(self._stream, PICTURES.file_schema)
         self._held: list[pa.Table] = []
         self._rows = 0
 
@@ -87,7 +87,7 @@ class _Packer:
 
     def _flush(self) -> None:
         if self._held:
-            self._writer.write_table(pa.concat_tables(self._held).cast(PICTURES.file_schema))
+            self._writer.write(pa.concat_tables(self._held).cast(PICTURES.file_schema))
             self._held.clear()
 
 

@@ -7,69 +7,81 @@ import numpy as np
 import polars as pl
 
 from stillery.analysis.relevance import Indices
-from stillery.archive.timeline import IS_DATED
 from stillery.errors import UsageError
 from stillery.filters import Filters, parse_hours, weekday_numbers
-from stillery.query.library import DEVICE, Library
+from stillery.query.codes import Mask
+from stillery.query.library import Library
 from stillery.query.spoken import saying
 from stillery.query.verdicts import check_labels, has_label
 from stillery.settings import near_matches
 
 PLACE_COLUMNS = ("place", "town", "country")
 
+_DATE = pl.col("date")
+_NAMED = {
+    "owner": ("owner",),
+    "camera": ("camera", "device"),
+    "place": PLACE_COLUMNS,
+    "activity": ("activity",),
+    "scene": ("scene_id", "scene"),
+    "event_type": ("event_type",),
+}
+
 
 def passing_rows(filters: Filters, library: Library) -> Indices | None:
     """The rows that pass, or None if nothing is filtered."""
-    frames = library.frames
-    tests = _time_tests(filters)
-    if filters.owner:
-        tests.append(is_named(library, ["owner"], filters.owner, "owner"))
-    if filters.camera:
-        frames = frames.with_columns(device=DEVICE)
-        tests.append(is_named(library, ["camera", "device"], filters.camera, "camera"))
-    if filters.place:
-        tests.append(is_named(library, PLACE_COLUMNS, filters.place, "place"))
-    if filters.activity:
-        tests.append(is_named(library, ["activity"], filters.activity, "activity"))
-    if filters.scene:
-        frames = frames.with_columns(*library.events.select("scene_id", "scene"))
-        tests.append(is_named(library, ["scene_id", "scene"], filters.scene, "scene"))
-    if filters.event_type:
-        frames = frames.with_columns(library.events["event_type"])
-        tests.append(is_named(library, ["event_type"], filters.event_type, "event type"))
+    masks = filter_masks(filters, library)
+    return np.flatnonzero(passing(masks, library)) if masks else None
+
+
+def passing(masks: dict[str, Mask], library: Library) -> Mask:
+    passes = np.ones(library.frames.height, bool)
+    for mask in masks.values():
+        passes &= mask
+    return passes
+
+
+def filter_masks(filters: Filters, library: Library) -> dict[str, Mask]:
+    """The frames that pass each given filter. Those that bound a period count as `month`."""
+    masks = {name: library.coded("date").where(test) for name, test in date_tests(filters).items()}
+    if filters.hours:
+        start, end = parse_hours(filters.hours)
+        after, before = pl.col("clock") >= start, pl.col("clock") < end
+        is_inside = after & before if start < end else after | before
+        masks["hours"] = library.coded("clock").where(is_inside)
+    for name, columns in _NAMED.items():
+        if names := getattr(filters, name):
+            test = is_named(library, columns, names, name.replace("_", " "))
+            masks[name] = library.coded(name).where(test)
     if names := filters.label + filters.without:
         check_labels(library.tables, names)
     if filters.label:
-        labelled = library.verdicts.filter(has_label(filters.label))["frame_id"]
-        tests.append(pl.col("frame_id").is_in(labelled.drop_nulls().implode()))
+        masks["label"] = library.coded("label").where(has_label(filters.label))
     if filters.without:
         # A key frame goes if any window that it stands for has the label.
-        labelled = library.verdicts.filter(has_label(filters.without))["nearest"]
-        tests.append(~pl.col("frame_id").is_in(labelled.drop_nulls().implode()))
+        labelled = library.verdicts.filter(has_label(filters.without))["nearest"].drop_nulls()
+        masks["without"] = ~library.frames["frame_id"].is_in(labelled.implode()).to_numpy()
     if filters.said:
-        rows = pl.concat(saying(library.cues, words)["row"] for words in filters.said)
-        tests.append(pl.row_index().is_in(rows.implode()))
-    if not tests:
-        return None
-    return np.flatnonzero(frames.select(pl.all_horizontal(tests).fill_null(False)).to_series())
+        masks["said"] = np.zeros(library.frames.height, bool)
+        for words in filters.said:
+            masks["said"][saying(library.cues, words)["row"].to_numpy()] = True
+    return masks
 
 
-def _time_tests(filters: Filters) -> list[pl.Expr]:
-    day = pl.when(IS_DATED).then(pl.col("local_time").dt.date())
-    tests = [day >= first for first in (filters.day, filters.since) if first]
-    tests += [day <= last for last in (filters.day, filters.until) if last]
-    if filters.last_days:
-        tests.append(day > day.max() - timedelta(filters.last_days))
+def date_tests(filters: Filters) -> dict[str, pl.Expr]:
+    tests, period = {}, []
+    if filters.day:
+        tests["day"] = _DATE.eq(filters.day)
     if filters.weekday:
         numbers = [number for name in filters.weekday for number in weekday_numbers(name)]
-        tests.append(day.dt.weekday().is_in(numbers))
-    if filters.hours:
-        start, end = parse_hours(filters.hours)
-        has_clock = pl.col("time_known").is_in(["full", "time_of_day"])
-        clock = pl.when(has_clock).then(pl.col("local_time").dt.time())
-        after, before = clock >= start, clock < end
-        tests.append(after & before if start < end else after | before)
-    return tests
+        tests["weekday"] = _DATE.dt.weekday().is_in(numbers)
+    if filters.since:
+        period.append(_DATE.ge(filters.since))
+    if filters.until:
+        period.append(_DATE.le(filters.until))
+    if filters.last_days:
+        period.append(_DATE.gt(_DATE.max() - timedelta(filters.last_days)))
+    return tests | ({"month": pl.all_horizontal(period)} if period else {})
 
 
 def is_named(library: Library, columns: Sequence[str], names: Sequence[str], kind: str) -> pl.Expr:

@@ -1,8 +1,9 @@
 """A published snapshot's frames in memory, ready to be asked."""
 
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,10 +14,13 @@ from numpy.typing import NDArray
 from stillery.analysis.events import Floats
 from stillery.analysis.relevance import Indices
 from stillery.archive.streams import corrected
+from stillery.archive.timeline import IS_DATED
+from stillery.errors import UsageError
+from stillery.query.codes import Coded
 from stillery.query.spoken import read_cues
 from stillery.query.verdicts import read_verdicts
 from stillery.store.files import DataFile, read_parquet
-from stillery.store.schemas import ASSETS, CORRECTIONS, EVENTS, FRAMES, SCENES
+from stillery.store.schemas import ASSETS, CORRECTIONS, EVENTS, FRAMES, KEYFRAMES, SCENES, SHOTS
 from stillery.store.store import Snapshot, as_frame
 from stillery.threads import ahead, usable_cores
 
@@ -36,6 +40,17 @@ _COLUMNS = [
 ]
 # A camera's name without its owner's.
 DEVICE = pl.col("camera").str.replace("^[^/]*/", "")
+_HAS_CLOCK = pl.col("time_known").is_in(["full", "time_of_day"])
+_TIME = pl.col("local_time")
+_CODED: dict[str, list[str | pl.Expr]] = {
+    "date": [pl.when(IS_DATED).then(_TIME.dt.date()).alias("date")],
+    "clock": [pl.when(_HAS_CLOCK).then(_TIME.dt.truncate("1m").dt.time()).alias("clock")],
+    "owner": ["owner"],
+    "camera": ["camera"],
+    "place": ["place", "town", "country"],
+    "activity": ["activity"],
+}
+_CODED_EVENTS = {"scene": ["scene_id", "scene"], "event_type": ["event_type"]}
 
 _Day = tuple[pl.DataFrame, NDArray[np.float16]]
 
@@ -51,6 +66,8 @@ class Library:
     ) -> None:
         self.tables = tables
         self._is_whole = days is None
+        self._values: dict[str, list[str]] = {}
+        self._coded: dict[str, Coded] = {}
         files = [file for day, file in tables.files(FRAMES).items() if days is None or day in days]
         held = earlier._days if earlier else {}
         loaded = ahead(lambda file: held.get(file.name) or self._load(file), files, threads=4)
@@ -87,32 +104,50 @@ class Library:
         return found
 
     def row_of(self, key: str) -> int | None:
-        """The row of the frame that a key belongs to, even if the key is that of a copy."""
-        if (row := self.frames["key"].index_of(key)) is not None:
-            return row
+        """The row of the frame with this id or key, even if the key is that of a copy."""
+        for column in ("key", "frame_id"):
+            if (row := self.frames[column].index_of(key)) is not None:
+                return row
         frame_ids = self.tables.read(ASSETS, ["key", "frame_id"]).filter(key=key)["frame_id"]
         return self.frames["frame_id"].index_of(frame_ids[0]) if len(frame_ids) else None
 
+    def rows_of(self, frame_ids: Sequence[str]) -> Indices:
+        """The rows of frames, each of which must exist."""
+        wanted, index = pl.Series(frame_ids, dtype=pl.String), self._by_id
+        nearest = index["frame_id"].search_sorted(wanted)
+        found = index.select(pl.all().gather(nearest, null_on_oob=True))
+        if len(unknown := wanted.filter(found["frame_id"].ne_missing(wanted))):
+            raise UsageError(f"The store has no frame {unknown[0]!r}.")
+        return found["row"].to_numpy().astype(np.intp)
+
+    def shot_of(self, frame_id: str) -> dict[str, float]:
+        """The `start_s` and `end_s` of a key frame's shot."""
+        return self._shots.filter(frame_id=frame_id).drop("frame_id").row(0, named=True)
+
+    def coded(self, name: str) -> Coded:
+        """Each frame's date, clock, owner, camera, place, activity, scene, event type or labels."""
+        if name not in self._coded:
+            self._coded[name] = self._code(name)
+        return self._coded[name]
+
     def values(self, column: str) -> list[str]:
         """Every value that a name has in the store, on days outside this library too."""
-        if column == "event_type":
-            return self.tables.read(EVENTS, [column])[column].unique().to_list()
-        if column in {"scene", "scene_id"}:
-            return (
-                self.tables.read(SCENES, [column if "_" in column else "label"])
-                .to_series()
-                .to_list()
-            )
-        stored = "camera" if column == "device" else column
-        rows = self.frames if self._is_whole else self.tables.read(FRAMES, [stored])
-        distinct = rows.select(pl.col(stored).unique().drop_nulls())
-        return distinct.select(DEVICE if column == "device" else stored).to_series().to_list()
+        if column not in self._values:
+            self._values[column] = self._read_values(column)
+        return self._values[column]
+
+    @cached_property
+    def in_time(self) -> Indices:
+        """The rows in time order. Undated frames come last, with each folder's together."""
+        folder = pl.when(~IS_DATED).then("day")
+        order = pl.arg_sort_by(folder, "local_time", "key", "position_s")
+        return self.frames.select(order).to_series().to_numpy().astype(np.intp)
 
     @cached_property
     def events(self) -> pl.DataFrame:
-        """For each frame, the number, id and type of its `event`, and its scene's id and name."""
+        """For each frame, its `event`'s number, id, type and label, and its scene's id and name."""
         events = self.tables.read(
-            EVENTS, ["scene_id", "event_id", "event_type", "frame_ids"]
+            EVENTS, ["scene_id", "event_id", "event_type", "label", "frame_ids"]
         ).with_row_index("event")
         scenes = self.tables.read(SCENES, ["scene_id", "label"]).rename({"label": "scene"})
         members = events.join(scenes, on="scene_id").explode("frame_ids")
@@ -127,6 +162,41 @@ class Library:
     @cached_property
     def verdicts(self) -> pl.DataFrame:
         return read_verdicts(self.tables)
+
+    @cached_property
+    def _by_id(self) -> pl.DataFrame:
+        return self.frames.select("frame_id").with_row_index("row").sort("frame_id").rechunk()
+
+    @cached_property
+    def _shots(self) -> pl.DataFrame:
+        keyframes = self.tables.read(KEYFRAMES, ["key", "shot", "frame_id"])
+        shots = self.tables.read(SHOTS, ["key", "number", "start_s", "end_s"])
+        shots = keyframes.join(shots, left_on=["key", "shot"], right_on=["key", "number"])
+        return shots.select("frame_id", "start_s", "end_s")
+
+    def _code(self, name: str) -> Coded:
+        if name in _CODED_EVENTS:
+            return Coded.of(self.events.select(_CODED_EVENTS[name]))
+        if name == "label":
+            return Coded.of_several(self.frames["frame_id"], self.verdicts, ["classifier", "label"])
+        coded = Coded.of(self.frames.select(_CODED[name]))
+        if name == "camera":
+            return replace(coded, values=coded.values.with_columns(device=DEVICE))
+        return coded
+
+    def _read_values(self, column: str) -> list[str]:
+        if column == "event_type":
+            return self.tables.read(EVENTS, [column])[column].unique().to_list()
+        if column in {"scene", "scene_id"}:
+            return (
+                self.tables.read(SCENES, [column if "_" in column else "label"])
+                .to_series()
+                .to_list()
+            )
+        stored = "camera" if column == "device" else column
+        rows = self.frames if self._is_whole else self.tables.read(FRAMES, [stored])
+        distinct = rows.select(pl.col(stored).unique().drop_nulls())
+        return distinct.select(DEVICE if column == "device" else stored).to_series().to_list()
 
     def _blocks_of(self, rows: Indices) -> Indices:
         return np.searchsorted(self._starts, rows, "right") - 1

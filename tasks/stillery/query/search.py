@@ -1,8 +1,9 @@
 """Find the frames nearest to a text, an example, or both."""
 
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -11,9 +12,11 @@ from stillery.analysis.events import Floats
 from stillery.analysis.relevance import Indices, top
 from stillery.errors import UsageError
 from stillery.filters import Filters
-from stillery.query.filters import passing_rows
+from stillery.query.codes import Mask
+from stillery.query.filters import filter_masks, passing, passing_rows
 from stillery.query.library import Library
 from stillery.query.models import Models
+from stillery.query.sequences import find_pairs
 from stillery.query.spoken import saying
 from stillery.settings import near_matches
 
@@ -24,6 +27,36 @@ _SPOKEN_BONUS = 2
 _KEYS_COMPARED = 20_000
 
 
+@dataclass(frozen=True)
+class Query:
+    text: str | None
+    embedding: Floats
+    # The row of the example, which is no result.
+    example: int | None
+
+    @classmethod
+    def of(
+        cls,
+        library: Library,
+        models: Models,
+        text: str | None,
+        like: str | None,
+        *,
+        reads_files: bool = False,
+    ) -> Self:
+        text = text if text and text.strip() else None
+        if not text and not like:
+            raise UsageError("Search needs a text, an example (`--like`), or both.")
+        parts, example = [], None
+        if like:
+            example, embedding = _example(library, models, like, reads_files)
+            parts.append(embedding)
+        if text:
+            parts.append(_TEXT_WEIGHT * models.texts([text])[0])
+        total = np.sum(parts, axis=0)
+        return cls(text, total / np.linalg.norm(total), example)
+
+
 def search_frames(
     library: Library,
     models: Models,
@@ -31,26 +64,49 @@ def search_frames(
     like: str | None,
     filters: Filters,
     count: int,
+    then: str | None = None,
+    within_s: float = 3600,
 ) -> list[dict[str, Any]]:
-    if not (text and text.strip()) and not like:
-        raise UsageError("Search needs a text, an example (`--like`), or both.")
+    query, page = Query.of(library, models, text, like, reads_files=True), slice(0, count)
+    if then and then.strip():
+        passes = passing(filter_masks(filters, library), library)
+        return sequences(library, models, query, then, within_s, passes, page)[1]
     rows = passing_rows(filters, library)
-    queries, example = [], None
-    if like:
-        example, embedding = _example(library, models, like)
-        queries.append(embedding)
-    if text and text.strip():
-        queries.append(_TEXT_WEIGHT * models.texts([text])[0])
-    query = np.sum(queries, axis=0)
-    (scores,) = library.similarities(query[None] / np.linalg.norm(query), rows)
-    rows = np.arange(len(scores)) if rows is None else rows
-    spoken = _spoken(library, text, rows, scores, count) if text else pl.DataFrame({"row": []})
-    taken = {example, *spoken["row"]}
-    best = top(scores, count + len(taken))
-    best = best[[row not in taken for row in rows[best].tolist()]][: count - spoken.height]
-    return (_spoken_results(library, spoken) if text else []) + results(
-        library, rows[best], scores[best]
+    (scores,) = library.similarities(query.embedding[None], rows)
+    return ranked(library, query, np.arange(len(scores)) if rows is None else rows, scores, page)
+
+
+def ranked(
+    library: Library, query: Query, rows: Indices, scores: Floats, page: slice
+) -> list[dict[str, Any]]:
+    """A page of the best among ascending `rows`, after those in which the text is spoken."""
+    spoken, taken = [], {query.example}
+    if query.text:
+        cues = _spoken(library, query.text, rows, scores, page.stop - page.start)
+        spoken, taken = _spoken_results(library, cues), {*taken, *cues["row"]}
+    best = top(scores, page.stop + len(taken))
+    best = best[[row not in taken for row in rows[best].tolist()]]
+    best = best[max(page.start - len(spoken), 0) : page.stop - len(spoken)]
+    return spoken[page] + results(library, rows[best], scores[best])
+
+
+def sequences(
+    library: Library,
+    models: Models,
+    query: Query,
+    then: str,
+    within_s: float,
+    passes: Mask,
+    page: slice,
+) -> tuple[Indices, list[dict[str, Any]]]:
+    """The first row of every pair, and a page of those that pass, each with its `then`."""
+    scores = library.similarities(np.vstack([query.embedding, models.texts([then])]))
+    pairs = find_pairs(library, scores, within_s)
+    shown = (rows[passes[pairs[0]]][page] for rows in pairs)
+    firsts, thens = (
+        results(library, rows, own[rows]) for rows, own in zip(shown, scores, strict=True)
     )
+    return pairs[0], [first | {"then": later} for first, later in zip(firsts, thens, strict=True)]
 
 
 def _spoken(library: Library, text: str, rows: Indices, scores: Floats, count: int) -> pl.DataFrame:
@@ -75,14 +131,15 @@ def _spoken_results(library: Library, cues: pl.DataFrame) -> list[dict[str, Any]
     return found
 
 
-def results(library: Library, rows: Indices, scores: Floats) -> list[dict[str, Any]]:
+def results(library: Library, rows: Indices, scores: Floats | None) -> list[dict[str, Any]]:
+    score = pl.lit(None, pl.Float64) if scores is None else pl.Series(scores, dtype=pl.Float64)
     return (
         library.frames[rows]
         .select(
             "frame_id",
             "key",
             pl.col("local_time").dt.strftime("%Y-%m-%dT%H:%M:%S"),
-            pl.Series("score", scores, pl.Float64).round(4),
+            score.round(4).alias("score"),
             *("owner", "time_known", "place", "activity", "town", "content_id", "day"),
             *("picture_id", "position_s"),
             subtitle=pl.lit(None, pl.String),
@@ -91,9 +148,13 @@ def results(library: Library, rows: Indices, scores: Floats) -> list[dict[str, A
     )
 
 
-def _example(library: Library, models: Models, like: str) -> tuple[int | None, Floats]:
+def _example(
+    library: Library, models: Models, like: str, reads_files: bool
+) -> tuple[int | None, Floats]:
     if (row := library.row_of(like)) is not None:
         return row, library.embeddings(np.array([row]))[0]
+    if not reads_files:
+        raise UsageError(f"The store has no frame {like!r}.")
     if (path := Path(like).expanduser()).is_file():
         return None, models.picture(path)
     keys = library.frames["key"]

@@ -1,9 +1,13 @@
 """Parquet files in a store. Workers read and write these, and never touch a Delta log."""
 
+import io
+import json
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
 from typing import IO
 
 import numpy as np
@@ -14,6 +18,18 @@ from numpy.typing import NDArray
 
 from stillery.location import Location
 from stillery.store.schemas import Table
+from stillery.threads import ahead
+
+# In a footer: JSON with the start and end in the file of each picture's thumbnail.
+_THUMBNAIL_INDEX = b"stillery.thumbnails"
+# Enough for the footer of a day of about 4,000 pictures.
+_TAIL_BYTES = 256 << 10
+_FOOTERS_KEPT = 64
+# Bytes between thumbnails are read along with them if they are few. In object storage, more are
+# if that brings a file down to a few requests.
+_SMALL_GAP, _WIDEST_GAP, _FEW_REQUESTS = 64 << 10, 4 << 20, 4
+
+_Span = tuple[int, int, str]
 
 
 @dataclass(frozen=True)
@@ -57,16 +73,84 @@ def read_thumbnails(
     store: Location, contents_by_file: Mapping[str, Sequence[str]]
 ) -> dict[str, bytes]:
     found: dict[str, bytes] = {}
-    for path, contents in contents_by_file.items():
-        with _open(store, path) as file:
-            parquet = pq.ParquetFile(file, pre_buffer=True)
-            for group in range(parquet.num_row_groups):
-                ids = parquet.read_row_group(group, ["picture_id"], use_threads=False)[0]
-                if pc.any(is_wanted := pc.is_in(ids, pa.array(contents))).as_py():
-                    jpegs = parquet.read_row_group(group, ["thumbnail"], use_threads=False)[0]
-                    pairs = (column.filter(is_wanted).to_pylist() for column in (ids, jpegs))
-                    found.update(zip(*pairs, strict=True))
+    requests: list[tuple[str, list[_Span]]] = []
+    indexes = ahead(lambda path: _thumbnail_index(store, path), contents_by_file)
+    for (path, contents), index in zip(contents_by_file.items(), indexes, strict=True):
+        if index is None:
+            found |= _scan_thumbnails(store, path, contents)
+        else:
+            spans = sorted((*index[name], name) for name in index.keys() & contents)
+            requests += [(path, near) for near in _gathered(spans, store.is_local)]
+
+    def read(request: tuple[str, list[_Span]]) -> dict[str, bytes]:
+        path, spans = request
+        first = spans[0][0]
+        data = store.read(path, spans[-1][1] - first, first)
+        return {name: data[start - first : end - first] for start, end, name in spans}
+
+    for jpegs in ahead(read, requests):
+        found |= jpegs
     return found
+
+
+def _gathered(spans: list[_Span], is_local: bool) -> list[list[_Span]]:
+    gaps = {at: spans[at][0] - spans[at - 1][1] for at in range(1, len(spans))}
+    widest = set(sorted(gaps, key=gaps.__getitem__, reverse=True)[: _FEW_REQUESTS - 1])
+    cuts = [
+        at
+        for at, gap in gaps.items()
+        if gap > (_SMALL_GAP if is_local or at in widest else _WIDEST_GAP)
+    ]
+    return [spans[start:end] for start, end in pairwise([0, *cuts, len(spans)]) if spans]
+
+
+@lru_cache(_FOOTERS_KEPT)
+def _thumbnail_index(store: Location, path: str) -> dict[str, tuple[int, int]] | None:
+    """No file is ever changed, so its index stays true."""
+    tail = store.fs.cat_file(store.path(path), start=-_TAIL_BYTES)
+    # A Parquet file ends with its footer, the footer's length, and four letters.
+    if (length := int.from_bytes(tail[-8:-4], "little") + 8) > len(tail):
+        tail = store.fs.cat_file(store.path(path), start=-length)
+    index = (pq.read_metadata(pa.BufferReader(tail)).metadata or {}).get(_THUMBNAIL_INDEX)
+    return json.loads(index) if index else None
+
+
+def _scan_thumbnails(store: Location, path: str, contents: Sequence[str]) -> dict[str, bytes]:
+    """For files without an index, which earlier versions wrote."""
+    found: dict[str, bytes] = {}
+    for piece in stream_parquet(store, path, ["picture_id", "thumbnail"]):
+        wanted = piece.filter(pc.is_in(piece["picture_id"], pa.array(contents, pa.string())))
+        found.update(zip(*wanted.to_pydict().values(), strict=True))
+    return found
+
+
+class PicturesWriter:
+    """Writes Parquet in which each thumbnail lies as it is, at a place that the footer names."""
+
+    def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
+        self._file, self._pending = file, io.BytesIO()
+        self._writer = parquet_writer(self._pending, schema, compression="none")
+        self._index: dict[str, tuple[int, int]] = {}
+
+    def write(self, pictures: pa.Table) -> None:
+        self._writer.write_table(pictures)
+        start, data, end = self._file.tell(), self._pass_on(), 0
+        for row in pictures.select(["picture_id", "thumbnail"]).to_pylist():
+            at = data.index(row["thumbnail"], end)
+            end = at + len(row["thumbnail"])
+            self._index[row["picture_id"]] = (start + at, start + end)
+
+    def close(self) -> None:
+        index = json.dumps(self._index, separators=(",", ":"))
+        self._writer.add_key_value_metadata({_THUMBNAIL_INDEX: index})
+        self._writer.close()
+        self._pass_on()
+
+    def _pass_on(self) -> bytes:
+        self._file.write(data := self._pending.getvalue())
+        self._pending.seek(0)
+        self._pending.truncate()
+        return data
 
 
 def as_matrix(vectors: pa.ChunkedArray) -> NDArray[np.float32]:
@@ -82,12 +166,14 @@ def write_parquet(store: Location, path: str, table: pa.Table) -> int:
         return file.tell()
 
 
-def parquet_writer(file: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
+def parquet_writer(
+    file: IO[bytes], schema: pa.Schema, compression: str = "snappy"
+) -> pq.ParquetWriter:
     # Statistics would copy keys and positions into places where erasure does not look.
     return pq.ParquetWriter(
         file,
         schema,
-        compression="snappy",
+        compression=compression,
         use_dictionary=[field.name for field in schema if field.type == pa.string()],
         write_statistics=False,
     )
