@@ -3,10 +3,13 @@
 Imports are inside the functions, so that `import stillery` costs nothing in a DAG file.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from os import PathLike
 from typing import Any
+
+# Loaded later, this empty package would take the place of the function `stillery.review`.
+import stillery.review  # noqa: F401
 
 Place = str | PathLike[str]
 
@@ -58,16 +61,25 @@ def events(store: Place, day: date | str | None = None) -> list[dict[str, Any]]:
 
 
 def search(
-    store: Place, text: str | None = None, *, like: Place | None = None, n: int = 10, **filters: Any
+    store: Place,
+    text: str | None = None,
+    *,
+    like: Place | None = None,
+    then: str | None = None,
+    within: float = 3600,
+    n: int = 10,
+    **filters: Any,
 ) -> list[dict[str, Any]]:
-    """The `n` frames nearest to a text, to a key or picture file, or to both; best first."""
+    """The `n` frames nearest to a text, to a key or picture file, or to both; best first.
+
+    With `then`, only those that a match for that text follows `within` so many seconds.
+    """
     from stillery.asking import asking
     from stillery.query.search import search_frames
 
-    with asking(store, n, None, filters, has_text=bool(text)) as ask:
-        return search_frames(
-            ask.library, ask.models, text, str(like) if like else None, ask.filters, n
-        )
+    with asking(store, n, None, filters, has_text=bool(text or then)) as ask:
+        example = str(like) if like else None
+        return search_frames(ask.library, ask.models, text, example, ask.filters, n, then, within)
 
 
 def summarize(
@@ -163,6 +175,21 @@ def export(
         topics = ask.topics(text, topic, topic_id)
         summaries = ((one, ask.summary(one, n, method)) for one in topics)
         return request.write(ask.library, ask.filters, summaries)
+
+
+def review(
+    store: Place,
+    *,
+    port: int = 0,
+    source: Place | None = None,
+    config: Place | None = None,
+    on_ready: Callable[[dict[str, str]], object] = print,
+) -> None:
+    """Serve the review app until interrupted. `on_ready` is given its `url`, with the token."""
+    from stillery.review.reviewed import Reviewed
+    from stillery.review.server import serve
+
+    serve(Reviewed(store, source, config), port, lambda url: on_ready({"url": url}))
 
 
 def evaluate(

@@ -56,6 +56,21 @@ def events(store: str, day: str | None, as_json: bool) -> None:
 
 
 @commands.command()
+@click.argument("store")
+@click.option("--port", default=0, help="The port to listen on. By default, any that is free.")
+@click.option("--source", metavar="SOURCE", help="Where the archive is, if it has moved.")
+@click.option("--config", metavar="FILE", help="A TOML file of settings.")
+@json_option
+def review(store: str, as_json: bool, **flags: Any) -> None:
+    """Explore STORE and correct its summaries and events in a browser."""
+
+    def announce(app: dict[str, str]) -> None:
+        print_result(app, as_json, dict.values)
+
+    api.review(store, on_ready=announce, **flags)
+
+
+@commands.command()
 def settings() -> None:
     """List every setting with its default."""
     click.echo(reference_table())

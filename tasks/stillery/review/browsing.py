@@ -1,0 +1,46 @@
+"""Requests that only read: searches, one frame's facts, and the runs."""
+
+from typing import Annotated
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from stillery.exports.viewing import playable
+from stillery.query.explore import explore, frame_details
+from stillery.query.operations import read_operations
+from stillery.review.reviewed import Body, Count, FilterValues, Json, OneFrame, Served, Text
+from stillery.store.store import Store, storage_errors
+
+router = APIRouter(prefix="/api")
+
+_LONGEST_SPAN_S = 7 * 86_400
+
+
+class Search(Body):
+    text: Text | None = None
+    like: Text | None = None
+    then: Text | None = None
+    within_s: Annotated[int, Field(ge=1, le=_LONGEST_SPAN_S)] = 3600
+    offset: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    count: Count = 60
+    filters: FilterValues = Field(default_factory=dict)
+
+
+@router.post("/explore")
+def search(reviewed: Served, body: Search) -> Json:
+    with reviewed.asking(body.filters, has_text=bool(body.text)) as ask:
+        return explore(ask.library, ask.models, ask.filters, **body.model_dump(exclude={"filters"}))
+
+
+@router.post("/frame")
+def frame(reviewed: Served, body: OneFrame) -> Json:
+    with reviewed.asking() as ask:
+        details = frame_details(ask.library, body.frame_id)
+        original = playable(ask.library, reviewed.archive(ask.library), body.frame_id)
+    return details | {"is_playable": original is not None}
+
+
+@router.post("/operations")
+def operations(reviewed: Served) -> Json:
+    with storage_errors():
+        return read_operations(Store.open(reviewed.store))

@@ -1,0 +1,73 @@
+"""Pictures and video. Each is asked for by a frame's id, so only what the tables name is served."""
+
+import base64
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Response
+from fastapi.responses import StreamingResponse
+from pydantic import Field
+
+from stillery.errors import UsageError
+from stillery.exports.viewing import large_picture, playable, preview
+from stillery.query.thumbnails import thumbnails
+from stillery.review.reviewed import MOST_FRAMES, Body, OneFrame, Served, Text
+
+router = APIRouter()
+
+_RANGE = re.compile(r"bytes=(?:(\d{1,18})-(\d{0,18})|-(\d{1,18}))")
+_CHUNK_BYTES = 2 << 20
+
+Wanted = Annotated[OneFrame, Query()]
+Range = Annotated[str, Header()]
+
+
+class Screen(Body):
+    frame_ids: Annotated[list[Text], Field(max_length=MOST_FRAMES)]
+
+
+@router.post("/api/thumbnails")
+def screen_of_thumbnails(reviewed: Served, body: Screen) -> dict[str, str]:
+    with reviewed.asking() as ask:
+        found = thumbnails(ask.library, body.frame_ids)
+    return {frame_id: base64.b64encode(data).decode() for frame_id, data in found.items()}
+
+
+@router.get("/media/picture")
+def picture(reviewed: Served, wanted: Wanted) -> Response:
+    with reviewed.asking() as ask:
+        data = large_picture(ask.library, reviewed.archive(ask.library), wanted.frame_id)
+    return Response(data, media_type="image/jpeg")
+
+
+@router.get("/media/preview")
+def short_preview(reviewed: Served, wanted: Wanted, range: Range = "") -> Response:
+    with reviewed.asking() as ask:
+        data = preview(ask.library, reviewed.archive(ask.library), wanted.frame_id)
+    return _ranged(range, len(data), "video/mp4", lambda length, start: data[start:][:length])
+
+
+@router.get("/media/original")
+def original(reviewed: Served, wanted: Wanted, range: Range = "") -> Response:
+    with reviewed.asking() as ask:
+        source = reviewed.archive(ask.library)
+        if (video := playable(ask.library, source, wanted.frame_id)) is None:
+            raise UsageError("This frame has no original that a browser can play.")
+    return _ranged(range, video["size"], video["media_type"], partial(source.read, video["key"]))
+
+
+def _ranged(asked: str, size: int, media_type: str, read: Callable[[int, int], bytes]) -> Response:
+    """The bytes that a Range header names, or all of them. `read` takes a length and a start."""
+    start, stop, headers = 0, size, {"Accept-Ranges": "bytes"}
+    if match := _RANGE.fullmatch(asked):
+        first, last, tail = match.groups()
+        start = max(0, size - int(tail)) if tail else int(first)
+        stop = min(size, int(last) + 1) if last else size
+        if start >= stop:
+            return Response(status_code=416, headers={"Content-Range": f"bytes */{size}"})
+        headers["Content-Range"] = f"bytes {start}-{stop - 1}/{size}"
+    chunks = (read(min(_CHUNK_BYTES, stop - at), at) for at in range(start, stop, _CHUNK_BYTES))
+    headers["Content-Length"] = str(stop - start)
+    return StreamingResponse(chunks, 206 if match else 200, headers, media_type)

@@ -1,0 +1,68 @@
+"""The store under review, and what all requests about it have in common."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from stillery.asking import Asking, Place, archive, asking, published
+from stillery.filters import Filters
+from stillery.location import Location
+from stillery.query.library import Library
+from stillery.settings import load_settings, validated
+from stillery.store.store import storage_errors
+
+MOST_FRAMES = 200
+
+Json = dict[str, Any]
+Text = Annotated[str, Field(max_length=1000)]
+Count = Annotated[int, Field(ge=1, le=MOST_FRAMES)]
+
+
+def _only_filters(values: Json) -> Json:
+    """`asking` takes settings among its filters, and those are not for a request to change."""
+    validated(Filters, values, "filter")
+    return values
+
+
+FilterValues = Annotated[Json, AfterValidator(_only_filters)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class OneFrame(Body):
+    frame_id: Text
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    store: Place
+    source: Place | None
+    config: Place | None
+
+    def check(self) -> None:
+        load_settings(self.config, {})
+        with storage_errors():
+            archive(published(self.store)[0], self.source)
+
+    def asking(
+        self, filters: Mapping[str, Any] | None = None, *, has_text: bool = False
+    ) -> AbstractContextManager[Asking]:
+        """Each request sees the last published run, so the app can stay open through the night."""
+        return asking(self.store, MOST_FRAMES, self.config, filters or {}, has_text=has_text)
+
+    def archive(self, library: Library) -> Location:
+        return archive(library.tables, self.source)
+
+
+def _of_app(request: Request) -> Reviewed:
+    reviewed: Reviewed = request.app.state.reviewed
+    return reviewed
+
+
+Served = Annotated[Reviewed, Depends(_of_app)]

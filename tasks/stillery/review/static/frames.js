@@ -1,0 +1,53 @@
+// Frames as cards. The thumbnails of everything that is drawn together come in one request.
+
+import { changed } from "./address.js";
+import { el, toast } from "./dom.js";
+import { ask } from "./server.js";
+import { joined, position, when } from "./words.js";
+
+const BATCH = 120;
+const THUMBNAILS_HELD = 2000;
+
+const held = new Map();
+const waiting = [];
+
+export function thumbnail(frameId, alt = "") {
+  const image = el("img", { alt, src: held.get(frameId) });
+  if (!held.has(frameId) && waiting.push([frameId, image]) === 1) queueMicrotask(fetchWaiting);
+  return image;
+}
+
+async function fetchWaiting() {
+  const all = waiting.splice(0);
+  while (all.length) {
+    const batch = all.splice(0, BATCH).filter(([, image]) => image.isConnected);
+    if (!batch.length) continue;
+    try {
+      const found = await ask("thumbnails", { frame_ids: batch.map(([id]) => id) });
+      for (const [id, image] of batch) {
+        if (found[id]) held.set(id, (image.src = `data:image/jpeg;base64,${found[id]}`));
+      }
+    } catch (error) {
+      return toast(error.message, true);
+    }
+  }
+  for (const id of [...held.keys()].slice(0, -THUMBNAILS_HELD)) held.delete(id);
+}
+
+export function picture(frame) {
+  const href = changed({ frame: frame.frame_id });
+  const at = frame.position_s != null && el("span.at", {}, position(frame.position_s));
+  const label = `Open ${frame.key}, ${when(frame)}`;
+  return el("a.picture", { href, "aria-label": label }, thumbnail(frame.frame_id), at);
+}
+
+export function card(frame, ...actions) {
+  return el(
+    "li.card",
+    { "data-frame": frame.frame_id, "data-scope": true },
+    picture(frame),
+    el("small", {}, joined(when(frame), frame.place ?? frame.town)),
+    frame.subtitle && el("q", {}, frame.subtitle),
+    actions.length && el("div.actions", {}, actions),
+  );
+}

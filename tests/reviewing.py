@@ -1,0 +1,36 @@
+"""A small archive, and the review app serving its store as a user starts it."""
+
+import json
+import sys
+from contextlib import contextmanager
+from datetime import timedelta
+from subprocess import PIPE, Popen
+
+from archives import BLUE, GREEN, MORNING, RED, Archive
+from videos import joined_shots, write_video
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+def make_archive(folder):
+    """Ann has two events on a Wednesday and one the day after; Bob has a video and a bad file."""
+    archive = Archive(folder)
+    archive.clip(MORNING, 30, RED, "ann/")
+    archive.clip(MORNING + timedelta(hours=3), 30, GREEN, "ann/")
+    archive.clip(MORNING + timedelta(days=1), 12, BLUE, "ann/")
+    archive.photo(f"bob/{MARKUP}.jpg", taken=MORNING - timedelta(days=2))
+    archive.write(f"bob/{MARKUP}-bad.jpg", "text")
+    write_video(folder / "bob/VID_20150329_120000.mp4", joined_shots([50, 50]))
+    return archive
+
+
+@contextmanager
+def serving(store, log):
+    command = [sys.executable, "-m", "stillery", "review", store, "--json"]
+    with log.open("ab") as errors, Popen(command, stdout=PIPE, stderr=errors) as process:
+        try:
+            line = process.stdout.readline()
+            assert line, log.read_text()
+            yield json.loads(line)["url"]
+        finally:
+            process.terminate()
