@@ -8,6 +8,7 @@ quarter of the occasions. Needs STILLERY_DATA.
 
 import argparse
 import csv
+import json
 import os
 import random
 import shutil
@@ -80,7 +81,7 @@ def lay_out_month(photos, seed, archive):
                 (archive / key).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, archive / key)
                 if not is_blurred:
-                    truth[scene][key] = {day}
+                    truth[scene][key] = [day]
                 time += timedelta(seconds=30)
             log.append(
                 f"{start},{time},{rng.choice(scenes) if rng.random() < WRONG_LOG else scene}"
@@ -88,6 +89,22 @@ def lay_out_month(photos, seed, archive):
             time += timedelta(minutes=rng.choice((0, 0, 0, 10, 60)))
     (archive / "places.csv").write_text("\n".join(log))
     return truth
+
+
+def months(seeds, scratch):
+    """Each seed's store and truth. What `scratch` holds from an earlier call is used again."""
+    photos = None
+    for seed in seeds:
+        store, truth_file = scratch / f"store-{seed}", scratch / f"truth-{seed}.json"
+        if not truth_file.exists():
+            photos = photos or make_views(Path(os.environ["STILLERY_DATA"]), scratch / "views")
+            truth = lay_out_month(photos, seed, scratch / "archive")
+            # All seeds go through one store, so that each photo is embedded once.
+            stillery.run(scratch / "archive", scratch / "store", confirm_removals=True)
+            shutil.rmtree(store, ignore_errors=True)
+            shutil.copytree(scratch / "store", store)
+            truth_file.write_text(json.dumps(truth))
+        yield store, json.loads(truth_file.read_text())
 
 
 def scores(store, truth, scratch):
@@ -115,17 +132,12 @@ def scores(store, truth, scratch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[6, 7, 8, 9, 10])
-    parser.add_argument("--keep", type=Path, help="work here, and reuse its embeddings next time")
+    parser.add_argument("--keep", type=Path, help="work here, and reuse its stores next time")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         scratch = options.keep or Path(temporary)
         scratch.mkdir(exist_ok=True)
-        photos = make_views(Path(os.environ["STILLERY_DATA"]), scratch / "views")
-        by_seed = []
-        for seed in options.seeds:
-            truth = lay_out_month(photos, seed, scratch / "archive")
-            stillery.run(scratch / "archive", scratch / "store", confirm_removals=True)
-            by_seed.append(scores(scratch / "store", truth, scratch))
+        by_seed = [scores(store, truth, scratch) for store, truth in months(options.seeds, scratch)]
     for name in by_seed[0]:
         values = [one[name] for one in by_seed]
         print(f"{name:20} F1@10 {mean(values):.3f}  ({min(values):.3f} to {max(values):.3f})")

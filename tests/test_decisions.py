@@ -165,7 +165,7 @@ def test_look_alikes_follow_a_decision_and_other_frames_stay(refill):
     # Frames 0, 3 and 6 look alike, as do 1 and 4. Only 0 and 6 share an occasion.
     embeddings = np.eye(12, dtype=np.float32)[[0, 1, 2, 0, 1, 3, 0]] + 0.4 * np.eye(12)[5:]
     embeddings = (embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True)).astype("f")
-    lead, ones = np.array([3, 3, 3, 1, 2, 1.5, 2.9]), np.ones(7)
+    lead, ones = np.array([3, 3, 3, 1.5, 2, 1.5, 2.9]), np.ones(7)
     seconds = 86400.0 * np.array([0, 1, 2, 3, 4, 5, 0])
     frames = feedback.Candidates(embeddings, embeddings.mean(0), lead, ones, ones, ones, seconds)
     kept, allowed = np.array([0]), np.arange(7) > 1

@@ -19,8 +19,10 @@ _KEPT_LEAD, _DROPPED_LEAD = 4.0, -3.0
 # How far a decision may be doubted. A frame dropped beside a kept one is mostly just a repeat.
 _DOUBT, _DOUBT_OF_REPEAT = 0.3, 10.0
 _LESSONS = 200
-# What it is worth that a frame stays where it is.
+# A frame that is shown has sunk only when it is this far behind a bare match.
 _STAYING = 0.5
+# More than the merits of any two frames differ.
+_PRECEDENCE = 1e4
 _SPARE_CLUSTERS, _CLUSTERED = 1.2, 200
 
 
@@ -85,7 +87,8 @@ def learned_lead(candidates: Candidates, kept: Indices, dropped: Indices) -> Flo
 def matching_occasions(
     candidates: Candidates, lead: Floats, allowed: Mask, also: Indices
 ) -> Indices:
-    among = allowed & (lead >= 0)
+    """Frames that matched before the decisions count too, or a drop could empty a summary."""
+    among = allowed & (np.maximum(lead, candidates.lead) >= 0)
     among[also] = True
     return candidates.occasions(among)
 
@@ -108,10 +111,14 @@ def refilled(
     some = some[
         summaries.usable(occasions[some], candidates.quality[some], candidates.brightness[some])
     ]
-    merit = summaries.merit(lead, candidates.quality)
+    merit = summaries.merit(lead, candidates.quality).astype(float)
+    # A frame that is shown yields only if it has sunk, or if it repeats an occasion.
+    merit[shown] += _PRECEDENCE
+    has_sunk = lead < 0
+    merit[has_sunk] -= 2 * _PRECEDENCE
     rounds = ranks_within(occasions[some], merit[some])
     rounds += np.bincount(occasions[kept], minlength=len(lead))[occasions[some]]
-    some = some[summaries.round_robin(rounds, merit[some])]
+    some = some[np.lexsort((-merit[some], rounds, has_sunk[some]))]
 
     def first_of(*ranked: Indices) -> Indices:
         order = np.concatenate(ranked)[: 100 * count]
@@ -121,12 +128,13 @@ def refilled(
     chosen = first_of(kept, some)
     if refill == "recluster":
         staying = chosen[is_kept[chosen] | np.isin(chosen, shown)]
-        rest = some[~np.isin(occasions[some], occasions[staying])][:_CLUSTERED]
+        rest = some[~np.isin(occasions[some], occasions[staying]) & ~has_sunk[some]][:_CLUSTERED]
         fresh = rest[_cluster_heads(candidates, rest, merit[rest], len(chosen) - len(staying))]
         fresh = fresh[ranks_within(occasions[fresh], merit[fresh]) == 0]
         others = chosen[~np.isin(chosen, staying) & ~np.isin(chosen, fresh)]
         is_covered = np.isin(occasions[others], occasions[fresh])
-        chosen = np.concatenate([staying, fresh, others[~is_covered], others[is_covered]])[:count]
+        others = others[np.lexsort((is_covered, has_sunk[others]))]
+        chosen = np.concatenate([staying, fresh, others])[:count]
     return _in_place(shown.tolist(), chosen.tolist())
 
 

@@ -1,4 +1,4 @@
-"""Summaries as people have corrected them: frames kept, dropped and added, and the rest refilled."""
+"""Summaries as people have corrected them: frames kept, dropped and added, the rest refilled."""
 
 from dataclasses import dataclass
 from typing import Any, cast, get_args
