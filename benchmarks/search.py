@@ -13,6 +13,7 @@ from pathlib import Path
 
 import faiss
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 import stillery
@@ -23,11 +24,12 @@ from stillery.location import Location
 from stillery.settings import Settings
 from stillery.store.files import DataFile, write_parquet
 from stillery.store.lease import Lease
-from stillery.store.schemas import FEATURES, FRAME_METADATA, FRAMES, VECTOR
+from stillery.store.schemas import EVENTS, FRAME_METADATA, FRAMES, PICTURES, SCENES, VECTOR
 from stillery.store.store import Store
 from stillery.store.writer import Writer
 
-FRAMES_PER_DAY, WIDTH, QUERIES = 2000, 768, 20
+FRAMES_PER_DAY, FRAMES_PER_EVENT, WIDTH, PLACES, QUERIES = 2000, 100, 768, 300, 20
+EVENT_TYPES = ("none", "none", "birthday", "concert", "hiking")
 ENCODE_ONLY = """
 import sys, torch, transformers
 tower = transformers.SiglipTextModel.from_pretrained(sys.argv[1])
@@ -44,41 +46,93 @@ def columns_of(schema, count, **given):
     )
 
 
-def build(folder, days, index, recipe):
+def key_of(row):
+    return f"{datetime(2025, 1, 1) + timedelta(row // FRAMES_PER_DAY):%Y-%m-%d}/{row:07}.jpg"
+
+
+def day_of(number, visits):
+    """The frames and events of a day, on which one of three owners visits these places."""
+    keys = [key_of(number * FRAMES_PER_DAY + n) for n in range(FRAMES_PER_DAY)]
+    start, owner = datetime(2025, 1, 1, 6) + timedelta(number), f"u{number % 3}"
+    places = visits.repeat(FRAMES_PER_EVENT)
+    frames = columns_of(
+        FRAME_METADATA,
+        len(keys),
+        **dict.fromkeys(("frame_id", "key", "picture_id", "content_id"), keys),
+        local_time=[start + timedelta(seconds=30 * n) for n in range(len(keys))],
+        time_known=["full"] * len(keys),
+        owner=[owner] * len(keys),
+        camera=[f"{owner}/camera {place % 2}" for place in places],
+        place=[f"Place {place}" for place in places],
+        town=[f"Town {place % 40}" for place in places],
+        country=[f"Country {place % 5}" for place in places],
+        activity=[f"activity {place % 7}" for place in places],
+    )
+    events = columns_of(
+        EVENTS.columns | {"month": pa.string()},
+        len(visits),
+        event_id=keys[::FRAMES_PER_EVENT],
+        frame_ids=np.reshape(keys, (len(visits), -1)).tolist(),
+        scene_id=[f"s{place}" for place in visits],
+        label=[f"Scene {place}" for place in visits],
+        event_type=[EVENT_TYPES[place % len(EVENT_TYPES)] for place in visits],
+        day=[f"{start:%Y-%m-%d}"] * len(visits),
+        month=[f"{start:%Y-%m}"] * len(visits),
+    )
+    return frames, events
+
+
+def build(folder, days, recipe, index=None, places=None, thumbnail_bytes=0):
+    """`places` are the directions that the frames gather around: random ones unless given."""
     store = Store.open_or_create(Location.parse(folder))
     rng = np.random.default_rng(0)
     # Like real embeddings: a shared direction, recurring places, and noise.
-    places = 1.5 * rng.standard_normal(WIDTH, np.float32) + rng.standard_normal(
-        (300, WIDTH), np.float32
+    shared = 1.5 * rng.standard_normal(WIDTH, np.float32)
+    places = shared + (
+        rng.standard_normal((PLACES, WIDTH), np.float32) if places is None else places
     )
-    files = []
+    files, events = [], []
     for number in range(days):
-        start = datetime(2025, 1, 1) + timedelta(number)
-        vectors = places[rng.integers(300, size=20).repeat(FRAMES_PER_DAY // 20)]
+        visits = rng.integers(len(places), size=FRAMES_PER_DAY // FRAMES_PER_EVENT)
+        vectors = places[visits.repeat(FRAMES_PER_EVENT)]
         vectors = vectors + 0.7 * rng.standard_normal(vectors.shape, np.float32)
-        index.add(vectors := vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
-        keys = [
-            f"u1/{start:%Y-%m-%d}/{index.ntotal - n:07}.jpg" for n in range(FRAMES_PER_DAY, 0, -1)
-        ]
-        features = {"picture_id": pa.string()} | FEATURES
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        if index is not None:
+            index.add(vectors)
+        frames, own_events = day_of(number, visits)
+        keys, date = frames["key"].to_pylist(), own_events["day"][0].as_py()
         shard = columns_of(
-            features, len(keys), picture_id=keys, embedding=pa.array(list(vectors), VECTOR)
+            PICTURES.columns,
+            len(keys),
+            picture_id=keys,
+            embedding=pa.array(list(vectors), VECTOR),
+            quality=np.linspace(0.3, 0.9, 7)[np.arange(len(keys)) % 7],
+            brightness=np.full(len(keys), 0.5),
+            thumbnail=[rng.bytes(thumbnail_bytes) if thumbnail_bytes else None for _ in keys],
         )
         write_parquet(store.location, "staging/day.parquet", shard)
-        times = [start + timedelta(seconds=30 * n) for n in range(len(keys))]
-        frames = columns_of(
-            FRAME_METADATA, len(keys), frame_id=keys, key=keys, picture_id=keys, local_time=times
-        )
-        day = Day(frames, DataFile.new(FRAMES, f"{start:%Y-%m-%d}", "0"), None)
-        contents = [(day.frames_file.partition, key, "staging/day.parquet") for key in keys]
+        pictures = DataFile.new(PICTURES, date, "0") if thumbnail_bytes else None
+        day = Day(frames, DataFile.new(FRAMES, date, "0"), pictures)
+        contents = [(date, key, "staging/day.parquet") for key in keys]
         files += rebuild_days(store.location, [day], contents)
+        events.append(own_events)
+    scenes = columns_of(
+        SCENES.columns | {"part": pa.string()},
+        len(places),
+        scene_id=[f"s{place}" for place in range(len(places))],
+        label=[f"Scene {place}" for place in range(len(places))],
+        part=["0"] * len(places),
+    )
     lease = Lease(store.location, "benchmark")
     with lease.held(starts_run=True, ends_run=True):
         writer = Writer(store, lease)
-        run = {
-            "versions": {"frames": writer.swap(FRAMES, files, [])},
-            "finished": datetime.now(UTC),
+        versions = {
+            table.name: writer.swap(table, [one for one in files if one.table == table.name], [])
+            for table in (FRAMES, PICTURES)
         }
+        for table, rows in ((EVENTS, pa.concat_tables(events)), (SCENES, scenes)):
+            versions[table.name] = writer.replace(table, pl.DataFrame(rows))
+        run = {"versions": versions, "finished": datetime.now(UTC)}
         writer.publish(run | vars(recipe) | {"counts": {}, "skipped": {}, "seconds": {}})
 
 
@@ -88,11 +142,10 @@ def main():
     recipe, index = resolve(Settings().model, None, None), faiss.IndexFlatIP(WIDTH)
     with tempfile.TemporaryDirectory() as scratch:
         store = Path(scratch, "store")
-        build(store, parser.parse_args().days, index, recipe)
+        build(store, parser.parse_args().days, recipe, index)
         ours, theirs, recalls = [], [], []
         for row in np.random.default_rng(1).integers(index.ntotal, size=QUERIES + 1).tolist():
-            day = datetime(2025, 1, 1) + timedelta(row // FRAMES_PER_DAY)
-            key = f"u1/{day:%Y-%m-%d}/{row:07}.jpg"
+            key = key_of(row)
             query, started = index.reconstruct(row)[None], time.perf_counter()
             _, (expected,) = index.search(query, 101)
             middle = time.perf_counter()

@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from unittest.mock import patch
 from urllib.request import Request, urlopen
 
 import psutil
@@ -156,3 +157,19 @@ class Airflow:
                 stack.enter_context(running([BIN / "airflow", *part], log, self.env))
             wait_for(lambda: is_listening(self.port), 120)
             yield self
+
+
+@contextmanager
+def s3_requests():
+    """Collects the size of each answer that this process gets from S3 through fsspec."""
+    from s3fs import S3FileSystem
+
+    sizes, call = [], S3FileSystem._call_s3
+
+    async def counted(self, method, *arguments, **options):
+        answer = await call(self, method, *arguments, **options)
+        sizes.append(answer["ContentLength"] if method == "get_object" else 0)
+        return answer
+
+    with patch.object(S3FileSystem, "_call_s3", counted):
+        yield sizes

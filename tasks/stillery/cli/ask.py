@@ -49,6 +49,8 @@ ids = click.option("--ids", metavar="FILE", help="The collection's CSV or XML wi
 @click.command()
 @question
 @click.option("--like", metavar="KEY", help="An example: a key in the store, or a picture file.")
+@click.option("--then", metavar="TEXT", help="What must follow soon, for the same owner.")
+@click.option("--within", type=float, metavar="SECONDS", help="How soon: an hour unless given.")
 def search(as_json: bool, **options: Any) -> None:
     """Find the frames nearest to TEXT, to an example, or to both."""
     print_result(api.search(**given(options)), as_json, show.result_lines)

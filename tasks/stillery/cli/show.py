@@ -93,6 +93,8 @@ def result_lines(results: Sequence[Mapping[str, Any]], explain: bool = False) ->
             parts = [f"{name} {value:+.2f}" for name, value in result["parts"].items()]
             line += "  " + ", ".join([*parts, f"quality {result['quality']:.2f}"])
         yield line
+        if "then" in result:
+            yield from (f"   then {later}" for later in result_lines([result["then"]]))
 
 
 def score_lines(scores: Mapping[str, Any]) -> Iterator[str]:

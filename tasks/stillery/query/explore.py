@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from stillery.analysis.matches import GOOD, strengths
 from stillery.errors import UsageError
 from stillery.filters import Filters
+from stillery.query.event_edits import edited_events
 from stillery.query.facets import count_facets
 from stillery.query.filters import filter_masks, passing
 from stillery.query.library import Library
@@ -20,6 +22,7 @@ MOST_PER_PAGE = 1000
 NEIGHBOURS = 6
 
 _STORED_DETAILS = ("width", "height", "lat", "lon")
+_EVENT_DETAILS = ("event_id", "label", "event_type", "scene_id", "frame_count")
 
 
 @storage_errors()
@@ -78,13 +81,14 @@ def frame_details(library: Library, frame_id: str) -> dict[str, Any]:
     own = library.in_time[(owners == owners[row])[library.in_time]]
     at = int(np.argmax(own == row))
     stored = library.tables.read(FRAMES, ["frame_id", *_STORED_DETAILS], [frame["day"]])
-    event = library.events.select("event_id", "label", "event_type", "scene_id", "scene")
+    events = edited_events(library.tables, {library.events["month"][int(row)]})
+    event = events.filter(pl.col("frame_ids").list.contains(frame_id)).select(_EVENT_DETAILS)
     return {
         **frame,
         **library.frames.select("camera", "country").row(row, named=True),
         **stored.filter(frame_id=frame_id).row(0, named=True),
         "before": results(library, own[max(at - NEIGHBOURS, 0) : at], None),
         "after": results(library, own[at + 1 : at + 1 + NEIGHBOURS], None),
-        "event": event.row(row, named=True),
+        "event": event.row(0, named=True),
         "shot": None if frame["position_s"] is None else library.shot_of(frame_id),
     }

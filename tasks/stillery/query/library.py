@@ -145,9 +145,9 @@ class Library:
 
     @cached_property
     def events(self) -> pl.DataFrame:
-        """For each frame, its `event`'s number, id, type and label, and its scene's id and name."""
+        """For each frame, its `event`'s number, id, type and month, and its scene's id and name."""
         events = self.tables.read(
-            EVENTS, ["scene_id", "event_id", "event_type", "label", "frame_ids"]
+            EVENTS, ["scene_id", "event_id", "event_type", "month", "frame_ids"]
         ).with_row_index("event")
         scenes = self.tables.read(SCENES, ["scene_id", "label"]).rename({"label": "scene"})
         members = events.join(scenes, on="scene_id").explode("frame_ids")

@@ -118,9 +118,14 @@ def _thumbnail_index(store: Location, path: str) -> dict[str, tuple[int, int]] |
 def _scan_thumbnails(store: Location, path: str, contents: Sequence[str]) -> dict[str, bytes]:
     """For files without an index, which earlier versions wrote."""
     found: dict[str, bytes] = {}
-    for piece in stream_parquet(store, path, ["picture_id", "thumbnail"]):
-        wanted = piece.filter(pc.is_in(piece["picture_id"], pa.array(contents, pa.string())))
-        found.update(zip(*wanted.to_pydict().values(), strict=True))
+    with _open(store, path) as file:
+        parquet = pq.ParquetFile(file, pre_buffer=True)
+        for group in range(parquet.num_row_groups):
+            ids = parquet.read_row_group(group, ["picture_id"], use_threads=False)[0]
+            if pc.any(is_wanted := pc.is_in(ids, pa.array(contents))).as_py():
+                jpegs = parquet.read_row_group(group, ["thumbnail"], use_threads=False)[0]
+                pairs = (column.filter(is_wanted).to_pylist() for column in (ids, jpegs))
+                found.update(zip(*pairs, strict=True))
     return found
 
 
