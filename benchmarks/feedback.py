@@ -12,12 +12,11 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import mean
 
-from summaries import months
-
 from stillery.analysis.metrics import summary_scores
 from stillery.asking import asking
 from stillery.query.corrected import REFILLS, corrected_summary, decide
 from stillery.query.topics import Topic
+from summaries import months
 
 COUNT, ROUNDS = 10, 3
 KINDS = {
