@@ -13,7 +13,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 
 def make_archive(folder):
-    """Ann has two events on a Wednesday and one the day after; Bob has a video and a bad file."""
+    """Ann has two events on a Wednesday and one the day after; Bob has videos and a bad file."""
     archive = Archive(folder)
     archive.clip(MORNING, 30, RED, "ann/")
     archive.clip(MORNING + timedelta(hours=3), 30, GREEN, "ann/")
@@ -21,6 +21,7 @@ def make_archive(folder):
     archive.photo(f"bob/{MARKUP}.jpg", taken=MORNING - timedelta(days=2))
     archive.write(f"bob/{MARKUP}-bad.jpg", "text")
     write_video(folder / "bob/VID_20150329_120000.mp4", joined_shots([50, 50]))
+    write_video(folder / "bob/VID_20150328_120000.avi", joined_shots([30], 5), codec="mpeg4")
     return archive
 
 

@@ -3,6 +3,7 @@ import io
 import json
 import socket
 import zipfile
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import httpx
@@ -10,10 +11,22 @@ import pytest
 from PIL import Image
 
 import stillery
-from archives import cli
+from archives import MORNING, cli
 from reviewing import MARKUP, make_archive, serving
 
 WEDNESDAY = {"day": "2015-04-01"}
+
+
+@contextmanager
+def signed_in(store, log):
+    with serving(store, log) as printed:
+        url = httpx.URL(printed)
+        root = f"http://{url.host}:{url.port}"
+        with httpx.Client(base_url=root, timeout=120, trust_env=False) as client:
+            client.get(url)
+            yield SimpleNamespace(client=client, url=url, root=root, store=store)
+    assert url.params["token"] not in log.read_text()
+    assert "Traceback" not in log.read_text()
 
 
 @pytest.fixture(scope="module")
@@ -21,14 +34,9 @@ def app(tmp_path_factory, model, scheduler):
     folder = tmp_path_factory.mktemp("review")
     archive, store, log = make_archive(folder / "archive"), folder / "store", folder / "log"
     stillery.run(archive.root, store, model=model, scheduler=scheduler)
-    with serving(store, log) as printed:
-        url = httpx.URL(printed)
-        root = f"http://{url.host}:{url.port}"
-        with httpx.Client(base_url=root, timeout=120, trust_env=False) as client:
-            client.get(url)
-            yield SimpleNamespace(client=client, url=url, root=root, store=store, archive=archive)
-    assert url.params["token"] not in log.read_text()
-    assert "Traceback" not in log.read_text()
+    with signed_in(store, log) as app:
+        app.archive = archive
+        yield app
 
 
 def ask(app, path, **body):
@@ -185,6 +193,16 @@ def test_events_are_split_renamed_merged_and_restored(app):
     assert listed() == before
     assert ask(app, "events")["day"] == "2015-04-02"
     assert ask(app, "events", day="2001-01-01")["events"] == []
+
+
+def test_decisions_in_an_s3_store_outlast_the_server(archive, run, bucket, tmp_path):
+    archive.clip(MORNING, 8)
+    run(store=bucket)
+    with signed_in(bucket, tmp_path / "log") as app:
+        dropped = ids(ask(app, "summary"))[0]
+        assert ask(app, "thumbnails", frame_ids=[dropped])
+        ask(app, "summary/decide", action="drop", frame_id=dropped)
+    assert dropped not in ids({"frames": stillery.summarize(bucket)})
 
 
 def test_operations_name_the_failed_file(app):

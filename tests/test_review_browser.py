@@ -11,7 +11,7 @@ from reviewing import MARKUP, make_archive, serving
 CHROMIUM = shutil.which("chromium")
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")
@@ -66,21 +66,23 @@ def test_search_and_facets_keep_each_other_through_back_and_reload(visit):
 
     page.get_by_role("group", name="Owner").get_by_role("button", name="ann").click()
     expect(total).to_have_text("72 frames")
+    wednesday = page.get_by_role("group", name="Weekday").get_by_role("button", name="Wed")
+    wednesday.click()
+    expect(total).to_have_text("60 frames")
     page.keyboard.press("/")
     page.keyboard.type("red\n")
-    of_ann = frames_in(page, "Frames")
-    expect(total).not_to_have_text("72 frames")
-    weekday = page.get_by_role("group", name="Weekday").get_by_role("button").first
-    weekday.click()
-    expect(weekday).to_have_attribute("aria-pressed", "true")
-    assert re.search(r"owner=ann&text=red&weekday=\w+$", page.url)
+    on_wednesday = frames_in(page, "Frames")
+    expect(total).not_to_have_text("60 frames")
+    expect(wednesday).to_have_attribute("aria-pressed", "true")
+    wednesday.click()
+    assert page.url.endswith("?owner=ann&text=red")
     found = frames_in(page, "Frames")
     page.reload()
     assert frames_in(page, "Frames") == found
     expect(page.get_by_label("Search for anything")).to_have_value("red")
     page.go_back()
-    expect(page.locator(".chip")).to_have_count(1)
-    assert frames_in(page, "Frames") == of_ann
+    expect(page.locator(".chip")).to_have_count(2)
+    assert frames_in(page, "Frames") == on_wednesday
 
     page.get_by_label("and then").fill("green")
     page.keyboard.press("Enter")
@@ -107,6 +109,12 @@ def test_a_video_plays_from_its_shot(visit):
     video = page.locator("video")
     expect(video).to_have_js_property("ended", True)
     assert video.evaluate("video => video.played.start(0)") == pytest.approx(2, abs=0.1)
+
+
+def test_a_video_that_browsers_cannot_play_gets_a_preview(visit):
+    page = visit("/", "day=2015-03-28")
+    page.get_by_role("link", name=".avi").first.click()
+    expect(page.locator("video")).to_have_js_property("ended", True)
 
 
 def test_a_summary_is_corrected_from_the_keyboard_and_exported(visit):
@@ -154,6 +162,14 @@ def test_events_are_edited_and_names_stay_text(visit):
     expect(events).to_have_count(2)
     page.keyboard.press("u")
     expect(events).to_have_count(3)
+
+
+def test_a_wrong_filter_is_explained_and_can_be_removed(browser, url):
+    with browser.new_page() as page:
+        page.goto(f"{url}&owner=anne")
+        expect(page.get_by_role("alert")).to_contain_text("The store has no owner 'anne'")
+        page.get_by_role("button", name="Remove Owner: anne").click()
+        expect(page.locator(".card").first).to_be_visible()
 
 
 def test_every_page_fits_a_phone(visit):

@@ -3,7 +3,7 @@
 import base64
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
@@ -13,12 +13,13 @@ from pydantic import Field
 from stillery.errors import UsageError
 from stillery.exports.viewing import large_picture, playable, preview
 from stillery.query.thumbnails import thumbnails
-from stillery.review.reviewed import MOST_FRAMES, Body, OneFrame, Served, Text
+from stillery.review.reviewed import MOST_FRAMES, Body, OneFrame, Reviewed, Served, Text
 
 router = APIRouter()
 
 _RANGE = re.compile(r"bytes=(?:(\d{1,18})-(\d{0,18})|-(\d{1,18}))")
 _CHUNK_BYTES = 2 << 20
+_PREVIEWS_KEPT = 4
 
 Wanted = Annotated[OneFrame, Query()]
 Range = Annotated[str, Header()]
@@ -44,8 +45,7 @@ def picture(reviewed: Served, wanted: Wanted) -> Response:
 
 @router.get("/media/preview")
 def short_preview(reviewed: Served, wanted: Wanted, range: Range = "") -> Response:
-    with reviewed.asking() as ask:
-        data = preview(ask.library, reviewed.archive(ask.library), wanted.frame_id)
+    data = _preview(reviewed, wanted.frame_id)
     return _ranged(range, len(data), "video/mp4", lambda length, start: data[start:][:length])
 
 
@@ -56,6 +56,13 @@ def original(reviewed: Served, wanted: Wanted, range: Range = "") -> Response:
         if (video := playable(ask.library, source, wanted.frame_id)) is None:
             raise UsageError("This frame has no original that a browser can play.")
     return _ranged(range, video["size"], video["media_type"], partial(source.read, video["key"]))
+
+
+@lru_cache(_PREVIEWS_KEPT)
+def _preview(reviewed: Reviewed, frame_id: str) -> bytes:
+    """A player asks for several ranges, which must all be of one encoding."""
+    with reviewed.asking() as ask:
+        return preview(ask.library, reviewed.archive(ask.library), frame_id)
 
 
 def _ranged(asked: str, size: int, media_type: str, read: Callable[[int, int], bytes]) -> Response:

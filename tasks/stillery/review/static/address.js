@@ -1,7 +1,16 @@
 // The address holds a page's whole state, so that links, back and reload work.
 
 export const SINGLE_FILTERS = ["day", "since", "until", "hours"];
-const LIST_FILTERS = ["weekday", "owner", "camera", "place", "activity", "scene", "event_type", "label"];
+const LIST_FILTERS = [
+  "weekday",
+  "owner",
+  "camera",
+  "place",
+  "activity",
+  "scene",
+  "event_type",
+  "label",
+];
 export const FILTERS = [...SINGLE_FILTERS, ...LIST_FILTERS];
 
 export const current = () => new URLSearchParams(location.search);
@@ -23,5 +32,7 @@ export function go(url, { replace = false } = {}) {
 
 export function filtersOf(params) {
   const value = (name) => (SINGLE_FILTERS.includes(name) ? params.get(name) : params.getAll(name));
-  return Object.fromEntries(FILTERS.filter((name) => params.has(name)).map((name) => [name, value(name)]));
+  return Object.fromEntries(
+    FILTERS.filter((name) => params.has(name)).map((name) => [name, value(name)]),
+  );
 }

@@ -10,7 +10,12 @@ import { summaryPage } from "./summary.js";
 import { showFrame } from "./viewer.js";
 
 // A page is built once as `{parts, update(params)}`, so that its controls keep the focus.
-const PAGES = { "/": explorePage, "/summary": summaryPage, "/events": eventsPage, "/operations": operationsPage };
+const PAGES = {
+  "/": explorePage,
+  "/summary": summaryPage,
+  "/events": eventsPage,
+  "/operations": operationsPage,
+};
 
 let page, shownPath, shownState;
 
@@ -19,6 +24,7 @@ function route() {
     [shownPath, shownState] = [location.pathname, null];
     page = PAGES[shownPath]();
     fill(document.querySelector("main"), page.parts);
+    scrollTo(0, 0);
     for (const link of document.querySelectorAll(".top a:not(.brand)")) {
       link.ariaCurrent = link.pathname === shownPath ? "page" : null;
       if (link.ariaCurrent) document.title = `${link.textContent} · Stillery`;

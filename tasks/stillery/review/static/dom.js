@@ -12,8 +12,10 @@ export function el(selector, attributes = {}, ...children) {
   element.classList.add(...classes);
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (name === "style") Object.entries(value).forEach((rule) => element.style.setProperty(...rule));
-    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+    else if (name === "style")
+      Object.entries(value).forEach((rule) => element.style.setProperty(...rule));
+    else if (value !== false && value != null)
+      element.setAttribute(name, value === true ? "" : value);
   }
   element.append(...shown(children));
   return element;
@@ -31,12 +33,21 @@ export function button(label, onclick, key = null, attributes = {}) {
 }
 
 export function select(choices, attributes) {
-  return el("select", attributes, choices.map(([value, label]) => el("option", { value }, label)));
+  return el(
+    "select",
+    attributes,
+    choices.map(([value, label]) => el("option", { value }, label)),
+  );
 }
 
 export function searchBox(label, key = null) {
   return el("input.grow", {
-    type: "search", "aria-label": label, placeholder: label, maxlength: 500, autocomplete: "off", "data-key": key,
+    type: "search",
+    "aria-label": label,
+    placeholder: label,
+    maxlength: 500,
+    autocomplete: "off",
+    "data-key": key,
   });
 }
 
@@ -72,7 +83,13 @@ export function loader(region) {
       await work(signal);
     } catch (error) {
       const retry = button("Try again", () => load(work));
-      const failure = el("div.notice.failed", { role: "alert" }, el("h2", {}, "That did not work"), el("p", {}, error.message), retry);
+      const failure = el(
+        "div.notice.failed",
+        { role: "alert" },
+        el("h2", {}, "That did not work"),
+        el("p", {}, error.message),
+        retry,
+      );
       if (!signal.aborted) fill(region, failure);
     }
     if (!signal.aborted) region.ariaBusy = "false";

@@ -8,13 +8,20 @@ import { ask } from "./server.js";
 import { counted } from "./words.js";
 
 const HOUR_S = "3600";
-const SPANS = [["300", "within 5 minutes"], ["900", "within 15 minutes"], [HOUR_S, "within an hour"], ["14400", "within 4 hours"], ["86400", "within a day"]];
+const SPANS = [
+  ["300", "within 5 minutes"],
+  ["900", "within 15 minutes"],
+  [HOUR_S, "within an hour"],
+  ["14400", "within 4 hours"],
+  ["86400", "within a day"],
+];
 
-const result = (frame) => (frame.then ? el("li.pair", {}, el("ol", {}, card(frame), card(frame.then))) : card(frame));
+const result = (frame) =>
+  frame.then ? el("li.pair", {}, el("ol", {}, card(frame), card(frame.then))) : card(frame);
 
 export function explorePage() {
   const text = searchBox("Search for anything", "/");
-  const then = searchBox("and then… (optional)");
+  const then = searchBox("and then…");
   const within = select(SPANS, { "aria-label": "Time between the two", onchange: search });
   const total = el("p", { role: "status" });
   const chips = el("div.row.grow");
@@ -31,19 +38,33 @@ export function explorePage() {
 
   function showChips(params, facets) {
     const like = params.get("like");
-    fill(chips, like && chip("Like this frame", { like: null }, thumbnail(like)), filterChips(params, facets));
+    fill(
+      chips,
+      like && chip("Like this frame", { like: null }, thumbnail(like)),
+      filterChips(params, facets),
+    );
   }
 
   function showResults(question, first, signal) {
-    const list = el(question.then ? "ol.cards.paired" : "ol.cards", { "aria-label": "Frames" }, first.frames.map(result));
+    const list = el(
+      question.then ? "ol.cards.paired" : "ol.cards",
+      { "aria-label": "Frames" },
+      first.frames.map(result),
+    );
     const more = button("Show more", showMore, null, { class: "more" });
-    const watcher = new IntersectionObserver((seen) => seen.at(-1).isIntersecting && more.click(), { rootMargin: "400px" });
+    const watcher = new IntersectionObserver((seen) => seen.at(-1).isIntersecting && more.click(), {
+      rootMargin: "400px",
+    });
     signal.addEventListener("abort", () => watcher.disconnect());
 
     async function showMore() {
       more.disabled = true;
       try {
-        const { frames } = await ask("explore", { ...question, offset: list.children.length }, signal);
+        const { frames } = await ask(
+          "explore",
+          { ...question, offset: list.children.length },
+          signal,
+        );
         list.append(...frames.map(result));
         if (!frames.length || list.children.length >= first.total) return more.remove();
         watcher.unobserve(more);
@@ -59,11 +80,18 @@ export function explorePage() {
   }
 
   function update(params) {
-    [text.value, then.value, within.value] = [params.get("text"), params.get("then"), params.get("within") ?? HOUR_S];
+    [text.value, then.value, within.value] = [
+      params.get("text"),
+      params.get("then"),
+      params.get("within") ?? HOUR_S,
+    ];
     summarize.href = changed({ like: null, then: null, within: null, frame: null }, "/summary");
     const question = {
-      text: params.get("text"), like: params.get("like"), then: params.get("then"),
-      within_s: params.get("within") ?? HOUR_S, filters: filtersOf(params),
+      text: params.get("text"),
+      like: params.get("like"),
+      then: params.get("then"),
+      within_s: params.get("within") ?? HOUR_S,
+      filters: filtersOf(params),
     };
     showChips(params);
     fill(total);
@@ -73,9 +101,13 @@ export function explorePage() {
       const order = found.total > 1 && (question.text || question.like) && ", best first";
       fill(total, found.is_weak ? `No good match. The nearest ${amount}:` : [amount, order]);
       showChips(params, found.facets);
-      showFacets(found.facets);
+      showFacets(found.facets, found.total);
       if (found.total) showResults(question, found, signal);
-      else fill(results, notice("No frames", "Nothing fits all of this. Remove a filter, or try other words."));
+      else
+        fill(
+          results,
+          notice("No frames", "Nothing fits all of this. Remove a filter, or try other words."),
+        );
       scrollTo(0, 0);
     });
   }
@@ -83,9 +115,20 @@ export function explorePage() {
   const isWide = matchMedia("(min-width: 50rem)").matches;
   const parts = [
     el("h1.unseen", {}, "Explore"),
-    form("question", search, text, el("div.row.then", {}, then, within), el("button.primary", {}, "Search")),
+    form(
+      "question",
+      search,
+      text,
+      el("div.row.then", {}, then, within),
+      el("button.primary", {}, "Search"),
+    ),
     el("div.row.state", {}, total, chips, summarize),
-    el("div.explore", {}, el("details.facets", { open: isWide }, el("summary", {}, "Filters"), panel), results),
+    el(
+      "div.explore",
+      {},
+      el("details.facets", { open: isWide }, el("summary", {}, "Filters"), panel),
+      results,
+    ),
   ];
   return { parts, update };
 }

@@ -12,21 +12,27 @@ const title = (facet) => TITLES[facet] ?? capital(facet);
 function toggled(facet, { value, is_chosen }) {
   if (facet === "month") {
     const lastDay = new Date(Date.UTC(...value.split("-"), 0)).getUTCDate();
-    return is_chosen ? { since: null, until: null } : { since: `${value}-01`, until: `${value}-${lastDay}`, day: null };
+    return is_chosen
+      ? { since: null, until: null }
+      : { since: `${value}-01`, until: `${value}-${lastDay}`, day: null };
   }
   if (SINGLE_FILTERS.includes(facet)) return { [facet]: is_chosen ? null : value };
-  const others = current().getAll(facet).filter((one) => one.toLowerCase() !== value.toLowerCase());
+  const others = current()
+    .getAll(facet)
+    .filter((one) => one.toLowerCase() !== value.toLowerCase());
   return { [facet]: is_chosen ? others : [...others, value] };
 }
 
-/** Gives `show(facets)`, which redraws `panel` and keeps the focus and what was unfolded. */
+/** Gives `show(facets, total)`, which redraws `panel` and keeps the focus and what was unfolded. */
 export function facetPanel(panel) {
   const unfolded = new Set();
 
   function choice(facet, entry, most) {
     const attributes = {
-      "aria-pressed": String(entry.is_chosen), "data-id": `${facet}:${entry.value}`,
-      title: entry.label, style: { "--share": entry.count / most },
+      "aria-pressed": String(entry.is_chosen),
+      "data-id": `${facet}:${entry.value}`,
+      title: entry.label,
+      style: { "--share": entry.count / most },
     };
     const label = [el("span", {}, entry.label), el("small", {}, number(entry.count))];
     return button(label, () => go(changed(toggled(facet, entry))), null, attributes);
@@ -36,7 +42,9 @@ export function facetPanel(panel) {
     const most = Math.max(1, ...entries.map(({ count }) => count));
     const isLong = entries.length > VALUES_SHOWN + 1;
     const isFolded = isLong && !unfolded.has(facet);
-    const visible = entries.filter((entry, at) => !isFolded || at < VALUES_SHOWN || entry.is_chosen);
+    const visible = entries.filter(
+      (entry, at) => !isFolded || at < VALUES_SHOWN || entry.is_chosen,
+    );
     const fold = () => {
       if (!unfolded.delete(facet)) unfolded.add(facet);
       redraw();
@@ -46,21 +54,34 @@ export function facetPanel(panel) {
       { role: "group", "aria-label": title(facet) },
       el("h2", {}, title(facet)),
       visible.map((entry) => choice(facet, entry, most)),
-      isLong && button(isFolded ? `All ${entries.length}` : "Fewer", fold, null, { class: "fold", "data-id": facet }),
+      isLong &&
+        button(isFolded ? `All ${entries.length}` : "Fewer", fold, null, {
+          class: "fold",
+          "data-id": facet,
+        }),
     );
   }
 
-  return function show(facets) {
+  return function show(facets, total) {
     const focused = document.activeElement.dataset.id;
-    const offered = Object.entries(facets).filter(([, entries]) => entries.length);
-    fill(panel, offered.map(([facet, entries]) => group(facet, entries, () => show(facets))));
+    // A facet that every frame shares has nothing to offer.
+    const narrows = ({ is_chosen, count }, _, entries) =>
+      is_chosen || count !== total || entries.length > 1;
+    const offered = Object.entries(facets).filter(([, entries]) => entries.some(narrows));
+    fill(
+      panel,
+      offered.map(([facet, entries]) => group(facet, entries, () => show(facets, total))),
+    );
     if (focused) panel.querySelector(`[data-id="${CSS.escape(focused)}"]`)?.focus();
   };
 }
 
 export function chip(label, removal, ...before) {
   const cross = el("span", { "aria-hidden": "true" }, "×");
-  return button([before, label, cross], () => go(changed(removal)), null, { class: "chip", "aria-label": `Remove ${label}` });
+  return button([before, label, cross], () => go(changed(removal)), null, {
+    class: "chip",
+    "aria-label": `Remove ${label}`,
+  });
 }
 
 export function filterChips(params, facets = {}) {

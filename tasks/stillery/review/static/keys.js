@@ -31,13 +31,16 @@ const pictures = () => [...document.querySelectorAll("main .picture")];
 
 function leaveSearch(event) {
   event.preventDefault();
-  const follows = (one) => event.target.compareDocumentPosition(one) & Node.DOCUMENT_POSITION_FOLLOWING;
+  const follows = (one) =>
+    event.target.compareDocumentPosition(one) & Node.DOCUMENT_POSITION_FOLLOWING;
   pictures().find(follows)?.focus();
 }
 
 function move(event, across, down) {
   const all = pictures();
-  const from = event.target.matches(".picture") ? event.target : event.target.closest(".card")?.querySelector(".picture");
+  const from = event.target.matches(".picture")
+    ? event.target
+    : event.target.closest(".card")?.querySelector(".picture");
   if (!from && down) return;
   event.preventDefault();
   const next = down ? nextInColumn(all, from, down) : all[from ? all.indexOf(from) + across : 0];

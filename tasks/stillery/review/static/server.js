@@ -1,9 +1,14 @@
 // Calls to the server. A failure is thrown with a message that is fit to show.
 
 export async function send(path, body = {}, signal = null) {
-  const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body), signal };
+  const request = {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+    signal,
+  };
   const response = await fetch(`/api/${path}`, request).catch(() => {
-    throw new Error("The server does not answer. Is `stillery review` still running?");
+    throw new Error("The server does not answer. Is “stillery review” still running?");
   });
   if (response.ok) return response;
   throw new Error(await response.text());

@@ -10,7 +10,10 @@ const dialog = document.getElementById("viewer");
 const load = loader(dialog);
 let shownId = null;
 
-dialog.addEventListener("close", () => !dialog.open && current().has("frame") && go(changed({ frame: null })));
+dialog.addEventListener(
+  "close",
+  () => !dialog.open && current().has("frame") && go(changed({ frame: null })),
+);
 dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
 
 export function showFrame(frameId) {
@@ -23,7 +26,10 @@ export function showFrame(frameId) {
   if (!dialog.open) dialog.showModal();
   load(async (signal) => {
     const frame = await ask("frame", { frame_id: frameId }, signal);
-    fill(dialog, el("div.viewed", {}, el("div.stage", {}, media(frame)), facts(frame), neighbours(frame)));
+    fill(
+      dialog,
+      el("div.viewed", {}, el("div.stage", {}, media(frame)), facts(frame), neighbours(frame)),
+    );
     dialog.querySelector(".close").focus({ preventScroll: true });
     dialog.querySelector("[aria-current]").scrollIntoView({ block: "nearest", inline: "center" });
   });
@@ -31,9 +37,17 @@ export function showFrame(frameId) {
 
 function media(frame) {
   const url = (kind) => `/media/${kind}?${new URLSearchParams({ frame_id: frame.frame_id })}`;
-  if (frame.position_s == null) return el("img", { src: url("picture"), alt: frame.event?.label ?? frame.key });
-  const original = frame.is_playable && `${url("original")}#t=${frame.shot?.start_s ?? frame.position_s}`;
-  const video = el("video", { src: original || url("preview"), poster: url("picture"), controls: true, autoplay: true, playsinline: true });
+  if (frame.position_s == null)
+    return el("img", { src: url("picture"), alt: frame.event?.label ?? frame.key });
+  const original =
+    frame.is_playable && `${url("original")}#t=${frame.shot?.start_s ?? frame.position_s}`;
+  const video = el("video", {
+    src: original || url("preview"),
+    poster: url("picture"),
+    controls: true,
+    autoplay: true,
+    playsinline: true,
+  });
   // Only the browser knows for certain which codecs it has.
   if (original) video.addEventListener("error", () => (video.src = url("preview")), { once: true });
   return video;
@@ -51,25 +65,51 @@ function facts(frame) {
     file: frame.key,
   };
   const example = { like: frame.frame_id, text: null, then: null, within: null, frame: null };
-  const alike = location.pathname === "/" ? changed(example) : `/?${new URLSearchParams({ like: frame.frame_id })}`;
+  const alike =
+    location.pathname === "/"
+      ? changed(example)
+      : `/?${new URLSearchParams({ like: frame.frame_id })}`;
   const day = hasDate(frame) && frame.local_time.slice(0, 10);
   return el(
     "div.facts",
     {},
-    el("div.row", {}, el("h2.grow", {}, hasClock(frame) ? clock(frame.local_time) : when(frame)), button("Close", () => dialog.close(), null, { class: "close" })),
+    el(
+      "div.row",
+      {},
+      el("h2.grow", {}, hasClock(frame) ? clock(frame.local_time) : when(frame)),
+      button("Close", () => dialog.close(), null, { class: "close" }),
+    ),
     day && el("p", {}, longDay(day)),
-    el("dl", {}, Object.entries(rows).map(([name, value]) => value && [el("dt", {}, capital(name)), el("dd", {}, value)])),
-    el("div.row", {}, button("More like this", () => go(alike), "l"), day && el("a", { href: `/events?day=${day}` }, "This day’s events")),
+    el(
+      "dl",
+      {},
+      Object.entries(rows).map(
+        ([name, value]) => value && [el("dt", {}, capital(name)), el("dd", {}, value)],
+      ),
+    ),
+    el(
+      "div.row",
+      {},
+      button("More like this", () => go(alike), "l"),
+      day && el("a", { href: `/events?day=${day}` }, "This day’s events"),
+    ),
   );
 }
 
 function neighbours(frame) {
-  const keys = new Map([[frame.before.at(-1), "ArrowLeft"], [frame.after[0], "ArrowRight"]]);
+  const keys = new Map([
+    [frame.before.at(-1), "ArrowLeft"],
+    [frame.after[0], "ArrowRight"],
+  ]);
   const step = (one) => {
     const link = picture(one);
     if (keys.has(one)) link.dataset.key = keys.get(one);
     if (one === frame) link.ariaCurrent = "true";
     return el("li", {}, link, hasClock(one) && el("small", {}, one.local_time.slice(11)));
   };
-  return el("ol.strip", { "aria-label": "Before and after" }, [...frame.before, frame, ...frame.after].map(step));
+  return el(
+    "ol.strip",
+    { "aria-label": "Before and after" },
+    [...frame.before, frame, ...frame.after].map(step),
+  );
 }

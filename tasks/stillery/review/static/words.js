@@ -14,7 +14,10 @@ export const hasDate = (item) => ["full", "date"].includes(item.time_known);
 export const joined = (...parts) => [...new Set(parts)].filter(Boolean).join(" · ");
 
 export function position(seconds) {
-  return new Date(seconds * 1000).toISOString().slice(11, 19).replace(/^00:0?/, "");
+  return new Date(seconds * 1000)
+    .toISOString()
+    .slice(11, 19)
+    .replace(/^00:0?/, "");
 }
 
 export function duration(seconds) {
@@ -23,5 +26,8 @@ export function duration(seconds) {
 }
 
 export function when(frame, day = shortDay) {
-  return joined(hasClock(frame) && clock(frame.local_time), hasDate(frame) && day(frame.local_time)) || "Undated";
+  return (
+    joined(hasClock(frame) && clock(frame.local_time), hasDate(frame) && day(frame.local_time)) ||
+    "Undated"
+  );
 }
