@@ -7,6 +7,7 @@ from typing import IO
 
 from stillery.errors import UsageError
 from stillery.location import Location
+from stillery.store.store import FOLDERS
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Destination:
     def _check(self, place: Location) -> None:
         """Each file is checked too: the archive may lie below the folder, or behind a link."""
         real = Location.parse(str(place))
-        for kept in (*self.archives, self.store / "tables", self.store / "site"):
+        for kept in (*self.archives, *(self.store / name for name in FOLDERS)):
             if kept.contains(real):
                 what = "the archive" if kept in self.archives else "part of the store"
                 raise UsageError(

@@ -25,7 +25,7 @@ FORMAT = 1
 JSON_RUN_COLUMNS = ("versions", "counts", "skipped", "seconds")
 
 _MARKER = "stillery.json"
-_FOLDERS = ("tables", "site", "staging", "work", "cache", "lease", "classifiers", "decisions")
+FOLDERS = ("tables", "site", "staging", "work", "cache", "lease", "classifiers", "decisions")
 
 
 @contextmanager
@@ -65,7 +65,7 @@ class Store:
     @classmethod
     def open_or_create(cls, location: Location) -> Self:
         if not location.exists(_MARKER):
-            if taken := [name for name in _FOLDERS if location.exists(name)]:
+            if taken := [name for name in FOLDERS if location.exists(name)]:
                 raise UsageError(
                     f"{location} is not a store, and a store would overwrite its {taken[0]!r}. "
                     "Choose a new folder."
