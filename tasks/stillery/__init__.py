@@ -2,6 +2,7 @@
 
 from stillery.api import (
     classify,
+    clean,
     evaluate,
     events,
     export,
@@ -22,6 +23,7 @@ __all__ = [
     "UsageError",
     "__version__",
     "classify",
+    "clean",
     "evaluate",
     "events",
     "export",

@@ -17,15 +17,24 @@ STAGES = ("plan", "extract", "merge", "analyze", "export")
 
 
 def run(
-    source: Place, store: Place, config: Place | None = None, **settings: Any
+    source: Place,
+    store: Place,
+    config: Place | None = None,
+    *,
+    dry_run: bool = False,
+    **settings: Any,
 ) -> dict[str, Any]:
     """Bring `store` up to date with the archive at `source`, and report what was done.
 
     Keyword arguments are settings. They override the environment and the TOML file `config`.
+    A `dry_run` writes nothing, and reports what a run would read and how long that may take.
     """
     from stillery.settings import load_settings
+    from stillery.stages.estimate import estimate
     from stillery.stages.runner import run_stages
 
+    if dry_run:
+        return estimate(source, store, load_settings(config, settings))
     return run_stages(STAGES, None, source, store, load_settings(config, settings))
 
 
@@ -42,6 +51,14 @@ def run_stage(
     from stillery.stages.runner import run_stages
 
     return run_stages([stage], run_id, source, store, load_settings(config, settings))
+
+
+def clean(store: Place, keep_days: float = 7) -> dict[str, Any]:
+    """Remove the table files that no run published in the last `keep_days` needs."""
+    from stillery.store.cleaning import clean_store
+    from stillery.store.store import Store
+
+    return clean_store(Store.open(store), keep_days)
 
 
 def status(store: Place) -> dict[str, Any]:

@@ -160,6 +160,16 @@ class Settings(BaseSettings):
     detect_all: bool = False
     """Run the detector on every frame at night, and not only when a topic needs it."""
 
+    budget_gigabytes: float | None = Field(None, gt=0)
+    """Read about this much of the archive at most, newest first, and leave the rest for later."""
+    budget_minutes: float | None = Field(None, gt=0)
+    """Extract for about this long at most, newest first, and leave the rest for later."""
+    reextract_since: str | None = None
+    """Extract again the files from this day on, such as 2015-04-01."""
+    reextract_until: str | None = None
+    """Extract again the files up to this day."""
+    metrics_file: Text | None = None
+    """A path or URL to write each run's Prometheus metrics to, besides `STORE/metrics.prom`."""
     retry_failed: bool = False
     """Try again the files that failed for their content."""
     confirm_model_change: bool = False

@@ -32,10 +32,26 @@ def commands() -> None:
 @click.option("--store", required=True, metavar="STORE", help="Where the tables and pages go.")
 @click.option("--config", metavar="FILE", help="A TOML file of settings.")
 @json_option
+@click.option(
+    "--dry-run", is_flag=True, help="Write nothing; count the work and estimate its time."
+)
 @model_options(Settings)
 def run(source: str, store: str, config: str | None, as_json: bool, **flags: Any) -> None:
     """Bring STORE up to date with the archive at SOURCE."""
-    print_result(api.run(source, store, config, **given(flags)), as_json, show.run_lines)
+    report = api.run(source, store, config, **given(flags))
+    print_result(report, as_json, show.estimate_lines if flags["dry_run"] else show.run_lines)
+
+
+@commands.command()
+@click.argument("store")
+@click.option(
+    "--keep-days", type=float, default=7, show_default=True, help="How long old runs stay readable."
+)
+@json_option
+def clean(store: str, keep_days: float, as_json: bool) -> None:
+    """Remove the table files that only old runs need."""
+    line = "Removed {files:,} files of {bytes:,} bytes. Runs from {oldest_run} on stay readable."
+    print_result(api.clean(store, keep_days), as_json, lambda done: [line.format(**done)])
 
 
 @commands.command()

@@ -15,7 +15,16 @@ def run_lines(report: Mapping[str, Any]) -> Iterator[str]:
     yield _stage_times(report["seconds"])
     if any(report[name] for name in ("failed", "partial", "archived", "problems")):
         yield "Some files are unusable, damaged or in cold storage. `stillery status` has details."
+    if report["backlog"]:
+        size = f"{report['backlog_bytes'] / 1e9:,.1f} GB"
+        yield f"The budget left {report['backlog']:,} files ({size}) for later runs."
     yield f"Open {report['site']}"
+
+
+def estimate_lines(report: Mapping[str, Any]) -> Iterator[str]:
+    yield _counts(report, "listed", "unchanged", "removed", "backlog") + "."
+    yield f"A run would read {report['to_read']:,} files ({report['bytes'] / 1e9:,.2f} GB)."
+    yield f"Extraction may take {timedelta(seconds=report['estimate_s'])}, going by {report['basis']}."
 
 
 def status_lines(status: Mapping[str, Any]) -> Iterator[str]:

@@ -35,6 +35,7 @@ def updated_assets(
 
     # Facts belong to content, so a moved or copied file has them without being decoded.
     facts = pl.concat(rows.select("content_id", *FACTS) for rows in (usable, staged))
+    facts = facts.sort("generation", descending=True, nulls_last=True, maintain_order=True)
     facts = facts.filter(HAS_FACTS).unique("content_id", keep="first")
     assets = pl.concat(
         [rows.select(*_OBJECT, *OUTCOME) for rows in (present, *kept)], how="vertical_relaxed"
@@ -52,6 +53,15 @@ def updated_assets(
         error=pl.when(lost).then(pl.lit("its features were not stored")).otherwise("error"),
         retry=pl.col("retry") | lost,
     )
+
+
+def as_redone(staged: pl.DataFrame, known: pl.DataFrame, redone: pl.DataFrame) -> pl.DataFrame:
+    """What was extracted again is a generation on, so it replaces the stored and touches its days."""
+    if redone.is_empty():
+        return staged
+    later = known.join(redone, "content_id", "semi").group_by("content_id")
+    later = later.agg(pl.col("generation").fill_null(0).max() + 1)
+    return staged.drop("generation").join(later, on="content_id", how="left")
 
 
 def _unchanged(known: pl.DataFrame, listed: pl.DataFrame) -> pl.DataFrame:
@@ -89,6 +99,7 @@ def count_assets(
     """Each listed file counts as extracted, unchanged or failed."""
     assets = assets.select("key", "state", "error", "retry").join(listed, on="key", how="semi")
     usable = assets.filter(pl.col("error").is_null())
+    planned = planned.join(staged, on=["key", "token"], how="semi")
     extracted = usable.join(planned, on="key", how="semi").height
     embedded = (
         staged.filter(kind="picture").select("key", "token").join(planned, ["key", "token"], "semi")

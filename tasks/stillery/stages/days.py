@@ -20,7 +20,7 @@ from stillery.store.schemas import (
     PICTURES,
 )
 from stillery.store.store import as_arrow
-from stillery.store.writer import fingerprints
+from stillery.store.writer import digest, fingerprints
 
 
 def rebuild_touched_days(
@@ -30,6 +30,9 @@ def rebuild_touched_days(
     contents = members.select("day", "picture_id").unique()
     packed = fingerprints(contents, "day", salt=run.recipe.id)
     described = fingerprints(frames, "day", salt=run.recipe.id)
+    redone = members.join(assets.select("key", "generation").drop_nulls(), on="key")
+    for day, generation in redone.group_by("day").agg(pl.sum("generation")).iter_rows():
+        packed[day], described[day] = (digest(one[day], generation) for one in (packed, described))
     repacked = _differing(packed, run.published.files(PICTURES))
     touched = repacked | _differing(described, run.published.files(FRAMES))
 
@@ -82,6 +85,9 @@ def _with_sources(run: Run, contents: pl.DataFrame, fresh: pl.DataFrame) -> pl.D
     stored = stored.join(contents, "picture_id", "semi")
     stored = stored.with_columns(source=source).drop_nulls().unique()
     staged = read_staged(run, ["picture_id", "kind"]).filter(kind="picture")
+    # What was extracted again replaces what is stored.
+    for rows in (staged, fresh):
+        stored = stored.join(rows, on="picture_id", how="anti")
     anywhere = pl.concat(rows.select("picture_id", "source") for rows in (stored, staged, fresh))
     return (
         contents.join(stored, on=["day", "picture_id"], how="left")

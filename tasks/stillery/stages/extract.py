@@ -1,11 +1,13 @@
 """Extract: one Dask task per shard of files, and then one per few pieces of video."""
 
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
 import polars as pl
 
-from stillery.archive.shards import piece_shards
+from stillery.archive.backlog import EFFORT, within
+from stillery.archive.shards import piece_shards, with_shards
 from stillery.jobs.extract import extract_shard
 from stillery.jobs.pieces import extract_pieces
 from stillery.jobs.probe import probe_shard
@@ -14,6 +16,9 @@ from stillery.progress import progress
 from stillery.stages.run import Run
 from stillery.stages.staged import read_staged
 from stillery.stages.videos import planned_pieces
+
+_FIRST_EFFORT: float = 32
+_GROWTH = 3
 
 
 def extract(run: Run) -> None:
@@ -28,16 +33,32 @@ def extract(run: Run) -> None:
         settings.precision,
         known_contents=run.path("contents.parquet"),
     )
-    if run.state.counts["to_read"]:
-        _read_files(run, job)
-    _read_videos(run, job)
-
-
-def _read_files(run: Run, job: Extraction) -> None:
     # A repeated stage leaves out what its last attempt finished.
     finished = read_staged(run, ["state"]).filter(state="ok")
-    work = run.load("shards").join(finished, on=["key", "token"], how="anti", maintain_order="left")
+    work = run.load("work").join(finished, on=["key", "token"], how="anti", maintain_order="left")
+    run.state.counts["effort"] = 0
+    for files in _rounds(work, settings.budget_minutes):
+        _read_files(run, job, with_shards(files, run.source))
+        _read_videos(run, job)
+        run.state.counts["effort"] += round(files.select(EFFORT.sum()).item())
 
+
+def _rounds(work: pl.DataFrame, minutes: float | None) -> Iterator[pl.DataFrame]:
+    """All the work at once or, against the clock, in rounds that are sized by the speed so far."""
+    if not minutes:
+        yield work
+        return
+    started, done, size = time.monotonic(), 0.0, _FIRST_EFFORT
+    while True:
+        yield (files := within(work, EFFORT, size))
+        work, done = work[files.height :], done + files.select(EFFORT.sum()).item()
+        taken_s = time.monotonic() - started
+        size = min(_GROWTH * done, done * (60 * minutes - taken_s) / taken_s)
+        if work.is_empty() or size < work.head(1).select(EFFORT).item():
+            return
+
+
+def _read_files(run: Run, job: Extraction, work: pl.DataFrame) -> None:
     def tasks() -> Iterator[Callable[[], int]]:
         shards = work.partition_by("shard", "is_recording")
         for number, shard in enumerate(shards):

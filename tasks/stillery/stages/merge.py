@@ -6,7 +6,7 @@ from stillery.archive import streams
 from stillery.archive.kinds import KEY
 from stillery.archive.timeline import derive_frames, month
 from stillery.errors import StilleryError
-from stillery.stages.assets import HAS_FACTS, count_assets, updated_assets
+from stillery.stages.assets import HAS_FACTS, as_redone, count_assets, updated_assets
 from stillery.stages.companions import merged_context, with_notes, write_companions
 from stillery.stages.days import rebuild_touched_days
 from stillery.stages.run import Run
@@ -21,7 +21,7 @@ def merge(run: Run) -> None:
         assert run.published.run is not None
         before = run.published.run["counts"]
         unchanged = before["extracted"] + before["unchanged"]
-        idle = {"extracted": 0, "embedded": 0, "unchanged": unchanged}
+        idle = {"effort": 0, "extracted": 0, "embedded": 0, "unchanged": unchanged}
         state.counts = before | state.counts | idle
         return
     run.writer.restore(MERGED_TABLES, run.published)
@@ -41,6 +41,8 @@ def merge(run: Run) -> None:
 def _assets(run: Run, videos: Videos) -> pl.DataFrame:
     staged, listed = videos.amend(read_staged(run, [*OUTCOME, *FACTS])), run.load("media")
     known = run.published.read(ASSETS)
+    listed = _without_backlog(run, listed, known, staged)
+    staged = as_redone(staged, known, run.load("redone"))
     assets = updated_assets(known, listed, staged, run.settings, run.keeps_recipe)
     if not run.keeps_recipe and not run.settings.confirm_removals:
         unread = assets.filter("retry", state="failed").join(known.filter(HAS_FACTS), "key", "semi")
@@ -50,8 +52,22 @@ def _assets(run: Run, videos: Videos) -> pl.DataFrame:
                 "the new model, so the store is as it was. Running again resumes; pass "
                 "--confirm-removals to go on without them."
             )
-    run.state.counts |= count_assets(assets, listed, run.load("shards"), staged)
+    run.state.counts |= count_assets(assets, listed, run.load("work"), staged)
     return assets
+
+
+def _without_backlog(
+    run: Run, listed: pl.DataFrame, known: pl.DataFrame, staged: pl.DataFrame
+) -> pl.DataFrame:
+    """A file that the budget left unread stays as the store knew it, or out of it."""
+    has_budget = bool(run.settings.budget_gigabytes or run.settings.budget_minutes)
+    backlog = listed.filter(pl.col("due") & has_budget).join(staged, ["key", "token"], "anti")
+    run.state.counts |= {"backlog": backlog.height, "backlog_bytes": int(backlog["size"].sum())}
+    if backlog.is_empty():
+        return listed
+    before = known.select("key", "size", "token", "modified")
+    held = backlog.drop("size", "token", "modified").join(before, on="key").with_columns(due=False)
+    return pl.concat([listed.join(backlog, "key", "anti"), held.select(listed.columns)])
 
 
 def _frames(run: Run, assets: pl.DataFrame, videos: Videos) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -2,17 +2,19 @@
 
 import logging
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import polars as pl
 
 from stillery.archive import kinds, owners
+from stillery.archive.backlog import newest_first, within
 from stillery.archive.listing import list_objects
 from stillery.archive.removals import check_reachable, check_removals
-from stillery.archive.shards import with_shards
 from stillery.errors import StilleryError, UsageError
 from stillery.features import recipe
+from stillery.filters import Filters
 from stillery.query.event_edits import edit_entries
+from stillery.settings import Settings
 from stillery.stages.companions import update_companions
 from stillery.stages.run import Run, State
 from stillery.stages.staged import read_staged
@@ -23,9 +25,10 @@ from stillery.version import __version__
 # Settings that change how a run is done, and not what it gives.
 _OPERATIONAL = {
     *("scheduler", "device", "threads", "worker_wait_s", "precision", "model", "revision"),
-    *("retry_failed", "confirm_model_change", "confirm_removals"),
+    *("retry_failed", "confirm_model_change", "confirm_removals", "metrics_file"),
+    *("budget_gigabytes", "budget_minutes", "reextract_since", "reextract_until"),
 }
-_KNOWN = ("key", "size", "token", "content_id", "state", "retry", "owner", "frame_id")
+KNOWN = ("key", "size", "token", "content_id", "state", "retry", "owner", "frame_id", "day")
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +42,9 @@ def plan(run: Run) -> None:
     everything = everything.filter(~kinds.IS_LITTER)
     scope = kinds.in_scope(settings.include, settings.exclude)
     companions = update_companions(run, everything)
-    all_media = _media(everything, companions.files)
+    all_media = media_files(everything, companions.files)
     media = all_media.filter(scope)
-    known = run.published.read(ASSETS, _KNOWN)
+    known = run.published.read(ASSETS, KNOWN)
     missing = known.filter(scope).join(media, on="key", how="anti")
     if media.is_empty() and known.is_empty() and run.published.run is None:
         raise StilleryError(_nothing_found(run, everything.height, 0))
@@ -77,7 +80,7 @@ def plan(run: Run) -> None:
     if not run.keeps_recipe:
         _check_model_change(run, known, media)
         known = known.clear()
-    _plan_work(run, media, known)
+    _plan_work(run, media, known, missing)
     if run.state.changed:
         run.save("companions", companions.files)
         run.save("spans", companions.spans)
@@ -86,7 +89,7 @@ def plan(run: Run) -> None:
         run.save("owners", all_media.select(owner=owners.owner(settings)).unique())
 
 
-def _media(everything: pl.DataFrame, companions: pl.DataFrame) -> pl.DataFrame:
+def media_files(everything: pl.DataFrame, companions: pl.DataFrame) -> pl.DataFrame:
     is_picture, is_recording = (
         kinds.KEY.is_in(companions.filter(kind=kind)["key"].implode())
         for kind in ("picture", "recording")
@@ -95,26 +98,51 @@ def _media(everything: pl.DataFrame, companions: pl.DataFrame) -> pl.DataFrame:
     return media.with_columns(is_recording=kinds.IS_NAMED_AS_RECORDING | is_recording)
 
 
-def _plan_work(run: Run, media: pl.DataFrame, known: pl.DataFrame) -> None:
-    is_settled = ~pl.col("retry")
-    if run.settings.retry_failed:
-        is_settled &= pl.col("state") != "failed"
-    due = media.join(known.filter(is_settled), on=["key", "token"], how="anti")
-    staged = read_staged(run, ["content_id", "state", "retry", "kind"])
-    work = due.join(staged.filter(is_settled), on=["key", "token"], how="anti")
+def due_files(media: pl.DataFrame, known: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    settled = known.filter(_is_settled(settings), ~_is_redone(settings))
+    return media.join(settled, on=["key", "token"], how="anti")
 
+
+def _is_settled(settings: Settings) -> pl.Expr:
+    return ~pl.col("retry") & ~((pl.col("state") == "failed") & settings.retry_failed)
+
+
+def _is_redone(settings: Settings) -> pl.Expr:
+    """Whether a file is to be extracted again. Its original must be at hand."""
+    since, until = settings.reextract_since, settings.reextract_until
+    if not (since or until):
+        return pl.lit(False)
+    days = Filters.model_validate({"since": since or None, "until": until or None})
+    day = pl.col("day").str.to_date("%Y-%m-%d", strict=False)
+    is_inside = day.is_between(days.since or date.min, days.until or date.max).fill_null(False)
+    return is_inside & pl.col("state").is_in(["ok", "partial"])
+
+
+def _plan_work(run: Run, media: pl.DataFrame, known: pl.DataFrame, missing: pl.DataFrame) -> None:
+    settings = run.settings
+    due = due_files(media, known, settings)
+    staged = read_staged(run, ["content_id", "state", "retry", "kind"])
+    work = due.join(staged.filter(_is_settled(settings)), on=["key", "token"], how="anti")
+    resumed = due.height - work.height
+    if settings.budget_gigabytes or settings.budget_minutes:
+        work = newest_first(work, missing, run.source.root)
+    if settings.budget_gigabytes:
+        work = within(work, pl.col("size"), settings.budget_gigabytes * 1e9)
     run.state.changed |= not due.is_empty()
-    run.state.counts |= {"to_read": work.height, "resumed": due.height - work.height}
+    run.state.counts |= {"to_read": work.height, "resumed": resumed}
     log.info("plan: %s files, %s to read", f"{media.height:,}", f"{work.height:,}")
     if not run.state.changed:
         return
     # A file can only be a moved or copied one if it has the size of a known one.
     stored = known.filter(pl.col("frame_id").is_not_null()).join(work, on="size", how="semi")
+    redone = known.filter(_is_redone(settings)).select("content_id")
+    stored = stored.join(redone, on="content_id", how="anti")
+    run.save("redone", redone)
     finished = staged.filter(kind="picture").join(media, on=["key", "token"])
     finished = finished.join(work, on="size", how="semi")
     run.save("contents", pl.concat([stored.select("content_id"), finished.select("content_id")]))
     run.save("media", media.with_columns(due=kinds.KEY.is_in(due["key"].implode())))
-    run.save("shards", with_shards(work, run.source))
+    run.save("work", work)
 
 
 def _check_model_change(run: Run, known: pl.DataFrame, media: pl.DataFrame) -> None:
@@ -132,6 +160,8 @@ def _check_model_change(run: Run, known: pl.DataFrame, media: pl.DataFrame) -> N
             + (f", and {lost:,} whose originals cannot be read would be lost" if lost else "")
             + ". Pass --confirm-model-change to do that, or set `model` back."
         )
+    if run.settings.budget_gigabytes or run.settings.budget_minutes:
+        raise UsageError("A new model has to cover every file at once. Run it without a budget.")
     if not extracted.filter(~kinds.in_scope(run.settings.include, run.settings.exclude)).is_empty():
         raise UsageError(
             "A new model has to cover every file in the store. Run it without the `include` and "

@@ -24,7 +24,9 @@ def planned_pieces(run: Run, columns: Sequence[str]) -> pl.DataFrame:
         probed = due.join(run.published.read(ASSETS, ["key", "content_id", *_SIZE], []), on="key")
     else:
         probed = read_staged(run, ["content_id", "kind", *_SIZE]).filter(kind="video")
-        known = _published(run, SHOTS, ["content_id"])
+        known = _published(run, SHOTS, ["content_id"]).join(
+            run.load("redone"), "content_id", "anti"
+        )
         probed = probed.join(due, on=["key", "token"]).join(known, on="content_id", how="anti")
     videos = probed.sort("cold", "key").unique("content_id", keep="first", maintain_order=True)
     pieces = as_pieces(videos.select("key", "content_id", *_SIZE))
@@ -57,12 +59,16 @@ class Videos:
         )
         keyframes = _unpacked(stretches.select("content_id", "keyframes", "source", shot="number"))
         cues = _unpacked(pieces.select("content_id", "cues"))
-        in_tracks = _published(run, SUBTITLES, [*cues.columns, "sidecar"])
+
+        def kept(table: Table, columns: Sequence[str]) -> pl.DataFrame:
+            return _published(run, table, columns).join(pieces, on="content_id", how="anti")
+
+        in_tracks = kept(SUBTITLES, [*cues.columns, "sidecar"])
         in_tracks = in_tracks.filter(pl.col("sidecar").is_null()).drop("sidecar")
         return cls(
             outcomes,
-            pl.concat([_published(run, SHOTS, _SHOT), _shots(stretches).select(_SHOT)]),
-            pl.concat([_published(run, KEYFRAMES, _KEYFRAME), keyframes], how="diagonal"),
+            pl.concat([kept(SHOTS, _SHOT), _shots(stretches).select(_SHOT)]),
+            pl.concat([kept(KEYFRAMES, _KEYFRAME), keyframes], how="diagonal"),
             pl.concat([in_tracks, cues]).unique(),
         )
 

@@ -37,6 +37,7 @@ RECORDING = {
 # What a file's bytes say, apart from its pixels and samples.
 FACTS = {
     "kind": TEXT,
+    "generation": SMALL,
     "width": SMALL,
     "height": SMALL,
     "exif_time": WALL_CLOCK,

@@ -1,0 +1,70 @@
+"""A dry run: what a run would read, and how long that may take. It writes nothing."""
+
+from os import PathLike
+from typing import Any
+
+import polars as pl
+
+from stillery.archive import kinds
+from stillery.archive.backlog import EFFORT, newest_first, within
+from stillery.archive.listing import list_objects
+from stillery.features import recipe
+from stillery.location import Location
+from stillery.settings import Settings
+from stillery.stages.plan import KNOWN, due_files, media_files
+from stillery.store.schemas import ASSETS, COMPANIONS
+from stillery.store.store import Snapshot, Store, storage_errors
+from stillery.threads import usable_cores
+
+_PICTURES_PER_CORE_S = 10
+# A run that read less than this spent most of its time loading the model.
+_TELLING_EFFORT = 200
+
+
+@storage_errors()
+def estimate(
+    source: str | PathLike[str], store: str | PathLike[str], settings: Settings
+) -> dict[str, Any]:
+    archive, location = Location.parse(source), Location.parse(store)
+    opened = Store.open(store) if Store.is_at(store) else None
+    tables = opened.published() if opened else Snapshot(location, {})
+    scope = kinds.in_scope(settings.include, settings.exclude)
+    everything = list_objects(archive)[0].filter(~kinds.IS_LITTER, scope)
+    media = media_files(everything, tables.read(COMPANIONS, ["key", "kind"]))
+    known = tables.read(ASSETS, KNOWN)
+    missing = known.filter(scope).join(media, on="key", how="anti")
+    if (held := tables.recipe) and recipe.resolve(
+        settings.model, settings.revision, held
+    ).id != held.id:
+        known = known.clear()
+    due = work = newest_first(due_files(media, known, settings), missing, archive.root)
+    if settings.budget_gigabytes:
+        work = within(work, pl.col("size"), settings.budget_gigabytes * 1e9)
+    rate, basis = _rate(opened, settings)
+    if settings.budget_minutes:
+        work = within(work, EFFORT, settings.budget_minutes * 60 * rate)
+    return {
+        "listed": media.height,
+        "to_read": work.height,
+        "bytes": work["size"].sum(),
+        "backlog": due.height - work.height,
+        "unchanged": media.height - due.height,
+        "removed": 0 if settings.keep_expired else missing.height,
+        "estimate_s": round(work.select(EFFORT.sum()).item() / rate),
+        "basis": basis,
+    }
+
+
+def _rate(store: Store | None, settings: Settings) -> tuple[float, str]:
+    """Effort per second, and where that figure is from."""
+    if store:
+        runs = pl.DataFrame(store.runs()).select(
+            effort=pl.col("counts").str.json_path_match("$.effort").cast(pl.Float64),
+            seconds=pl.col("seconds").str.json_path_match("$.extract").cast(pl.Float64),
+        )
+        if not (runs := runs.filter(pl.col("effort") >= _TELLING_EFFORT).tail(7)).is_empty():
+            return runs.select(
+                pl.sum("effort") / pl.sum("seconds")
+            ).item(), "this store's recent runs"
+    cores = settings.threads or usable_cores()
+    return _PICTURES_PER_CORE_S * cores, f"a usual speed for {cores} CPU cores"
