@@ -35,6 +35,8 @@ def test_edits_show_at_once_and_outlive_runs_moves_and_absence(archive, store, r
     event_edits.merge_events(tables(), found[2]["event_id"], found[1]["event_id"])
     event_edits.split_event(tables(), by_key(store)[a[1]]["frame_id"])
     event_edits.rename_event(tables(), found[1]["event_id"], " <b>Lunch</b>\n")
+    with pytest.raises(UsageError, match="meanwhile"):
+        event_edits.rename_event(tables(), found[1]["event_id"], "Stale", found[1]["frame_count"])
     at_once = listed()
     assert [event["keys"] for event in at_once] == [a[:1], a[1:], b + c]
     assert at_once[2]["label"] == "<b>Lunch</b>"
@@ -45,7 +47,10 @@ def test_edits_show_at_once_and_outlive_runs_moves_and_absence(archive, store, r
     assert "&lt;b&gt;Lunch" in (store / "site/days/2015-04-01.html").read_text()
 
     archive.move(b[0], "aside.tmp.txt")
+    archive.move(a[1], "apart.txt")
     run()
+    assert listed()[1]["keys"] == a[2:]
+    archive.move("apart.txt", a[1])
     assert (listed()[2]["keys"], listed()[2]["label"]) == (b[1:] + c, "<b>Lunch</b>")
     archive.move("aside.tmp.txt", b[0])
     archive.move("ann", "bea")

@@ -52,6 +52,8 @@ def _as_list(value: Any) -> Any:
 
 
 def _as_text(value: Any) -> Any:
+    if isinstance(value, str):
+        value.encode()  # Half a character is a ValueError here, and not a crash later.
     return str(value) if isinstance(value, PathLike) else value
 
 

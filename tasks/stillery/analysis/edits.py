@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 
 class Edit(NamedTuple):
-    """`frame_ids` are the frame to split at, or some frames of the events to merge or to name."""
+    """`frame_ids` are the first frames after a split, or some of the events to merge or to name."""
 
     action: Literal["split", "merge", "rename"]
     frame_ids: tuple[str, ...]
@@ -30,7 +30,7 @@ def edited(
         order = sorted(events)
         first = order[bisect(order, min(spots)) - 1]
         if edit.action == "split":
-            events.setdefault(spots[0])
+            events.setdefault(min(spots))
         elif edit.action == "rename":
             events[first] = edit.label
         else:

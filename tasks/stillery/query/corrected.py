@@ -76,7 +76,11 @@ def decide(ask: Sources, topic: Topic, action: str, frame_id: str) -> None:
     if action == "drop_cluster":
         entry["picture_ids"] = _cluster_pictures(ask, topic, entry)
     entry["topic"] = topic.model_dump(mode="json", exclude_defaults=True)
-    add_entry(ask.library.tables.location, _journal(topic), entry)
+    store, journal = ask.library.tables.location, _journal(topic)
+    # A double click is one decision, which one undo takes back.
+    last = [(one.get("action"), one.get("frame_id")) for one in read_entries(store, journal)[-1:]]
+    if last != [(action, frame_id)]:
+        add_entry(store, journal, entry)
 
 
 def undo(ask: Sources, topic: Topic) -> bool:

@@ -33,9 +33,10 @@ def split_event(tables: Snapshot, frame_id: str) -> None:
     holding = events.filter(pl.col("frame_ids").list.contains(frame_id))
     if holding.is_empty():
         raise UsageError(f"There is no frame {frame_id!r}.")
-    if holding["frame_ids"][0][0] == frame_id:
+    members = holding["frame_ids"][0].to_list()
+    if not (place := members.index(frame_id)):
         raise UsageError("An event starts at that frame already.")
-    _record(tables, Edit("split", (frame_id,)))
+    _record(tables, Edit("split", tuple(members[place : place + _WITNESSES])))
 
 
 def merge_events(tables: Snapshot, event_id: str, other_id: str) -> None:
@@ -47,11 +48,15 @@ def merge_events(tables: Snapshot, event_id: str, other_id: str) -> None:
     _record(tables, Edit("merge", _witnesses(one) + _witnesses(other)))
 
 
-def rename_event(tables: Snapshot, event_id: str, label: str) -> None:
+def rename_event(
+    tables: Snapshot, event_id: str, label: str, frame_count: int | None = None
+) -> None:
     """An empty label brings back the name that the event was found under."""
     if len(label := " ".join(label.split())) > LONGEST_LABEL:
         raise UsageError(f"A name may have up to {LONGEST_LABEL} characters.")
     event = _event(edited_events(tables), event_id)
+    if frame_count not in (None, event["frame_count"]):
+        raise UsageError("That event has been split or merged meanwhile. Reload the page.")
     _record(tables, Edit("rename", _witnesses(event), label or None))
 
 
@@ -101,6 +106,13 @@ def edited_events(tables: Snapshot, months: set[str] | None = None) -> pl.DataFr
     streams = (stream.to_dicts() for stream in touched.partition_by(_STREAM))
     rows = [event for stream in streams for event in _redrawn(stream, frames, edits)]
     return pl.concat([events.filter(~is_touched), pl.DataFrame(rows, events.schema)])
+
+
+def event_days(tables: Snapshot) -> pl.Series:
+    """An edit across midnight may give a day its first event, or take its last."""
+    stored = tables.read(EVENTS, ["day", "is_edited"])
+    is_plain = not stored["is_edited"].any() and not edit_entries(tables.location)
+    return (stored if is_plain else edited_events(tables))["day"].unique()
 
 
 def _redrawn(events: Sequence[Row], frames: dict[str, Row], edits: Sequence[Edit]) -> Iterator[Row]:

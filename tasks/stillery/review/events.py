@@ -39,6 +39,7 @@ class Merger(OneEvent):
 
 class Renaming(OneEvent):
     label: Text
+    frame_count: int | None = None
 
 
 @router.post("")
@@ -46,7 +47,7 @@ def events_of_day(reviewed: Served, body: Day) -> Json:
     """The newest day, unless one is named. A folder of undated files counts as a day."""
     with reviewed.asking() as ask:
         tables = ask.library.tables
-        days = sorted(set(tables.read(EVENTS, ["day"])["day"]), key=_undated_first)
+        days = sorted(set(event_edits.event_days(tables)), key=_undated_first)
         day = body.day or next(reversed(days), "")
         events = _events(tables, day)
         frames = _frames(ask.library, events["frame_ids"].explode())
@@ -83,7 +84,7 @@ def merge(reviewed: Served, body: Merger) -> None:
 @router.post("/rename")
 def rename(reviewed: Served, body: Renaming) -> None:
     with reviewed.asking() as ask:
-        event_edits.rename_event(ask.library.tables, body.event_id, body.label)
+        event_edits.rename_event(ask.library.tables, body.event_id, body.label, body.frame_count)
 
 
 @router.post("/undo")

@@ -56,7 +56,7 @@ def updated_assets(
 
 
 def as_redone(staged: pl.DataFrame, known: pl.DataFrame, redone: pl.DataFrame) -> pl.DataFrame:
-    """What was extracted again is a generation on, so it replaces the stored and touches its days."""
+    """What was extracted again is a generation on, so that it replaces what is stored."""
     if redone.is_empty():
         return staged
     later = known.join(redone, "content_id", "semi").group_by("content_id")

@@ -21,7 +21,7 @@ from stillery.store.files import DataFile, read_parquet
 from stillery.store.schemas import RUNS, Table
 from stillery.threads import ahead
 
-FORMAT = 1
+FORMAT = 2
 JSON_RUN_COLUMNS = ("versions", "counts", "skipped", "seconds")
 
 _MARKER = "stillery.json"
@@ -60,6 +60,8 @@ class Store:
             raise UsageError(f"There is no store at {location}. `stillery run` makes one.")
         if (found := json.loads(location.read(_MARKER))["format"]) > FORMAT:
             raise UsageError(f"The store has format {found}, which needs a newer Stillery.")
+        if found < FORMAT:
+            raise UsageError(f"The store has format {found}, of no release. Run into a new store.")
         return cls(location)
 
     @classmethod

@@ -39,7 +39,8 @@ export function eventsPage() {
       maxlength: 200,
       "aria-label": "Name of the event",
     });
-    const save = () => edit("rename", { event_id: event.event_id, label: name.value }, "Renamed.");
+    const { event_id, frame_count } = event;
+    const save = () => edit("rename", { event_id, frame_count, label: name.value }, "Renamed.");
     const cancel = () => {
       editor.replaceWith(heading);
       heading.querySelector("button").focus();

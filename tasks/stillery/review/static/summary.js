@@ -79,6 +79,7 @@ export function summaryPage() {
 
   function correct(path, decision, done) {
     const asked = question;
+    undo.disabled = false; // An undo may queue up behind this change.
     change(async () => {
       const summary = await ask(path, { ...asked, ...decision });
       if (asked === question) show(summary);
