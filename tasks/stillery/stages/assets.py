@@ -59,8 +59,8 @@ def as_redone(staged: pl.DataFrame, known: pl.DataFrame, redone: pl.DataFrame) -
     """What was extracted again is a generation on, so that it replaces what is stored."""
     if redone.is_empty():
         return staged
-    later = known.join(redone, "content_id", "semi").group_by("content_id")
-    later = later.agg(pl.col("generation").fill_null(0).max() + 1)
+    contents = known.join(redone, "content_id", "semi").group_by("content_id")
+    later = contents.agg(pl.col("generation").fill_null(0).max() + 1)
     return staged.drop("generation").join(later, on="content_id", how="left")
 
 
