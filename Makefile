@@ -3,17 +3,24 @@ BIN := .venv/bin
 # Shells leave the ~ in SOURCE=~/Pictures alone.
 override SOURCE := $(patsubst ~/%,$(HOME)/%,$(SOURCE))
 STORE ?= .demo/$(if $(SOURCE),store-$(shell (cd "$(SOURCE)" 2>/dev/null && pwd -P || echo "$(SOURCE)") | cksum | cut -d' ' -f1),store)
+IMAGE ?= stillery
+BUILDER ?= docker
+GPUS ?= 1
+ORCHESTRATORS := .venv/with-airflow .venv/with-kubeflow .venv/with-kubernetes
 
-.PHONY: demo test lint bench constraints
+.PHONY: images pipeline demo test lint bench constraints
 
 demo: .venv/with-core
 	$(if $(SOURCE),,$(BIN)/python -m stillery.demo .demo/archive)
 	$(BIN)/stillery run "$(or $(SOURCE),.demo/archive)" --store "$(STORE)"
 
-test: .venv/with-test .venv/with-airflow
+stack: .venv/with-test .venv/with-airflow
+	PYTHONPATH=tests $(BIN)/python infra/stack.py $(ARGS)
+
+test: .venv/with-test $(ORCHESTRATORS)
 	$(BIN)/pytest $(ARGS)
 
-lint: .venv/with-lint .venv/with-airflow
+lint: .venv/with-lint $(ORCHESTRATORS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -23,6 +30,20 @@ bench: .venv/with-bench
 	$(BIN)/python benchmarks/throughput.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/search.py
+
+images:
+	for target in cpu cuda airflow; do \
+	  $(BUILDER) build --file containers/Dockerfile --target $$target --tag "$(IMAGE):$$target" \
+	    --build-arg MODELS="$(MODELS)" . || exit; \
+	done
+
+pipeline: .venv/with-kubeflow
+	$(BIN)/python dags/kubeflow/compile_pipeline.py build/pipeline.yaml --image "$(IMAGE)" --gpus $(GPUS)
+
+infra/.env:
+	umask 077; for name in S3_ACCESS_KEY S3_SECRET_KEY POSTGRES_PASSWORD AIRFLOW_PASSWORD \
+	  AIRFLOW_SECRET_KEY AIRFLOW_JWT_SECRET; do echo "$$name=$$(openssl rand -hex 32)"; done > $@
+	echo "AIRFLOW_FERNET_KEY=$$(openssl rand -base64 32 | tr +/ -_)" >> $@
 
 # Pins what is installed, so first install every extra at the versions wanted.
 constraints:
