@@ -3,6 +3,7 @@
 from stillery.api import (
     classify,
     clean,
+    doctor,
     evaluate,
     events,
     export,
@@ -24,6 +25,7 @@ __all__ = [
     "__version__",
     "classify",
     "clean",
+    "doctor",
     "evaluate",
     "events",
     "export",

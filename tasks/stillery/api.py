@@ -61,6 +61,21 @@ def clean(store: Place, keep_days: float = 7) -> dict[str, Any]:
     return clean_store(Store.open(store), keep_days)
 
 
+def doctor(
+    source: Place | None = None,
+    store: Place | None = None,
+    config: Place | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Check storage, model, cluster and GPU: `ok`, and `checks` with `found` and `remedy`."""
+    from stillery.location import Location
+    from stillery.settings import load_settings
+    from stillery.stages.doctor import examine
+
+    archive, location = (None if one is None else Location.parse(one) for one in (source, store))
+    return examine(archive, location, load_settings(config, settings))
+
+
 def status(store: Place) -> dict[str, Any]:
     """The last published run, what the store holds, and the files that could not be used."""
     from stillery.query.status import read_status

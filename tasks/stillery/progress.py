@@ -9,6 +9,9 @@ from datetime import timedelta
 
 _SECONDS_BETWEEN_LINES = 15
 
+# Off when standard error is for a program to read, even if it is a terminal.
+bars_allowed = True
+
 log = logging.getLogger(__name__)
 
 
@@ -18,7 +21,7 @@ def progress(stage: str, total: int, unit: str) -> Iterator[Callable[[int], None
     started = time.monotonic()
     done = 0
 
-    with (_bar if sys.stderr.isatty() and total else _lines)(stage, total) as show:
+    with (_bar if bars_allowed and sys.stderr.isatty() and total else _lines)(stage, total) as show:
 
         def advance(count: int) -> None:
             nonlocal done

@@ -1,6 +1,5 @@
 """The `stillery` command."""
 
-import logging
 import signal
 import sys
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import click
 
 from stillery import api
-from stillery.cli import ask, show
+from stillery.cli import ask, logs, show
 from stillery.cli.options import given, json_option, model_options, print_result, reference_table
 from stillery.errors import StilleryError
 from stillery.settings import Settings
@@ -55,6 +54,20 @@ def clean(store: str, keep_days: float, as_json: bool) -> None:
 
 
 @commands.command()
+@click.argument("source", required=False)
+@click.option("--store", metavar="STORE", help="A store, or where one is to be.")
+@click.option("--config", metavar="FILE", help="A TOML file of settings.")
+@json_option
+@model_options(Settings)
+def doctor(as_json: bool, **flags: Any) -> None:
+    """Check storage, model, cluster and GPU, and say how to mend each."""
+    report = api.doctor(**given(flags))
+    print_result(report, as_json, show.doctor_lines)
+    if not report["ok"]:
+        sys.exit(1)
+
+
+@commands.command()
 @click.argument("store")
 @json_option
 def status(store: str, as_json: bool) -> None:
@@ -92,16 +105,23 @@ def settings() -> None:
     click.echo(reference_table())
 
 
+for command in (commands, *commands.commands.values()):
+    command.params.append(logs.log_format_option())
+
+
 def main() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
-    logging.getLogger("stillery").addHandler(handler)
-    logging.getLogger("stillery").setLevel(logging.INFO)
+    as_json = logs.wants_json(sys.argv[1:])
+    logs.start_logging(as_json)
     # Leaving by an exception releases the lease and stops the workers.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        commands(prog_name="stillery")
+        commands(prog_name="stillery", standalone_mode=not as_json)
     except StilleryError as error:
-        lines = map(show.printable, str(error).splitlines())
-        click.echo("Error: " + "\n".join(lines), err=True)
+        logs.show_error(str(error), as_json)
         sys.exit(error.exit_status)
+    except click.ClickException as error:
+        logs.show_error(error.format_message(), as_json)
+        sys.exit(error.exit_code)
+    except click.Abort:
+        logs.show_error("Interrupted.", as_json)
+        sys.exit(1)

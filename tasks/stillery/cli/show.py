@@ -24,7 +24,16 @@ def run_lines(report: Mapping[str, Any]) -> Iterator[str]:
 def estimate_lines(report: Mapping[str, Any]) -> Iterator[str]:
     yield _counts(report, "listed", "unchanged", "removed", "backlog") + "."
     yield f"A run would read {report['to_read']:,} files ({report['bytes'] / 1e9:,.2f} GB)."
-    yield f"Extraction may take {timedelta(seconds=report['estimate_s'])}, going by {report['basis']}."
+    time = timedelta(seconds=report["estimate_s"])
+    yield f"Extraction may take {time}, going by {report['basis']}."
+
+
+def doctor_lines(report: Mapping[str, Any]) -> Iterator[str]:
+    for check in report["checks"]:
+        found = " ".join(check["found"].splitlines())
+        yield f"{'ok' if check['ok'] else 'FAILED':8}{check['name']:20}{found}"
+        if check["remedy"]:
+            yield f"{'':28}{check['remedy']}"
 
 
 def status_lines(status: Mapping[str, Any]) -> Iterator[str]:

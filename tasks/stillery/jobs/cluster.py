@@ -1,15 +1,20 @@
 """Run tasks on Dask. The cluster is reached, or started, only once there is work for it."""
 
+import operator
+import pickle
 import time
 import uuid
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
+from functools import cached_property, partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from stillery.errors import StilleryError
+from stillery.jobs.placement import runs_model
+from stillery.jobs.roster import Roster, Worker
 from stillery.jobs.worker import Host, run_task
 from stillery.location import Location
 from stillery.settings import Settings
@@ -19,49 +24,66 @@ if TYPE_CHECKING:
     from distributed import Client
 
 Result = TypeVar("Result")
+# For each future, its task and the workers that it is bound to, if it is.
+_Running = dict[Any, tuple[Callable[[], Any], set[str] | None]]
 
 _CONNECT_TIMEOUT_S = 15
+_FETCH_TIMEOUT_S = 60
 _LOOK_AT_WORKERS_EVERY_S = 2
+_TASKS_PER_THREAD = 2
 
 
 class Cluster:
-    def __init__(self, settings: Settings, store: Location) -> None:
+    def __init__(
+        self, settings: Settings, store: Location, connect_timeout_s: float = _CONNECT_TIMEOUT_S
+    ) -> None:
         self._settings = settings
         self._store = store
+        self._connect_timeout_s = connect_timeout_s
         self._resources = ExitStack()
-        self._client: Client | None = None
 
     def close(self) -> None:
         self._resources.close()
 
+    @property
+    def roster(self) -> Roster:
+        return self._connection[1]
+
     def run(self, tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
         """Yield results as they come. Tasks are drawn from `tasks` only as workers get free."""
         waiting = iter(tasks)
-        running: set[Any] = set()
-        if (first := next(waiting, None)) is None:
+        if not (queue := deque(islice(waiting, 1))):
             return
         from distributed import KilledWorker, wait
         from distributed.client import ClosedClientError
         from distributed.comm.core import CommClosedError
 
-        client = self._connect()
-        host, looked = self._look_at_workers(), time.monotonic()
-        queue = [first]
+        client, roster = self._connection
+        running: _Running = {}
+        looked = float("-inf")
         try:
-            while True:
-                room = 2 * sum(host.slots.values()) - len(running) - len(queue)
-                queue += islice(waiting, max(room, 0))
-                running |= {self._submit(client, task, host) for task in queue}
-                queue.clear()
-                if not running:
-                    return
-                with suppress(TimeoutError), client.as_current():
-                    wait(running, _LOOK_AT_WORKERS_EVERY_S, "FIRST_COMPLETED")
-                for future in [future for future in running if future.done()]:
-                    running.remove(future)
-                    yield future.result()
+            while queue or running:
                 if time.monotonic() - looked > _LOOK_AT_WORKERS_EVERY_S:
-                    host, looked = self._look_at_workers(), time.monotonic()
+                    roster.refresh()
+                    roster.wait_for()
+                    queue += self._take_back_stranded(running)
+                    looked = time.monotonic()
+                while queue and self._submit(queue[0], running):
+                    queue.popleft()
+                    queue += islice(waiting, 0 if queue else 1)
+                with suppress(TimeoutError), client.as_current():
+                    wait(list(running), _LOOK_AT_WORKERS_EVERY_S, "FIRST_COMPLETED")
+                for future in [future for future in running if future.done()]:
+                    if future.status == "error":
+                        roster.refresh()  # A newcomer without Stillery would explain it.
+                    try:
+                        result = future.result(_FETCH_TIMEOUT_S)
+                    except TimeoutError:
+                        if future.status == "error":
+                            raise
+                        continue  # Its worker left with the result, so it is computed again.
+                    del running[future]
+                    yield result
         except (CancelledError, CommClosedError, ClosedClientError) as error:
             raise StilleryError(
                 "The Dask scheduler went away. Finished shards are kept, so running again resumes."
@@ -75,46 +97,57 @@ class Cluster:
             with suppress(Exception):  # The scheduler may be what failed.
                 client.cancel(list(running))
 
-    def _submit(self, client: "Client", task: Callable[[], Any], host: Host) -> Any:
-        # Wrapped, so that Dask neither searches the task's data nor prints it in its logs.
-        return client.submit(run_task, _Opaque(task), host, key=f"stillery-{uuid.uuid4().hex}")
+    def _submit(self, task: Callable[[], Any], running: _Running) -> bool:
+        """Send a task off, unless the workers that are fit for it have enough to do."""
+        from dask.task_spec import Task
+        from distributed.protocol.pickle import dumps
 
-    def _connect(self) -> "Client":
+        client, roster = self._connection
+        needs_gpu = self._settings.device.startswith("cuda") and runs_model(task)
+        workers = roster.wait_for(gpu=needs_gpu)
+        if len(running) >= _TASKS_PER_THREAD * sum(one.threads for one in workers.values()):
+            return False
+        # Sent as bytes, so that Dask neither searches nor logs the task's data, and so that a
+        # worker without Stillery fails the task and does not die of it.
+        call = Task(None, pickle.loads, dumps(partial(run_task, task, self._host(workers))))
+        bound = set(workers) if needs_gpu else None
+        key = f"stillery-{uuid.uuid4().hex}"
+        running[client.submit(operator.call, call, key=key, workers=bound)] = task, bound
+        return True
+
+    def _take_back_stranded(self, running: _Running) -> list[Callable[[], Any]]:
+        """Dask would keep a task for ever once all the workers that it is bound to have left."""
+        client, roster = self._connection
+        stranded = [
+            future
+            for future, (_, bound) in running.items()
+            if bound and bound.isdisjoint(roster.workers)
+        ]
+        if stranded:
+            client.cancel(stranded)
+        return [running.pop(future)[0] for future in stranded]
+
+    def _host(self, workers: dict[str, Worker]) -> Host:
+        slots: Counter[str] = Counter()
+        for address, worker in workers.items():
+            slots[address.rpartition(":")[0]] += worker.threads
+        gpus = {address: worker.gpu for address, worker in workers.items() if worker.gpu}
+        return Host(__version__, self._store, self._settings.threads, dict(slots), gpus)
+
+    @cached_property
+    def _connection(self) -> "tuple[Client, Roster]":
         from distributed import Client
 
         from stillery.jobs.embedded import embedded_cluster
 
-        if self._client is None:
-            address, workers = self._settings.scheduler, 0
-            if not address:
-                address, workers = self._resources.enter_context(embedded_cluster(self._settings))
-            try:
-                self._client = Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
-            except (OSError, ValueError) as error:
-                raise StilleryError(f"No Dask scheduler answers at {address}: {error}") from error
-            self._resources.callback(self._client.close)
-            self._look_at_workers(at_least=max(workers, 1))
-        return self._client
-
-    def _look_at_workers(self, at_least: int = 1) -> Host:
-        assert self._client is not None
-        deadline = time.monotonic() + self._settings.worker_wait_s
-        while len(threads := self._client.nthreads()) < at_least:
-            if time.monotonic() > deadline:
-                raise StilleryError(
-                    f"The Dask cluster has had no worker for {self._settings.worker_wait_s:g} s. "
-                    "Start one with `dask worker`, or raise `worker_wait_s`."
-                )
-            time.sleep(0.05)
-        slots: Counter[str] = Counter()
-        for address, count in threads.items():
-            slots[address.rpartition(":")[0]] += count
-        return Host(__version__, self._store, self._settings.threads, dict(slots))
-
-
-class _Opaque:
-    def __init__(self, task: Callable[[], Any]) -> None:
-        self._task = task
-
-    def __call__(self) -> Any:
-        return self._task()
+        address, workers = self._settings.scheduler, 1
+        if not address:
+            address, workers = self._resources.enter_context(embedded_cluster(self._settings))
+        try:
+            client = Client(address, timeout=self._connect_timeout_s, set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:  # The last: TLS without certificates.
+            raise StilleryError(f"No Dask scheduler answers at {address}: {error}") from error
+        self._resources.callback(client.close)
+        roster = Roster(client, self._settings)
+        roster.wait_for(at_least=workers)
+        return client, roster

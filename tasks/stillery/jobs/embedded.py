@@ -2,16 +2,18 @@
 
 import logging
 import os
-import shutil
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import IO
 
 import psutil
 from dask.system import CPU_COUNT
 from distributed import LocalCluster
 
+from stillery.jobs.survey import visible_gpus
 from stillery.settings import Settings
 
 _LOOPBACK = "127.0.0.1"
@@ -26,6 +28,8 @@ _WORKER_ENVIRONMENT = {
     "RAYON_NUM_THREADS": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -49,7 +53,7 @@ def embedded_cluster(settings: Settings) -> Iterator[tuple[str, int]]:
 
 def _worker_layout(settings: Settings) -> list[tuple[int, str]]:
     """For each worker, how many tasks it runs at once and which GPU it sees."""
-    gpus = [] if settings.device == "cpu" else _visible_gpus()
+    gpus = [] if settings.device == "cpu" else visible_gpus()
     if index := settings.device.partition(":")[2]:
         gpus = gpus[int(index) : int(index) + 1]
     if gpus:
@@ -57,16 +61,6 @@ def _worker_layout(settings: Settings) -> list[tuple[int, str]]:
     cores = settings.threads or CPU_COUNT
     workers = -(-cores // _TASKS_PER_CPU_WORKER)
     return [(len(range(worker, cores, workers)), "") for worker in range(workers)]
-
-
-def _visible_gpus() -> list[str]:
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return [gpu for gpu in visible.split(",") if gpu not in {"", "-1"}]
-    if not shutil.which("nvidia-smi"):
-        return []
-    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
-    result = subprocess.run(query, capture_output=True, text=True, check=False)
-    return result.stdout.split() if result.returncode == 0 else []
 
 
 def _start_worker(address: str, tasks: int, gpu: str) -> psutil.Popen:
@@ -77,9 +71,17 @@ def _start_worker(address: str, tasks: int, gpu: str) -> psutil.Popen:
         *("--nthreads", str(tasks), "--memory-limit", "0", "--death-timeout", "30"),
     ]
     environment = os.environ | _WORKER_ENVIRONMENT | {"CUDA_VISIBLE_DEVICES": gpu}
-    return psutil.Popen(
-        command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
-    )
+    quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+    nanny = psutil.Popen(command, env=environment, stderr=subprocess.PIPE, **quiet)
+    threading.Thread(target=_log_lines, args=[nanny.stderr], daemon=True).start()
+    return nanny
+
+
+def _log_lines(output: IO[bytes]) -> None:
+    """What a worker prints goes through this process's log, and so takes its format."""
+    with output:
+        for line in output:
+            log.warning("worker: %s", line.decode(errors="replace").rstrip())
 
 
 def _kill(nanny: psutil.Popen) -> None:

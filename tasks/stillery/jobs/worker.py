@@ -1,5 +1,6 @@
 """What surrounds every task on a worker: checks, its share of the cores, and the loaded model."""
 
+import os
 import socket
 import threading
 from collections.abc import Callable
@@ -33,6 +34,8 @@ class Host:
     store: Location
     cores: int | None
     slots: dict[str, int]
+    # The card that each GPU worker is to use, by its address.
+    gpus: dict[str, str]
 
 
 def run_task(task: Callable[[], Any], host: Host) -> Any:
@@ -46,6 +49,9 @@ def run_task(task: Callable[[], Any], host: Host) -> Any:
         )
     _check_store(host.store)
     worker = get_worker()
+    # CUDA reads this when it is first used, so that every library stays on the one card.
+    if (gpu := host.gpus.get(worker.address)) and os.environ.get("CUDA_VISIBLE_DEVICES") != gpu:
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     _task.slots = host.slots.get(worker.address.rpartition(":")[0], worker.state.nthreads)
     _task.host_cores = host.cores or CPU_COUNT
     pa.set_cpu_count(cores())

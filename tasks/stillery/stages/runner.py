@@ -17,6 +17,7 @@ from stillery.stages.analyze import analyze
 from stillery.stages.export import export
 from stillery.stages.extract import extract
 from stillery.stages.merge import merge
+from stillery.stages.metrics import measured
 from stillery.stages.plan import plan
 from stillery.stages.run import Run
 from stillery.store.lease import Lease
@@ -44,42 +45,53 @@ def run_stages(
     if unknown := set(stages) - STAGES.keys():
         raise UsageError(f"There is no stage {unknown.pop()!r}. They are: {', '.join(STAGES)}.")
     archive, location = Location.parse(source), Location.parse(store)
-    if archive.contains(location) or location.contains(archive):
+    check_places(archive, location)
+    metrics_file = Location.parse(settings.metrics_file) if settings.metrics_file else None
+    if metrics_file and archive.contains(metrics_file):
+        raise UsageError("The source is never written to, so choose a `metrics_file` outside it.")
+    run_id = run_id or f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:6]}"
+    log.info("run %s: %s", run_id, ", ".join(stages), extra={"run_id": run_id, "stage": None})
+    starts_run, ends_run = "plan" in stages, "export" in stages
+    with measured(location, metrics_file, ends_run=ends_run) as attempt:
+        opened = Store.open_or_create(location) if starts_run else Store.open(store)
+        last = None if starts_run else opened.published().run
+        # A stage that is repeated after its run was published has nothing left to do.
+        if last and last["run_id"] == run_id and not (location / "work").names():
+            attempt.is_repeat = True
+            if ends_run:
+                _fail_if_mostly_unread(last["counts"])
+            return _report(location, run_id, last)
+
+        lease = Lease(location, run_id)
+        with (
+            lease.held(starts_run=starts_run, ends_run=ends_run),
+            closing(Cluster(settings, location)) as cluster,
+        ):
+            run = Run(run_id, archive, opened, settings, Writer(opened, lease), cluster)
+            attempt.run = run
+            for stage in stages:
+                _run_stage(run, stage)
+            if ends_run:
+                _publish(run)
+                _fail_if_mostly_unread(run.state.counts)
+    return _report(location, run_id, vars(run.state))
+
+
+def check_places(source: Location | None, store: Location) -> None:
+    if source and (source.contains(store) or store.contains(source)):
         raise UsageError(
-            f"The store {location} and the source {archive} overlap. The source is never written "
+            f"The store {store} and the source {source} overlap. The source is never written "
             "to, so choose a store outside it."
         )
-    if not location.is_local and set(location.root) & set("#?*[%"):
-        raise UsageError(f"A store's URL cannot hold any of # ? * [ %, as {location} does.")
-    run_id = run_id or f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:6]}"
-    starts_run, ends_run = "plan" in stages, "export" in stages
-    opened = Store.open_or_create(location) if starts_run else Store.open(store)
-    last = None if starts_run else opened.published().run
-    # A stage that is repeated after its run was published has nothing left to do.
-    if last and last["run_id"] == run_id and not (location / "work").names():
-        if ends_run:
-            _fail_if_mostly_unread(last["counts"])
-        return _report(location, run_id, last)
-
-    lease = Lease(location, run_id)
-    with (
-        lease.held(starts_run=starts_run, ends_run=ends_run),
-        closing(Cluster(settings, location)) as cluster,
-    ):
-        run = Run(run_id, archive, opened, settings, Writer(opened, lease), cluster)
-        for stage in stages:
-            _run_stage(run, stage)
-        if ends_run:
-            _publish(run)
-            _fail_if_mostly_unread(run.state.counts)
-    return _report(location, run_id, vars(run.state))
+    if not store.is_local and set(store.root) & set("#?*[%"):
+        raise UsageError(f"A store's URL cannot hold any of # ? * [ %, as {store} does.")
 
 
 def _run_stage(run: Run, stage: str) -> None:
     earlier = list(STAGES)[: list(STAGES).index(stage)]
     if missing := [name for name in earlier if name not in run.state.seconds]:
         raise UsageError(f"The {missing[0]} stage of run {run.id} must finish before {stage}.")
-    log.info("%s: started", stage)
+    log.info("%s: started", stage, extra={"stage": stage})
     started = time.monotonic()
     STAGES[stage](run)
     # Later stages have to follow again.
