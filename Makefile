@@ -8,7 +8,7 @@ BUILDER ?= docker
 GPUS ?= 1
 ORCHESTRATORS := .venv/with-airflow .venv/with-kubeflow .venv/with-kubernetes
 
-.PHONY: images pipeline demo test lint bench constraints
+.PHONY: stack images pipeline demo test lint bench constraints
 
 demo: .venv/with-core
 	$(if $(SOURCE),,$(BIN)/python -m stillery.demo .demo/archive)

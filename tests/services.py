@@ -1,7 +1,8 @@
-"""Real servers on loopback, started and stopped by the tests."""
+"""Real servers on loopback, started and stopped by the tests and by `make stack`."""
 
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -15,7 +16,7 @@ import psutil
 
 BIN = Path(sys.executable).parent
 HOST = "127.0.0.1"
-KEY, SECRET = "testkey", "testsecret123"
+KEY, SECRET = secrets.token_hex(10), secrets.token_hex(20)
 
 
 def free_ports(count):
@@ -70,6 +71,12 @@ def s3_environment(port):
     }
 
 
+def s3_connection(port):
+    """The same access, as an Airflow connection."""
+    extra = {"endpoint_url": f"http://{HOST}:{port}", "region_name": "us-east-1"}
+    return {"conn_type": "aws", "login": KEY, "password": SECRET, "extra": json.dumps(extra)}
+
+
 @contextmanager
 def moto(folder, port):
     with running([BIN / "moto_server", "-H", HOST, "-p", port], folder / "moto.log"):
@@ -113,8 +120,9 @@ def dask_cluster(folder, threads=2):
 class Airflow:
     """An API server, a scheduler and a DAG processor."""
 
-    def __init__(self, home, dags):
+    def __init__(self, home, dags, **env):
         (self.port,) = free_ports(1)
+        self.url = f"http://{HOST}:{self.port}"
         self.home = home
         self.env = os.environ | {
             "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
@@ -125,23 +133,33 @@ class Airflow:
             "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
             "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False",
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": "True",
+            "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "60",  # For busy machines.
             "AIRFLOW__API__HOST": HOST,
             "AIRFLOW__API__PORT": str(self.port),
-            "AIRFLOW__API__BASE_URL": f"http://{HOST}:{self.port}",
+            "AIRFLOW__API__BASE_URL": self.url,
+            **env,
         }
 
     def call(self, path, body=None):
-        base = f"http://{HOST}:{self.port}"
-        with urlopen(f"{base}/auth/token", timeout=60) as answer:
+        with urlopen(f"{self.url}/auth/token", timeout=60) as answer:
             token = json.load(answer)["access_token"]
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         data = json.dumps(body).encode() if body else None
-        with urlopen(Request(f"{base}/api/v2/{path}", data, headers), timeout=60) as answer:
+        with urlopen(Request(f"{self.url}/api/v2/{path}", data, headers), timeout=60) as answer:
             return json.load(answer)
 
-    def set_variables(self, values):
-        (path := self.home / "variables.json").write_text(json.dumps(values))
-        self._cli("variables", "import", path)
+    def wait_for_dags(self, *names):
+        def parsed():
+            return {dag["dag_id"] for dag in self.call("dags")["dags"]}
+
+        wait_for(lambda: parsed() >= set(names), 120, pause=1)
+
+    def run_dag(self, dag, run_id, seconds=400, **conf):
+        """Trigger a run, and return the state in which it ends."""
+        runs = f"dags/{dag}/dagRuns"
+        self.call(runs, {"dag_run_id": run_id, "logical_date": None, "conf": conf})
+        wait_for(lambda: self.call(f"{runs}/{run_id}")["end_date"], seconds, pause=1)
+        return self.call(f"{runs}/{run_id}")["state"]
 
     def _cli(self, *arguments):
         command = [BIN / "airflow", *arguments]

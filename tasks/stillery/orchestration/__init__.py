@@ -1,0 +1,1 @@
+"""Stillery under Airflow and Kubeflow. Nothing here is heavy to import."""
