@@ -73,7 +73,7 @@ services:
   s3:
     image: docker.io/chrislusf/seaweedfs:4.18
     restart: unless-stopped
-    # Only the S3 port asks for keys, so the others stay on the container's loopback.
+    # The master, volume and filer ask for no keys, so they stay on the container's loopback.
     command: [server, -dir=/data, -ip=127.0.0.1, -ip.bind=127.0.0.1, -master.telemetry=false,
       -master.volumeSizeLimitMB=1024, -volume.max=0, -s3, -s3.ip.bind=0.0.0.0, -s3.port.iceberg=0]
     environment: *storage

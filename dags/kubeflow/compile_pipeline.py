@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import click
-from kfp.compiler import Compiler
+from kfp.compiler import Compiler  # type: ignore[import-untyped]
 
 from stillery.orchestration.kubeflow import pipeline
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kfp import dsl
+from kfp import dsl  # type: ignore[import-untyped]
 
 from stillery.api import STAGES
 
