@@ -104,6 +104,7 @@ def test_variables_and_an_embedded_cluster_and_manual_parameters(
     archive.clip(MORNING, 5)
     source = archive.upload(s3, f"{bucket}/archive")
     run()
+    run(reextract_since="2000-01-01")
     run(source, f"{bucket}/store")
     (config := tmp_path / "settings.toml").write_text(f"model = '{model}'")
     variables = {"source": source, "store": f"{bucket}/store", "config": config, "connection": "s3"}
