@@ -50,7 +50,7 @@ constraints:
 	$(BIN)/pip list --format=freeze --exclude stillery --exclude pip > constraints.txt
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Stillery needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11, 5) and "The pinned packages need Python 3.11.5 or later. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 
 .venv/with-%: pyproject.toml constraints.txt | $(BIN)/pip

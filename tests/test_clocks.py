@@ -144,7 +144,9 @@ def test_neighbours_are_found_by_scan_and_by_graph(count):
 
 
 def test_pinned_offsets_move_events_and_answers_but_not_the_record(archive, store, run):
-    keys = archive.clip(MORNING, 4, owner="ann/") + archive.clip(MORNING, 2, owner="bob/")
+    keys = archive.clip(MORNING, 4, owner="ann/") + archive.clip(
+        MORNING.replace(hour=15), 2, owner="bob/"
+    )
     pins = {"ann/*": [{"offset_s": -9 * HOUR, "before": MORNING + timedelta(minutes=1)}]}
     run(clock_offsets=pins)
     rows = [
@@ -197,6 +199,6 @@ def test_real_photos_set_a_clock_night_by_night(data, archive, store, scheduler)
     shared = table(store, "sub_events")
     assert [sorted(one["owners"]) for one in shared] == [["ann", "bob"]] * 8
 
-    pin = {"offset_s": 6 * HOUR, "before": late["last"] + timedelta(seconds=1)}
-    assert clocks(clock_offsets={"bob/*": pin})[1] == [0, 6 * HOUR, *found[2:]]
+    pin = {"offset_s": HOUR, "since": ann["last"]}
+    assert clocks(clock_offsets={"ann/*": pin})[1] == [0, HOUR, *found[1:]]
     assert clocks(reference_camera="cat/*")[1] == [*found[:3], 0]

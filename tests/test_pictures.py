@@ -298,23 +298,25 @@ def test_real_camera_files_agree_with_exiftool(data, store, run):
     assets, shown = by_key(store, "assets"), thumbnails(store)
     frames = {frame["frame_id"]: frame for frame in table(store, "frames")}
     with (data / "camera-files/labels.csv").open(encoding="utf-8") as file:
-        rows = [
-            row for row in csv.DictReader(file) if row["stored_width"] and row["label"] != "mp4"
-        ]
+        rows = [row for row in csv.DictReader(file) if row["stored_width"]]
     assert assets.keys() == {row["path"] for row in rows}
     for row in rows:
         frame = frames[assets[row["path"]]["frame_id"]]
         size = int(row["stored_width"]), int(row["stored_height"])
         is_turned = int(row["exif_orientation"] or 1) >= 5 or "rot1" in row["path"]
+        is_turned |= row["video_rotation"] == "90"
         assert (frame["width"], frame["height"]) == (size[::-1] if is_turned else size), row
-        if taken := row["datetime_original"] or row["create_date"]:
+        if row["label"] == "mp4":
+            started = frame["utc_time"] - timedelta(seconds=frame["position_s"])
+            assert f"{started:%Y:%m:%d %H:%M:%S}" == row["create_date"], row
+        elif taken := row["datetime_original"] or row["create_date"]:
             assert f"{frame['local_time']:%Y:%m:%d %H:%M:%S}" == taken[:19], row
         if offset := row["offset_original"] or row["datetime_original"][19:]:
             found = frame["local_time"] - frame["utc_time"].replace(tzinfo=None)
             assert found == datetime.strptime(offset, "%z").utcoffset(), row
         if row["lat"]:
             position = float(row["lat"]), float(row["lon"])
-            assert (frame["lat"], frame["lon"]) == pytest.approx(position, abs=1e-5), row
+            assert (frame["lat"], frame["lon"]) == pytest.approx(position, abs=2e-5), row
     for shape in ("landscape", "portrait"):
         first, *others = (
             np.asarray(

@@ -33,10 +33,7 @@ _ENTRIES_PER_CHUNK = 50_000
 def list_objects(source: Location) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The objects, and the folders and links below the source that could not be entered."""
     unreachable: list[_Unreachable] = []
-    if source.is_local:
-        entries = _list_folder(source, unreachable)
-    else:
-        entries = (_list_bucket if source.protocol == "s3" else _list_other)(source)
+    entries = list_entries(source, unreachable)
     chunks = [pl.DataFrame(schema=_SCHEMA)]
     try:
         while chunk := list(islice(entries, _ENTRIES_PER_CHUNK)):
@@ -46,6 +43,13 @@ def list_objects(source: Location) -> tuple[pl.DataFrame, pl.DataFrame]:
     objects = pl.concat(chunks).cast({"modified": pl.Datetime("us", "UTC")}).sort("key")
     schema = {"key": str, "error": str, "is_link": bool}
     return objects, pl.DataFrame(unreachable, schema, orient="row")
+
+
+def list_entries(source: Location, unreachable: list[_Unreachable]) -> Iterator[Entry]:
+    """The objects as they are found. What cannot be entered is added to `unreachable`."""
+    if source.is_local:
+        return _list_folder(source, unreachable)
+    return (_list_bucket if source.protocol == "s3" else _list_other)(source)
 
 
 def describe_file(file: Location) -> tuple[int, str]:

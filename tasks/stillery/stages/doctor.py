@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from stillery.archive.listing import _list_bucket, _list_folder, _list_other
+from stillery.archive.listing import list_entries
 from stillery.errors import StilleryError
 from stillery.features import recipe
 from stillery.jobs.access import unreadable
@@ -75,9 +75,7 @@ class _Doctor:
         return not remedy
 
     def source(self, source: Location) -> str:
-        list_remote = _list_bucket if source.protocol == "s3" else _list_other
-        entries = _list_folder(source, []) if source.is_local else list_remote(source)
-        for key, size, _, _, is_cold in islice(entries, _ENTRIES_TRIED):
+        for key, size, _, _, is_cold in islice(list_entries(source, []), _ENTRIES_TRIED):
             if size and not is_cold:
                 source.read(key, 1)
                 self._samples["source"] = source / key

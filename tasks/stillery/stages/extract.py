@@ -36,7 +36,7 @@ def extract(run: Run) -> None:
     # A repeated stage leaves out what its last attempt finished.
     finished = read_staged(run, ["state"]).filter(state="ok")
     work = run.load("work").join(finished, on=["key", "token"], how="anti", maintain_order="left")
-    run.state.counts["effort"] = 0
+    run.state.counts.setdefault("effort", 0)
     for files in _rounds(work, settings.budget_minutes):
         _read_files(run, job, with_shards(files, run.source))
         _read_videos(run, job)
