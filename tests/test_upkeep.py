@@ -105,3 +105,40 @@ def test_downstream_readers_see_changes_until_old_runs_are_cleaned(archive, stor
     assert comparable(store) == tables
     archive.clip(MORNING + 3 * DAY, 1)
     assert counts(run()) == (1, 4, 0, 0)
+
+
+def test_moves_and_re_extraction_never_wait(archive, store, run):
+    archive.clip(MORNING, 4)
+    run()
+    archive.move("2015", "DCIM/2015")
+    moved = run(budget_gigabytes=1e-9, budget_minutes=1e-6)
+    assert (counts(moved), moved["embedded"], moved["backlog"]) == ((4, 0, 4, 0), 0, 0)
+    assert run(budget_gigabytes=1e-9, reextract_since="2015-04-01")["embedded"] == 4
+
+
+def test_files_that_cannot_be_fetched_do_not_hold_up_a_backfill(archive, store, options, run):
+    (newest,) = archive.clip(MORNING + DAY, 1)
+    older = archive.clip(MORNING, 2)
+    run(include=older[0])
+    budget = options | {"budget_gigabytes": 1e-9}
+    for stage in stillery.api.STAGES:
+        report = stillery.run_stage(stage, "flaky", archive.root, store, **budget)
+        if stage == "plan":
+            archive.move(newest, "away.txt")
+    archive.move("away.txt", newest)
+    assert report["unread"] == 1
+    run(budget_gigabytes=1e-9)
+    assert set(by_key(store)) == set(older)
+
+
+def test_a_budget_holds_for_videos_that_a_dead_run_has_probed(archive, store, options, run):
+    keys = [f"2015040{day}_120000.mp4" for day in (1, 2, 3)]
+    for seed, key in enumerate(keys):
+        write_video(archive.root / key, joined_shots([10], seed))
+    for stage in ("plan", "extract"):
+        stillery.run_stage(stage, "dead", archive.root, store, **options)
+    for stage in stillery.api.STAGES:
+        report = stillery.run_stage(
+            stage, "dead", archive.root, store, budget_gigabytes=1e-9, **options
+        )
+    assert (report["backlog"], report["failed"], list(by_key(store, "assets"))) == (2, 0, keys[2:])

@@ -179,6 +179,10 @@ class Settings(BaseSettings):
     confirm_removals: bool = False
     """Allow a run to remove most or all of the archive's pictures, or of one owner's."""
 
+    @property
+    def has_budget(self) -> bool:
+        return bool(self.budget_gigabytes or self.budget_minutes)
+
 
 def load_settings(config: str | PathLike[str] | None, overrides: Mapping[str, Any]) -> Settings:
     """Arguments win over environment variables, which win over the file."""

@@ -6,12 +6,12 @@ from typing import Any
 import polars as pl
 
 from stillery.archive import kinds
-from stillery.archive.backlog import EFFORT, newest_first, within
+from stillery.archive.backlog import EFFORT, within
 from stillery.archive.listing import list_objects
 from stillery.features import recipe
 from stillery.location import Location
 from stillery.settings import Settings
-from stillery.stages.plan import KNOWN, due_files, media_files
+from stillery.stages.plan import KNOWN, budgeted, due_files, media_files
 from stillery.store.schemas import ASSETS, COMPANIONS
 from stillery.store.store import Snapshot, Store, storage_errors
 from stillery.threads import usable_cores
@@ -37,9 +37,8 @@ def estimate(
         settings.model, settings.revision, held
     ).id != held.id:
         known = known.clear()
-    due = work = newest_first(due_files(media, known, settings), missing, archive.root)
-    if settings.budget_gigabytes:
-        work = within(work, pl.col("size"), settings.budget_gigabytes * 1e9)
+    due = due_files(media, known, settings)
+    work = budgeted(due, known, missing, archive, settings)
     rate, basis = _rate(opened, settings)
     if settings.budget_minutes:
         work = within(work, EFFORT, settings.budget_minutes * 60 * rate)

@@ -35,9 +35,11 @@ def extract(run: Run) -> None:
     )
     # A repeated stage leaves out what its last attempt finished.
     finished = read_staged(run, ["state"]).filter(state="ok")
-    work = run.load("work").join(finished, on=["key", "token"], how="anti", maintain_order="left")
+    work, begun = run.load("work"), 0
     run.state.counts.setdefault("effort", 0)
-    for files in _rounds(work, settings.budget_minutes):
+    for some in _rounds(work, settings.budget_minutes):
+        run.save("begun", work.head(begun := begun + some.height).select("key"))
+        files = some.join(finished, on=["key", "token"], how="anti", maintain_order="left")
         _read_files(run, job, with_shards(files, run.source))
         _read_videos(run, job)
         run.state.counts["effort"] += round(files.select(EFFORT.sum()).item())

@@ -21,7 +21,8 @@ def merge(run: Run) -> None:
         assert run.published.run is not None
         before = run.published.run["counts"]
         unchanged = before["extracted"] + before["unchanged"]
-        idle = {"effort": 0, "extracted": 0, "embedded": 0, "unchanged": unchanged}
+        idle = dict.fromkeys(("extracted", "embedded", "effort", "backlog", "backlog_bytes"), 0)
+        idle["unchanged"] = unchanged
         state.counts = before | state.counts | idle
         return
     run.writer.restore(MERGED_TABLES, run.published)
@@ -41,6 +42,9 @@ def merge(run: Run) -> None:
 def _assets(run: Run, videos: Videos) -> pl.DataFrame:
     staged, listed = videos.amend(read_staged(run, [*OUTCOME, *FACTS])), run.load("media")
     known = run.published.read(ASSETS)
+    if run.settings.has_budget:
+        is_begun = KEY.is_in(run.load("begun")["key"].implode())
+        staged = staged.filter(is_begun | pl.col("kind").ne_missing("video"))
     listed = _without_backlog(run, listed, known, staged)
     staged = as_redone(staged, known, run.load("redone"))
     assets = updated_assets(known, listed, staged, run.settings, run.keeps_recipe)
@@ -60,8 +64,9 @@ def _without_backlog(
     run: Run, listed: pl.DataFrame, known: pl.DataFrame, staged: pl.DataFrame
 ) -> pl.DataFrame:
     """A file that the budget left unread stays as the store knew it, or out of it."""
-    has_budget = bool(run.settings.budget_gigabytes or run.settings.budget_minutes)
-    backlog = listed.filter(pl.col("due") & has_budget).join(staged, ["key", "token"], "anti")
+    backlog = listed.filter(pl.col("due") & run.settings.has_budget).join(
+        staged, ["key", "token"], "anti"
+    )
     run.state.counts |= {"backlog": backlog.height, "backlog_bytes": int(backlog["size"].sum())}
     if backlog.is_empty():
         return listed

@@ -1,6 +1,7 @@
 """Plan: compare the archive with the published tables, and cut what is new into shards."""
 
 import logging
+import math
 from dataclasses import asdict
 from datetime import UTC, date, datetime
 
@@ -13,6 +14,7 @@ from stillery.archive.removals import check_reachable, check_removals
 from stillery.errors import StilleryError, UsageError
 from stillery.features import recipe
 from stillery.filters import Filters
+from stillery.location import Location
 from stillery.query.event_edits import edit_entries
 from stillery.settings import Settings
 from stillery.stages.companions import update_companions
@@ -103,6 +105,18 @@ def due_files(media: pl.DataFrame, known: pl.DataFrame, settings: Settings) -> p
     return media.join(settled, on=["key", "token"], how="anti")
 
 
+def budgeted(
+    work: pl.DataFrame,
+    known: pl.DataFrame,
+    missing: pl.DataFrame,
+    source: Location,
+    settings: Settings,
+) -> pl.DataFrame:
+    known = known.with_columns(is_redone=_is_redone(settings))
+    work = newest_first(work, known, missing, source.root)
+    return within(work, pl.col("size"), (settings.budget_gigabytes or math.inf) * 1e9)
+
+
 def _is_settled(settings: Settings) -> pl.Expr:
     return ~pl.col("retry") & ~((pl.col("state") == "failed") & settings.retry_failed)
 
@@ -122,12 +136,12 @@ def _plan_work(run: Run, media: pl.DataFrame, known: pl.DataFrame, missing: pl.D
     settings = run.settings
     due = due_files(media, known, settings)
     staged = read_staged(run, ["content_id", "state", "retry", "kind"])
-    work = due.join(staged.filter(_is_settled(settings)), on=["key", "token"], how="anti")
+    # A video's header is cheap to read again, and its frames have to wait for their turn.
+    may_resume = _is_settled(settings) & ~(pl.col("kind").eq_missing("video") & settings.has_budget)
+    work = due.join(staged.filter(may_resume), on=["key", "token"], how="anti")
     resumed = due.height - work.height
-    if settings.budget_gigabytes or settings.budget_minutes:
-        work = newest_first(work, missing, run.source.root)
-    if settings.budget_gigabytes:
-        work = within(work, pl.col("size"), settings.budget_gigabytes * 1e9)
+    if settings.has_budget:
+        work = budgeted(work, known, missing, run.source, settings)
     run.state.changed |= not due.is_empty()
     run.state.counts |= {"to_read": work.height, "resumed": resumed}
     log.info("plan: %s files, %s to read", f"{media.height:,}", f"{work.height:,}")
@@ -160,7 +174,7 @@ def _check_model_change(run: Run, known: pl.DataFrame, media: pl.DataFrame) -> N
             + (f", and {lost:,} whose originals cannot be read would be lost" if lost else "")
             + ". Pass --confirm-model-change to do that, or set `model` back."
         )
-    if run.settings.budget_gigabytes or run.settings.budget_minutes:
+    if run.settings.has_budget:
         raise UsageError("A new model has to cover every file at once. Run it without a budget.")
     if not extracted.filter(~kinds.in_scope(run.settings.include, run.settings.exclude)).is_empty():
         raise UsageError(

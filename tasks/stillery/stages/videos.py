@@ -20,6 +20,8 @@ _KEYFRAME = ["content_id", "shot", "position_s", "picture_id"]
 def planned_pieces(run: Run, columns: Sequence[str]) -> pl.DataFrame:
     """The pieces of the probed videos that the store lacks, with `columns` of the staged ones."""
     due = run.load("media").filter("due", "is_recording").select("key", "token", "cold")
+    if run.settings.has_budget:
+        due = due.join(run.load("begun"), on="key", how="semi")
     if due.is_empty():
         probed = due.join(run.published.read(ASSETS, ["key", "content_id", *_SIZE], []), on="key")
     else:
