@@ -91,8 +91,8 @@ def test_a_task_group_resumes_and_publishes_and_is_cleaned(airflow, archive, sto
     report = run_dag(airflow, "own", [f"stillery_small.{stage}" for stage in STAGES])
     assert comparable(f"{PREFIX}/small/store") == comparable(store)
     extract = airflow.call("dags/own/dagRuns/first/taskInstances/stillery_small.extract")
-    # The second try found all five done, and so spent no effort.
-    assert (extract["try_number"], report["extracted"], report["effort"]) == (2, 5, 0)
+    # The second try found all five done, and so embedded none again.
+    assert (extract["try_number"], report["extracted"], report["embedded"]) == (2, 5, 5)
     (event,) = airflow.call("assets/events?source_dag_id=own")["asset_events"]
     assert (event["name"], event["extra"]) == ("stillery://small", report)
     assert run_dag(airflow, "stillery_small_maintenance", ["clean"])["oldest_run"] == 1
