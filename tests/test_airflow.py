@@ -162,6 +162,7 @@ try:
 finally:
     print([one for one in psutil.Process().children() if "dask_worker" in str(one.cmdline())])
 """
+    (tmp_path / "lease").mkdir()  # Workers look for this before they start a task.
     env = os.environ | {"AIRFLOW_HOME": str(tmp_path)}
     command = [sys.executable, "-c", script]
     result = subprocess.run(command, capture_output=True, cwd=tmp_path, env=env, timeout=120)

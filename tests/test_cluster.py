@@ -153,11 +153,10 @@ def namespaces():
         yield names
 
 
-# Mounts the model read-only, then hides the tests' folders and /tmp behind empty ones.
+# Hides the tests' folders behind an empty one, with the model put back read-only.
 PRIVATE = """set -e; model=$1 tests=$2; shift 2
-mount -t tmpfs private /mnt; mkdir /mnt/model /mnt/work; mount --bind -o ro "$model" /mnt/model
-mount -t tmpfs private "$tests"; mount -t tmpfs private /tmp; cd /mnt/work
-mkdir -p "$model"; mount --bind -o ro /mnt/model "$model"; TMPDIR=/tmp exec "$@"
+cd "$model"; mount -t tmpfs private "$tests"; mkdir -p "$model" "$tests/work"
+mount --no-canonicalize --bind -o ro . "$model"; cd "$tests/work"; TMPDIR=$PWD exec "$@"
 """
 CLIENT = """
 import sys, s3fs, services, stillery
