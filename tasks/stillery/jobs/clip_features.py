@@ -2,8 +2,7 @@
 
 import io
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stillery.analysis.parts import CLIP_PARTS
-from stillery.archive.contents import fixed_ranges, video_content_id
 from stillery.errors import BadFileError
 from stillery.jobs.staging import READ_ERRORS
 from stillery.location import Location
@@ -49,9 +47,11 @@ def describe_piece(store: Location, source: Location, piece: Piece, part: str) -
     """See that the store has the part's features, and say whether it has."""
     if store.exists(piece.path(part)):
         return True
+    from stillery.jobs.originals import Originals
+
     for key in piece.keys:
         try:
-            with _original(source, key, piece.content_id) as video:
+            with Originals(source).video({"key": key, "content_id": piece.content_id}) as video:
                 arrays = pa.array(_described(video, part, piece), pa.binary())
         except (BadFileError, *READ_ERRORS) as error:
             log.warning("The %s of %s is left out for now: %s", part, key, error)
@@ -59,18 +59,6 @@ def describe_piece(store: Location, source: Location, piece: Piece, part: str) -
             write_parquet(store, piece.path(part), pa.table({"npy": arrays}))
             return True
     return False
-
-
-@contextmanager
-def _original(source: Location, key: str, content_id: str) -> Iterator["Video"]:
-    from stillery.media.video import Video
-
-    with source.reading(key) as file:
-        size = file.seek(0, io.SEEK_END)
-        if video_content_id(size, fixed_ranges(source, key, size)) != content_id:
-            raise BadFileError("it has changed since the last run")
-        with Video(file) as video:
-            yield video
 
 
 def _described(video: "Video", part: str, piece: Piece) -> list[bytes | None]:
