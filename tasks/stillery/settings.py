@@ -24,7 +24,7 @@ from stillery.errors import UsageError
 
 ENV_PREFIX = "STILLERY_"
 # The settings that bear on questions as well as on runs.
-QUESTION_SETTINGS = ("scheduler", "device", "threads", "detector")
+QUESTION_SETTINGS = ("scheduler", "device", "threads", "detector", "face_detector")
 _LARGEST_OFFSET_S = 200 * 365 * 86400
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -64,6 +64,7 @@ def _lower(value: Any) -> Any:
 Zone = Annotated[str, AfterValidator(zone_name)]
 Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
 Texts = Annotated[list[Text], NoDecode, BeforeValidator(_as_list)]
+Blurred = Annotated[Literal["faces", "people"], BeforeValidator(_lower)]
 
 
 class Pin(BaseModel):
@@ -97,6 +98,8 @@ class Settings(BaseSettings):
     """Cores to use on each worker host. The default is all of them."""
     worker_wait_s: float = Field(300, gt=0)
     """How long to wait while the cluster has no worker."""
+    decode_deadline_s: float = Field(120, gt=0)
+    """How long a decoder may be stuck on one file before that file is set aside."""
 
     model: Text = "google/siglip2-base-patch16-224"
     """A SigLIP, SigLIP 2 or CLIP model: a Hugging Face name, or a folder."""
@@ -161,6 +164,13 @@ class Settings(BaseSettings):
     """The COCO detector for topics with objects or people: a Hugging Face name, or a folder."""
     detect_all: bool = False
     """Run the detector on every frame at night, and not only when a topic needs it."""
+
+    blur: Annotated[list[Blurred], NoDecode, BeforeValidator(_as_list)] = []
+    """`faces` or `people`: what to blur in the pictures of exports and pages."""
+    face_detector: Text = "opencv/face_detection_yunet"
+    """The YuNet model that finds faces: a Hugging Face name, or a folder."""
+    history_days: float = Field(7, ge=0, le=36_500)
+    """How long a run's tables stay readable after the next run has taken their place."""
 
     budget_gigabytes: float | None = Field(None, gt=0)
     """Read about this much of the archive at most, newest first, and leave the rest for later."""

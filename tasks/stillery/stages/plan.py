@@ -29,6 +29,7 @@ _OPERATIONAL = {
     *("scheduler", "device", "threads", "worker_wait_s", "precision", "model", "revision"),
     *("retry_failed", "confirm_model_change", "confirm_removals", "metrics_file"),
     *("budget_gigabytes", "budget_minutes", "reextract_since", "reextract_until"),
+    *("decode_deadline_s", "history_days"),
 }
 KNOWN = ("key", "size", "token", "content_id", "state", "retry", "owner", "frame_id", "day")
 
