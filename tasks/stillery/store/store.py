@@ -21,11 +21,14 @@ from stillery.store.files import DataFile, read_parquet
 from stillery.store.schemas import RUNS, Table
 from stillery.threads import ahead
 
-FORMAT = 2
+FORMAT = 3
 JSON_RUN_COLUMNS = ("versions", "counts", "skipped", "seconds")
 
 _MARKER = "stillery.json"
-FOLDERS = ("tables", "site", "staging", "work", "cache", "lease", "classifiers", "decisions")
+FOLDERS = (
+    *("tables", "site", "staging", "work", "cache", "lease"),
+    *("classifiers", "decisions", "forgotten"),
+)
 
 
 @contextmanager
