@@ -101,7 +101,7 @@ def test_downstream_readers_see_changes_until_old_runs_are_cleaned(archive, stor
     tables = comparable(store)
     report = stillery.clean(store, keep_days=0)
     assert report["files"] > 0 and report["oldest_run"] == 3
-    assert len(list(store.glob("tables/frames/*/*.parquet"))) == 3
+    assert len(list(store.glob("tables/frames/day=*/*.parquet"))) == 3
     assert comparable(store) == tables
     archive.clip(MORNING + 3 * DAY, 1)
     assert counts(run()) == (1, 4, 0, 0)

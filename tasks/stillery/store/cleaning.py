@@ -1,51 +1,158 @@
-"""Remove the table files that only old runs need."""
+"""Remove what only old runs need.
+
+An ordinary night touches only the tables that the runs which just expired had changed, and finds
+their files in the log. Now and then a sweep lists everything, for what killed writers left.
+"""
 
 import json
 import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from stillery.errors import UsageError
+import pyarrow as pa
+
+from stillery.errors import StilleryError, UsageError
+from stillery.features.recipe import Recipe
+from stillery.location import Location
+from stillery.store.cache_cleaning import CACHES, clean_caches, clean_prompts, loses_ids
 from stillery.store.delta import Log
 from stillery.store.lease import Lease
+from stillery.store.pruning import Pruner
 from stillery.store.schemas import TABLES
 from stillery.store.store import Store, storage_errors
+from stillery.store.writer import Writer
 from stillery.threads import ahead
 
 _MOST_DAYS = 36_500
+# The most that may pass between two sweeps.
+_SWEEP_DAYS, _SWEEP_RUNS = 7, 50
+_PROGRESS = "cache/cleaned.json"
+_TABLES_AT_ONCE = 4
+_LEASED_FOLDERS = ("site", "tables/runs", *(f"tables/{table.name}" for table in TABLES))
+_SHARED_FOLDERS = ("cache", "classifiers", "decisions", "lease")
+
+Run = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Progress:
+    """How far cleaning has got."""
+
+    swept_at: float
+    swept_run: int = 1
+    oldest_run: int = 1
+    oldest_versions: dict[str, int] = field(default_factory=dict)
+
+    def write(self, store: Location) -> None:
+        store.write(_PROGRESS, json.dumps(asdict(self)).encode())
 
 
 @storage_errors()
 def clean_store(store: Store, keep_days: float) -> dict[str, Any]:
-    """A run stays readable for `keep_days` after the next one has taken its place."""
     if not 0 <= keep_days <= _MOST_DAYS:
         raise UsageError(f"The days to keep must be from 0 to {_MOST_DAYS:,}.")
     lease = Lease(store.location, f"clean-{uuid.uuid4().hex[:6]}")
     with lease.held(starts_run=True, ends_run=True):
-        runs = store.runs().select(["number", "finished", "versions"]).to_pylist()
-        horizon = datetime.now(UTC) - timedelta(keep_days)
-        replaced = sum(run["finished"] <= horizon for run in runs[1:])
-        kept = [json.loads(run["versions"]) for run in runs[replaced:]]
-        sizes = []
-        for table in TABLES:
-            versions = {versions[table.name] for versions in kept if table.name in versions}
-            sizes += _clean_table(store, table.name, versions, lease)
-    oldest = runs[replaced]["number"] if runs else 1
-    return {"files": len(sizes), "bytes": sum(sizes), "oldest_run": oldest}
+        return remove_history(store, lease, keep_days, sweeps=True)
 
 
-def _clean_table(store: Store, name: str, versions: set[int], lease: Lease) -> list[int]:
-    """The newest version stays too, published or not, as other Delta readers open that one."""
-    logs = ahead(lambda version: Log.open(store.location, name, version), [None, *versions])
-    needed = {file.name for log in logs if log for file in log.files()}
-    folder = store.location / f"tables/{name}"
+@storage_errors()
+def remove_history(
+    store: Store, lease: Lease, keep_days: float, *, sweeps: bool = False
+) -> dict[str, Any]:
+    """A run stays readable for `keep_days` after the next one has taken its place.
 
-    def remove(file: str) -> int:
-        size: int = folder.fs.size(folder.path(file))
-        folder.remove(file)
-        return size
+    The caller holds the lease, and has nothing left to publish.
+    """
+    now, runs = datetime.now(UTC), store.runs()
+    progress, pruner = _read_progress(store.location, runs), Pruner(store.location, lease)
+    expired = sum(end <= now - timedelta(keep_days) for end in runs["finished"][1:].to_pylist())
+    kept = [run for run in runs[expired:].to_pylist() if run["number"] >= progress.oldest_run]
+    oldest_run, newest_run = (kept[0]["number"], kept[-1]["number"]) if kept else (1, 1)
+    versions = _versions(kept)
+    oldest = {name: some[0] for name, some in versions.items() if some}
+    # Version 1 replaces nothing.
+    due = [name for name in oldest if oldest[name] > progress.oldest_versions.get(name, 1)]
+    # What a killed run wrote must not outlast the history either.
+    interval_s = timedelta(min(keep_days, _SWEEP_DAYS)).total_seconds()
+    sweeps |= abs(now.timestamp() - progress.swept_at) >= interval_s
+    sweeps |= newest_run - progress.swept_run >= _SWEEP_RUNS
 
-    held = (file for file in folder.names() if not file.startswith("_delta_log/"))
-    unneeded = [file for file in held if file.endswith(".parquet") and file not in needed]
-    lease.check()
-    return list(ahead(remove, unneeded))
+    # Where `runs` has been lost, the tables are all that is left.
+    if (sweeps or due) and (kept or not keep_days):
+        # If this is killed, the next one gives up the same runs, and sweeps.
+        _Progress(0, oldest_run=oldest_run).write(store.location)
+        if sweeps:
+            _sweep(store, pruner, kept)
+            progress = _Progress(now.timestamp(), newest_run)
+        else:
+            list(ahead(lambda name: _expire(pruner, name, versions[name]), due, _TABLES_AT_ONCE))
+        replace(progress, oldest_run=oldest_run, oldest_versions=oldest).write(store.location)
+    return {
+        "files": len(pruner.sizes),
+        "bytes": sum(pruner.sizes),
+        "log_entries": len(pruner.entries),
+        "oldest_run": oldest_run,
+    }
+
+
+def _read_progress(store: Location, runs: pa.Table) -> _Progress:
+    if not runs.num_rows:
+        return _Progress(0)
+    with suppress(FileNotFoundError, ValueError, TypeError):
+        progress = _Progress(**json.loads(store.read(_PROGRESS)))
+        # It is of no use beside tables that came back from a backup.
+        if progress.oldest_run <= runs["number"][-1].as_py():
+            return progress
+    return _Progress(runs["finished"][0].as_py().timestamp())
+
+
+def _versions(runs: Sequence[Run]) -> dict[str, list[int]]:
+    """Each table's versions in these runs, oldest first."""
+    named = [json.loads(run["versions"]) for run in runs]
+    return {t.name: sorted({one[t.name] for one in named if t.name in one}) for t in TABLES}
+
+
+def _open(store: Location, table: str, versions: Sequence[int]) -> list[Log]:
+    """Without those that an earlier cleaning has removed."""
+    return [log for log in ahead(lambda version: Log.open(store, table, version), versions) if log]
+
+
+def _expire(pruner: Pruner, table: str, versions: Sequence[int]) -> None:
+    if not (oldest := Log.open(pruner.store, table, versions[0])):
+        return
+    replaced = pruner.replaced(oldest)
+    if loses_ids(pruner.store, oldest, replaced):
+        clean_caches(pruner, table, _open(pruner.store, table, versions))
+    pruner.remove(f"tables/{table}", replaced)
+    pruner.trim(oldest)
+
+
+def _sweep(store: Store, pruner: Pruner, kept: Sequence[Run]) -> None:
+    # Other Delta readers open a table's newest version, so that must need no other files.
+    Writer(store, pruner.lease).restore(TABLES, store.published())
+    versions = _versions(kept)
+    if runs := Log.open(store.location, "runs"):
+        # Each run is one commit. A reader may have opened the log before the last of them.
+        versions["runs"] = [runs.version - back for back in reversed(range(len(kept)))]
+    list(ahead(lambda name: _sweep_table(pruner, name, versions[name]), versions, _TABLES_AT_ONCE))
+    recipes = (Recipe(run["model"], run["revision"], run["preprocessing"]) for run in kept)
+    clean_prompts(pruner, {recipe.id for recipe in recipes})
+    for folder in _LEASED_FOLDERS:
+        pruner.remove_unfinished(folder, is_leased=True)
+    for folder in (*_SHARED_FOLDERS, *(f"tables/{cache.name}" for cache in CACHES.values())):
+        pruner.remove_unfinished(folder, is_leased=False)
+
+
+def _sweep_table(pruner: Pruner, table: str, versions: Sequence[int]) -> None:
+    logs = _open(pruner.store, table, versions)
+    if versions and (not logs or logs[-1].version != versions[-1]):
+        raise StilleryError(f"The log of the table {table} is damaged. Run `stillery verify`.")
+    if table in CACHES:
+        clean_caches(pruner, table, logs)
+    pruner.remove(f"tables/{table}", pruner.stray(table, logs))
+    if oldest := logs[0] if logs else Log.open(pruner.store, table):
+        pruner.trim(oldest)

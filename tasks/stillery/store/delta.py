@@ -1,7 +1,8 @@
-"""Delta logs: create, list, swap partitions and restore."""
+"""Delta logs: create, list, swap partitions and trim."""
 
 import json
 import os
+import re
 import time
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -14,9 +15,11 @@ from deltalake.transaction import AddAction
 from stillery.location import Location
 from stillery.store.files import DataFile
 
-__all__ = ["DeltaError", "Log"]
+__all__ = ["DeltaError"]
 
-# Published runs name old versions, so the log is never trimmed behind their backs.
+LOG_FOLDER = "_delta_log"
+_ENTRY = re.compile(r"(\d{20})\.")
+# Published runs name old versions, so Delta must not trim the log by its own clock.
 _KEEP_LOG = PostCommitHookProperties(cleanup_expired_logs=False)
 _NO_STATISTICS = {"delta.dataSkippingNumIndexedCols": "0"}
 
@@ -88,8 +91,31 @@ class Log:
         )
         self._table.update_incremental()
 
-    def restore(self, version: int) -> None:
-        self._table.restore(version, post_commithook_properties=_KEEP_LOG)
+    def checkpoint(self) -> None:
+        """Make this version and later ones readable without the entries before it."""
+        self._table.create_checkpoint()
+
+
+def has_commit(store: Location, name: str, version: int) -> bool:
+    """Far cheaper than opening the log."""
+    return log_folder(store, name).exists(f"{version:020}.json")
+
+
+def log_folder(store: Location, name: str) -> Location:
+    return store / f"tables/{name}/{LOG_FOLDER}"
+
+
+def log_entries(store: Location, name: str) -> dict[str, int]:
+    """The version of each commit and checkpoint, oldest first."""
+    found = (_ENTRY.match(entry) for entry in log_folder(store, name).names())
+    return {match.string: int(match[1]) for match in found if match}
+
+
+def dropped_files(store: Location, name: str, entry: str) -> dict[str, int]:
+    """The names and sizes of the files that an entry took out of the table."""
+    lines = log_folder(store, name).read(entry).splitlines() if entry.endswith(".json") else []
+    removals = (json.loads(line).get("remove") for line in lines)
+    return {removal["path"]: removal["size"] for removal in removals if removal}
 
 
 def _uri(store: Location, name: str) -> str:

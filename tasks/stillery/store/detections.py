@@ -6,15 +6,12 @@ from typing import Any
 import polars as pl
 
 from stillery.location import Location
-from stillery.store.caches import Cache
-from stillery.store.schemas import DETECTIONS
-
-_CACHE = Cache("detections", DETECTIONS)
+from stillery.store.caches import DETECTIONS_CACHE
 
 
 def read_detections(store: Location, detector: str) -> pl.DataFrame:
-    return _CACHE.read(store, pl.col("detector") == detector).unique("picture_id")
+    return DETECTIONS_CACHE.read(store, pl.col("detector") == detector).unique("picture_id")
 
 
 def add_detections(store: Location, rows: Sequence[dict[str, Any]]) -> None:
-    _CACHE.add(store, rows)
+    DETECTIONS_CACHE.add(store, rows)

@@ -10,12 +10,15 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from stillery.store.delta import Log
+from stillery.store.delta import Log, has_commit
 from stillery.store.files import DataFile, write_parquet
 from stillery.store.lease import Lease
 from stillery.store.schemas import RUNS, Table
 from stillery.store.store import JSON_RUN_COLUMNS, Snapshot, Store
 from stillery.threads import ahead
+
+# Every reader reads all of `runs`, and every run writes it.
+MOST_RUNS = 1000
 
 
 def digest(*values: object) -> str:
@@ -37,21 +40,18 @@ class Writer:
         """Undo what unpublished runs committed."""
 
         def restore_one(table: Table) -> None:
-            log = self._log(table)
-            version = published.versions.get(table.name, 0)
-            if log.version != version and log.files() != list(published.files(table).values()):
-                self._lease.check()
-                log.restore(version)
+            version = published.versions.get(table.name)
+            if version is None or has_commit(self._store.location, table.name, version + 1):
+                log, wanted = self._log(table), published.files(table)
+                held = {file.partition: file for file in log.files()}
+                lost = [file for file in wanted.values() if file != held.get(file.partition)]
+                self._commit(log, lost, held.keys() - wanted.keys())
 
         list(ahead(restore_one, tables))
 
     def swap(self, table: Table, added: Sequence[DataFile], emptied: Collection[str]) -> int:
         """Replace and drop partitions in one commit, and return the table's version."""
-        log = self._log(table)
-        if added or emptied:
-            self._lease.check()
-            log.swap(added, emptied)
-        return log.version
+        return self._commit(self._log(table), added, emptied)
 
     def replace(
         self, table: Table, rows: pl.DataFrame, partitions: Collection[str] | None = None
@@ -59,7 +59,8 @@ class Writer:
         """Make the table, or some partitions of it, hold `rows`. Only what differs is written."""
         rows = rows.select(table.schema.names)
         wanted = fingerprints(rows, table.partition)
-        held = {file.partition: file.fingerprint for file in self._log(table).files()}
+        log = self._log(table)
+        held = {file.partition: file.fingerprint for file in log.files()}
 
         def write(partition: str) -> DataFile:
             part = rows.filter(pl.col(table.partition) == partition).drop(table.partition)
@@ -70,19 +71,25 @@ class Writer:
 
         changed = [partition for partition in wanted if wanted[partition] != held.get(partition)]
         in_scope = held.keys() if partitions is None else held.keys() & partitions
-        return self.swap(table, list(ahead(write, changed, threads=4)), in_scope - wanted.keys())
+        return self._commit(log, list(ahead(write, changed, threads=4)), in_scope - wanted.keys())
 
     def publish(self, run: dict[str, Any]) -> None:
         """The one commit that makes a run's tables visible."""
-        earlier = self._store.runs()
+        earlier = self._store.runs()[1 - MOST_RUNS :]
         row = run | {name: json.dumps(run[name]) for name in JSON_RUN_COLUMNS}
-        row["number"] = earlier.num_rows + 1
+        row["number"] = earlier["number"][-1].as_py() + 1 if earlier.num_rows else 1
         runs = pa.concat_tables([earlier, pa.Table.from_pylist([row], RUNS)])
         file = DataFile("runs", "", f"{uuid.uuid4().hex}.parquet", rows=runs.num_rows)
         size = write_parquet(self._store.location, file.path, runs)
         log = Log.create(self._store.location, "runs", RUNS, None)
         self._lease.check()
         log.swap([replace(file, size=size)])
+
+    def _commit(self, log: Log, added: Sequence[DataFile], emptied: Collection[str]) -> int:
+        if added or emptied:
+            self._lease.check()
+            log.swap(added, emptied)
+        return log.version
 
     def _log(self, table: Table) -> Log:
         location = self._store.location
