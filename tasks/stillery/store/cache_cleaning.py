@@ -1,5 +1,6 @@
 """Take out of the caches what belongs to no kept run, while others may be adding to them."""
 
+import time
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
@@ -9,11 +10,13 @@ from stillery.location import Location
 from stillery.store.caches import CLIP_SCORES_CACHE, DETECTIONS_CACHE, Cache
 from stillery.store.delta import Log
 from stillery.store.files import read_parquet
-from stillery.store.pruning import Pruner, is_abandoned, sizes_in
+from stillery.store.pruning import Pruner, sizes_in
 from stillery.store.schemas import ASSETS, PICTURES
 from stillery.store.store import as_frame
 from stillery.threads import ahead
 
+# After this long, a file that its writer has not committed is abandoned.
+_ABANDONED_S = 3600
 _CLIPS, _PROMPTS = "cache/clips", "cache/prompts"
 # The tables that say what the caches may be about, each with its column of ids.
 _ID_COLUMNS = {PICTURES.name: "picture_id", ASSETS.name: "content_id"}
@@ -43,8 +46,7 @@ def clean_caches(pruner: Pruner, table: str, kept: Iterable[Log]) -> None:
 
 def clean_prompts(pruner: Pruner, recipe_ids: Collection[str]) -> None:
     prompts = sizes_in(pruner.store / _PROMPTS)
-    finished = {name: size for name, size in prompts.items() if name.endswith(".parquet")}
-    pruner.remove(_PROMPTS, _without(finished, recipe_ids, separator="-"))
+    pruner.remove(_PROMPTS, _without(prompts, recipe_ids, separator="-"))
 
 
 def _without(files: Mapping[str, int], ids: Collection[str], separator: str) -> dict[str, int]:
@@ -57,7 +59,8 @@ def _compact(pruner: Pruner, cache: Cache, is_kept: pl.Expr) -> None:
     def must_go(name: str) -> bool:
         """A young file that the log does not name may be about to be committed."""
         with suppress(FileNotFoundError):
-            is_old = is_abandoned(store, f"{folder}/{name}")
+            written = store.fs.modified(store.path(f"{folder}/{name}"))
+            is_old = time.time() - written.timestamp() > _ABANDONED_S
             return is_old or not cache.rows(store, [name], ~is_kept)[0].is_empty()
         return False
 

@@ -31,8 +31,6 @@ _MOST_DAYS = 36_500
 _SWEEP_DAYS, _SWEEP_RUNS = 7, 50
 _PROGRESS = "cache/cleaned.json"
 _TABLES_AT_ONCE = 4
-_LEASED_FOLDERS = ("site", "tables/runs", *(f"tables/{table.name}" for table in TABLES))
-_SHARED_FOLDERS = ("cache", "classifiers", "decisions", "lease")
 
 Run = dict[str, Any]
 
@@ -134,6 +132,7 @@ def _expire(pruner: Pruner, table: str, versions: Sequence[int]) -> None:
 def _sweep(store: Store, pruner: Pruner, kept: Sequence[Run]) -> None:
     # Other Delta readers open a table's newest version, so that must need no other files.
     Writer(store, pruner.lease).restore(TABLES, store.published())
+    store.remove_abandoned_files()
     versions = _versions(kept)
     if runs := Log.open(store.location, "runs"):
         # Each run is one commit. A reader may have opened the log before the last of them.
@@ -141,10 +140,6 @@ def _sweep(store: Store, pruner: Pruner, kept: Sequence[Run]) -> None:
     list(ahead(lambda name: _sweep_table(pruner, name, versions[name]), versions, _TABLES_AT_ONCE))
     recipes = (Recipe(run["model"], run["revision"], run["preprocessing"]) for run in kept)
     clean_prompts(pruner, {recipe.id for recipe in recipes})
-    for folder in _LEASED_FOLDERS:
-        pruner.remove_unfinished(folder, is_leased=True)
-    for folder in (*_SHARED_FOLDERS, *(f"tables/{cache.name}" for cache in CACHES.values())):
-        pruner.remove_unfinished(folder, is_leased=False)
 
 
 def _sweep_table(pruner: Pruner, table: str, versions: Sequence[int]) -> None:
@@ -156,3 +151,4 @@ def _sweep_table(pruner: Pruner, table: str, versions: Sequence[int]) -> None:
     pruner.remove(f"tables/{table}", pruner.stray(table, logs))
     if oldest := logs[0] if logs else Log.open(pruner.store, table):
         pruner.trim(oldest)
+    pruner.tidy(table)

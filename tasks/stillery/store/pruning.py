@@ -1,7 +1,7 @@
 """Remove a table's old versions and stray files. Each step can be killed, and done again."""
 
 import os
-import time
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,8 +12,7 @@ from stillery.store.delta import LOG_FOLDER, Log, dropped_files, log_entries, lo
 from stillery.store.lease import Lease
 from stillery.threads import ahead
 
-# After this long, a file that its writer has not finished or committed is abandoned.
-_ABANDONED_S = 3600
+_DELTA_TEMPORARY = re.compile(r"\.tmp$|#\d+$")
 
 Sizes = dict[str, int]
 
@@ -41,7 +40,7 @@ class Pruner:
         return {
             name: size
             for name, size in sizes_in(self.store / f"tables/{table}").items()
-            if name.endswith(".parquet") and name not in needed and not name.startswith(LOG_FOLDER)
+            if name not in needed and not name.startswith(LOG_FOLDER)
         }
 
     def remove(self, folder: str, files: Mapping[str, int]) -> None:
@@ -64,40 +63,25 @@ class Pruner:
             list(ahead(log_folder(self.store, log.name).remove, earlier))
             self.entries += earlier
 
-    def remove_unfinished(self, folder: str, *, is_leased: bool) -> None:
-        """Only on disk does a killed writer leave a part of a file, or an empty folder."""
+    def tidy(self, table: str) -> None:
+        """Only on disk does a killed run leave empty folders, and Delta its temporary files."""
         if not self.store.is_local:
             return
-        walk = list(os.walk(self.store.path(folder), topdown=False))
+        folders = list(os.walk(self.store.path(f"tables/{table}"), topdown=False))
         self.lease.check()
-        for parent, _, names in walk:
-            for path in (Path(parent, name) for name in names if _is_unfinished(name)):
-                with suppress(FileNotFoundError):
-                    if is_leased or is_abandoned(
-                        self.store, os.path.relpath(path, self.store.root)
-                    ):
-                        self.sizes.append(path.stat().st_size)
-                        path.unlink()
-            if is_leased:
-                _remove_if_empty(parent)
+        for folder, _, names in folders:
+            for name in filter(_DELTA_TEMPORARY.search, names):
+                Path(folder, name).unlink(missing_ok=True)
+            _remove_if_empty(folder)
 
 
 def sizes_in(folder: Location) -> Sizes:
-    """Every file below a location, finished or not."""
+    """Every Parquet file below a location."""
     root = folder.fs._strip_protocol(folder.root)
     found = folder.fs.find(folder.root, detail=True).items()
-    return {path[len(root) + 1 :]: info["size"] for path, info in found if info["type"] == "file"}
-
-
-def is_abandoned(store: Location, path: str) -> bool:
-    """For what is written without the lease, age is all there is to go by."""
-    written: float = store.fs.modified(store.path(path)).timestamp()
-    return time.time() - written > _ABANDONED_S
-
-
-def _is_unfinished(name: str) -> bool:
-    """Ours end in `.partial`, and Delta's in `.tmp` or `#1`."""
-    return name.endswith((".partial", ".tmp")) or name.partition("#")[2].isdecimal()
+    return {
+        path[len(root) + 1 :]: info["size"] for path, info in found if path.endswith(".parquet")
+    }
 
 
 def _remove_if_empty(folder: str) -> None:
