@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from itertools import islice
 from stat import S_ISDIR, S_ISREG
+from typing import Any
 
 import polars as pl
 from botocore.exceptions import BotoCoreError
@@ -52,6 +53,29 @@ def list_entries(source: Location, unreachable: list[_Unreachable]) -> Iterator[
     return (_list_bucket if source.protocol == "s3" else _list_other)(source)
 
 
+def file_token(stat: os.stat_result) -> str:
+    return f"{stat.st_size}-{stat.st_mtime_ns}"
+
+
+def bucket_token(size: int, etag: str) -> str:
+    return "{}-{}".format(size, etag.strip('"'))
+
+
+def _other_token(info: dict[str, Any], modified: float) -> str:
+    return f"{info['size']}-{info.get('etag', modified)}"
+
+
+def current_token(source: Location, key: str) -> str:
+    """What a listing would now give for one object. Every token starts with the size."""
+    path = source.path(key)
+    if source.is_local:
+        return file_token(os.stat(path))
+    info = source.fs.info(path)
+    if source.protocol == "s3":
+        return bucket_token(info["size"], info.get("ETag", ""))
+    return _other_token(info, source.fs.modified(path).timestamp())
+
+
 def describe_file(file: Location) -> tuple[int, str]:
     """The size and change token of one file that a setting names."""
     try:
@@ -76,8 +100,7 @@ def _list_folder(source: Location, unreachable: list[_Unreachable]) -> Iterator[
                 key = prefix + key_of_file_name(entry.name)
                 try:
                     if S_ISREG((stat := entry.stat()).st_mode):
-                        token = f"{stat.st_size}-{stat.st_mtime_ns}"
-                        yield key, stat.st_size, token, stat.st_mtime_ns // 1000, False
+                        yield key, stat.st_size, file_token(stat), stat.st_mtime_ns // 1000, False
                     elif S_ISDIR(stat.st_mode) and not is_litter_folder(entry.name):
                         yield from walk(entry.path, f"{key}/", (*above, identity))
                 except OSError as error:
@@ -99,7 +122,7 @@ def _list_bucket(source: Location) -> Iterator[Entry]:
                 yield (
                     item["Key"][len(prefix) :],
                     item["Size"],
-                    "{}-{}".format(item["Size"], item["ETag"].strip('"')),
+                    bucket_token(item["Size"], item["ETag"]),
                     int(item["LastModified"].timestamp()) * 10**6,
                     item.get("StorageClass") in _COLD_CLASSES,
                 )
@@ -113,5 +136,5 @@ def _list_other(source: Location) -> Iterator[Entry]:
     for path, info in source.fs.find(root, detail=True).items():
         if info["type"] == "file":
             modified = source.fs.modified(path).timestamp()
-            token = f"{info['size']}-{info.get('etag', modified)}"
+            token = _other_token(info, modified)
             yield path[len(root) + 1 :], info["size"], token, int(modified * 10**6), False

@@ -9,12 +9,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from stillery.archive.versions import Version
 from stillery.errors import BadFileError
+from stillery.jobs import worker
+from stillery.jobs.pulse import fetching, watched
 from stillery.jobs.staging import READ_ERRORS, Row
 from stillery.location import Location
 
 if TYPE_CHECKING:
-    from stillery.analysis.alignment import Alignment, Listen
+    from stillery.analysis.alignment import Alignment
+    from stillery.media.video import Video
 
 # Only so much of a recording's start is listened to.
 MOST_HEARD_S = 3 * 3600
@@ -23,23 +27,18 @@ log = logging.getLogger(__name__)
 
 
 def print_sounds(source: Location, recordings: list[Row]) -> list[Row]:
-    from stillery.analysis.alignment import RATE
-    from stillery.analysis.landmarks import BLOCK_SAMPLES, landmarks
-    from stillery.media.sound import blocks
-    from stillery.media.video import Video
-
     rows = []
-    for one in recordings:
-        try:
-            with source.reading(one["key"]) as file, Video(file) as video:
-                sound = blocks(video, RATE, 0, one["heard_s"], BLOCK_SAMPLES)
-                marks = landmarks(block[0] for block in sound).tobytes()
-        except BadFileError:
-            marks = b""
-        except READ_ERRORS as error:
-            log.warning("The sound of %s could not be read: %s", one["key"], error)
-            continue
-        rows.append({"content_id": one["content_id"], "marks": marks})
+    with worker.decoding(one["content_id"] for one in recordings) as guard:
+        for one in recordings:
+            try:
+                marks = guard.call(_marks, source, one["key"], one["heard_s"])
+            except BadFileError as error:
+                log.warning("The sound of %s is left out: %s", one["key"], error)
+                marks = b""
+            except READ_ERRORS as error:
+                log.warning("The sound of %s could not be read: %s", one["key"], error)
+                continue
+            rows.append({"content_id": one["content_id"], "marks": marks})
     return rows
 
 
@@ -58,18 +57,16 @@ def vote(firsts: list[Row], seconds: list[Row]) -> list[Row]:
 
 
 def confirm_sounds(source: Location, pairs: list[Row]) -> list[Row]:
-    from stillery.analysis.alignment import align_sounds
-
     rows = []
-    for pair in pairs:
-        keys, lengths_s = (pair["key"], pair["key_other"]), (pair["heard_s"], pair["heard_s_other"])
-        try:
-            with _listening(source, keys[0]) as first, _listening(source, keys[1]) as second:
-                rows.append(_outcome(pair, align_sounds(first, second, lengths_s, pair["shift_s"])))
-        except BadFileError:
-            rows.append(_outcome(pair, None))
-        except READ_ERRORS as error:
-            log.warning("The sound of %s or %s could not be read: %s", *keys, error)
+    with worker.decoding((pair["content_id"], pair["other_id"]) for pair in pairs) as guard:
+        for pair in pairs:
+            try:
+                rows.append(_outcome(pair, guard.call(_aligned, source, pair)))
+            except BadFileError:
+                rows.append(_outcome(pair, None))
+            except READ_ERRORS as error:
+                keys = pair["key"], pair["key_other"]
+                log.warning("The sound of %s or %s could not be read: %s", *keys, error)
     return rows
 
 
@@ -86,14 +83,34 @@ def compare_signatures(pairs: list[Row]) -> list[Row]:
     ]
 
 
-@contextmanager
-def _listening(source: Location, key: str) -> Iterator["Listen"]:
+def _marks(source: Location, key: str, heard_s: float) -> bytes:
     from stillery.analysis.alignment import RATE
+    from stillery.analysis.landmarks import BLOCK_SAMPLES, landmarks
+    from stillery.media.sound import blocks
+
+    with _opened(source, key) as video:
+        sound = blocks(video, RATE, 0, heard_s, BLOCK_SAMPLES)
+        return landmarks(block[0] for block in sound).tobytes()
+
+
+def _aligned(source: Location, pair: Row) -> "Alignment | None":
+    from stillery.analysis.alignment import RATE, align_sounds
     from stillery.media.sound import mono
+
+    lengths_s = pair["heard_s"], pair["heard_s_other"]
+    with _opened(source, pair["key"]) as one, _opened(source, pair["key_other"]) as other:
+        first, second = partial(mono, one, RATE), partial(mono, other, RATE)
+        return align_sounds(first, second, lengths_s, pair["shift_s"])
+
+
+@contextmanager
+def _opened(source: Location, key: str) -> Iterator["Video"]:
     from stillery.media.video import Video
 
-    with source.reading(key) as file, Video(file) as video:
-        yield partial(mono, video, RATE)
+    with fetching():
+        version = Version.current(source, key)
+    with watched(version.reading()) as file, Video(file) as video:
+        yield video
 
 
 def _outcome(pair: Row, found: "Alignment | None") -> Row:

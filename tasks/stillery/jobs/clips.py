@@ -1,5 +1,6 @@
 """The tasks that fit and apply the sound and motion parts. Features never leave the workers."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from stillery.analysis.classifier import Fitted, Trial, balanced
 from stillery.analysis.events import Floats
 from stillery.analysis.parts import Tensors
 from stillery.analysis.relevance import Indices
+from stillery.errors import BadFileError
 from stillery.jobs import worker
 from stillery.jobs.clip_features import Description, Piece, describe_piece
 from stillery.jobs.staging import Row
@@ -18,6 +20,8 @@ from stillery.location import Location
 
 # Among a part's tensors: which classes it had examples of.
 _KNOWN = "known_classes"
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -43,13 +47,22 @@ class Clips:
 
     def describe(self, pieces: Sequence[Piece], part: str) -> dict[Piece, bool]:
         """Whether the store now has each piece's features."""
-        return {piece: describe_piece(self.store, self.source, piece, part) for piece in pieces}
+        has_features = {piece: self.store.exists(piece.path(part)) for piece in pieces}
+        due = [piece for piece in pieces if not has_features[piece]]
+        with worker.decoding(piece.path(part) for piece in due) as guard:
+            for piece in due:
+                try:
+                    arguments = self.store, self.source, piece, part
+                    has_features[piece] = guard.call(describe_piece, *arguments)
+                except (BadFileError, ChildProcessError) as error:
+                    log.warning("The %s of %s is left out: %s", part, piece.keys[0], error)
+        return has_features
 
     def score(self, pieces: Sequence[Piece], scorer: Scorer) -> list[Row]:
         """Rows of `clip_scores`, for the pieces that can be read."""
         rows = []
-        for piece in pieces:
-            if describe_piece(self.store, self.source, piece, scorer.part):
+        for piece, has_features in self.describe(pieces, scorer.part).items():
+            if has_features:
                 odds = self._odds(scorer.part, scorer.tensors, piece.read(self.store, scorer.part))
                 names = {"scorer": scorer.id, "content_id": piece.content_id}
                 rows += [

@@ -13,8 +13,9 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from stillery.errors import StilleryError
+from stillery.jobs.isolation import Precautions
 from stillery.jobs.placement import runs_model
-from stillery.jobs.roster import Roster, Worker
+from stillery.jobs.roster import Roster, Worker, scheduler_lost
 from stillery.jobs.worker import Host, run_task
 from stillery.location import Location
 from stillery.settings import Settings
@@ -60,15 +61,22 @@ class Cluster:
 
         client, roster = self._connection
         running: _Running = {}
+        # Dask blames a worker's death on all its tasks, so those that it gives up on run alone.
+        blamed: deque[Callable[[], Result]] = deque()
+        alone = None
         looked = float("-inf")
         try:
-            while queue or running:
+            while queue or blamed or running:
                 if time.monotonic() - looked > _LOOK_AT_WORKERS_EVERY_S:
                     roster.refresh()
                     roster.wait_for()
                     queue += self._take_back_stranded(running)
                     looked = time.monotonic()
-                while queue and self._submit(queue[0], running):
+                if not running:
+                    alone = blamed.popleft() if blamed else None
+                    if alone:
+                        self._submit(alone, running)
+                while queue and not (blamed or alone) and self._submit(queue[0], running):
                     queue.popleft()
                     queue += islice(waiting, 0 if queue else 1)
                 with suppress(TimeoutError), client.as_current():
@@ -82,12 +90,15 @@ class Cluster:
                         if future.status == "error":
                             raise
                         continue  # Its worker left with the result, so it is computed again.
+                    except KilledWorker:
+                        if alone:
+                            raise
+                        blamed.append(running.pop(future)[0])
+                        continue
                     del running[future]
                     yield result
         except (CancelledError, CommClosedError, ClosedClientError) as error:
-            raise StilleryError(
-                "The Dask scheduler went away. Finished shards are kept, so running again resumes."
-            ) from error
+            raise scheduler_lost() from error
         except KilledWorker as error:
             raise StilleryError(
                 "Workers kept dying on one task, most likely for lack of memory. Finished shards "
@@ -132,7 +143,12 @@ class Cluster:
         for address, worker in workers.items():
             slots[address.rpartition(":")[0]] += worker.threads
         gpus = {address: worker.gpu for address, worker in workers.items() if worker.gpu}
-        return Host(__version__, self._store, self._settings.threads, dict(slots), gpus)
+        cores = self._settings.threads
+        return Host(__version__, self._store, cores, dict(slots), gpus, self._precautions)
+
+    @cached_property
+    def _precautions(self) -> Precautions:
+        return Precautions.of_store(self._store, self._settings.decode_deadline_s)
 
     @cached_property
     def _connection(self) -> "tuple[Client, Roster]":
@@ -140,14 +156,14 @@ class Cluster:
 
         from stillery.jobs.embedded import embedded_cluster
 
-        address, workers = self._settings.scheduler, 1
+        address, supply = self._settings.scheduler, None
         if not address:
-            address, workers = self._resources.enter_context(embedded_cluster(self._settings))
+            address, supply = self._resources.enter_context(embedded_cluster(self._settings))
         try:
             client = Client(address, timeout=self._connect_timeout_s, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:  # The last: TLS without certificates.
             raise StilleryError(f"No Dask scheduler answers at {address}: {error}") from error
         self._resources.callback(client.close)
-        roster = Roster(client, self._settings)
-        roster.wait_for(at_least=workers)
+        roster = Roster(client, self._settings, supply)
+        roster.wait_for(at_least=max(supply(), 1) if supply else 1)
         return client, roster

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
@@ -33,8 +33,8 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def embedded_cluster(settings: Settings) -> Iterator[tuple[str, int]]:
-    """Yield the scheduler's address and the number of workers that are on their way."""
+def embedded_cluster(settings: Settings) -> Iterator[tuple[str, Callable[[], int]]]:
+    """Yield the scheduler's address, and a count of the workers that are there or on their way."""
     with ExitStack() as stack:
         scheduler = LocalCluster(
             n_workers=0,
@@ -45,10 +45,11 @@ def embedded_cluster(settings: Settings) -> Iterator[tuple[str, int]]:
             silence_logs=logging.CRITICAL,
         )
         stack.enter_context(scheduler)
-        workers = _worker_layout(settings)
-        for tasks, gpu in workers:
-            stack.callback(_kill, _start_worker(scheduler.scheduler_address, tasks, gpu))
-        yield scheduler.scheduler_address, len(workers)
+        nannies = []
+        for tasks, gpu in _worker_layout(settings):
+            nannies.append(_start_worker(scheduler.scheduler_address, tasks, gpu))
+            stack.callback(_kill, nannies[-1])
+        yield scheduler.scheduler_address, lambda: sum(nanny.poll() is None for nanny in nannies)
 
 
 def _worker_layout(settings: Settings) -> list[tuple[int, str]]:

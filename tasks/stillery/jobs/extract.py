@@ -8,8 +8,10 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from stillery.archive.contents import picture_content_id
+from stillery.archive.versions import Version
 from stillery.errors import BadFileError
 from stillery.jobs import worker
+from stillery.jobs.isolation import Guard
 from stillery.jobs.staging import READ_ERRORS, Extraction, Row, read_failure
 from stillery.store.files import read_parquet
 from stillery.store.schemas import SHARD
@@ -29,13 +31,15 @@ _large_file = threading.Lock()
 
 
 def extract_shard(job: Extraction, objects: list[Row]) -> int:
-    rows = _Shard(job, objects).extract()
+    with worker.decoding((one["key"], one["token"]) for one in objects) as guard:
+        rows = _Shard(job, objects, guard).extract()
     job.stage("files", rows, SHARD)
     return len(rows)
 
 
 class _Shard:
-    def __init__(self, job: Extraction, rows: list[Row]) -> None:
+    def __init__(self, job: Extraction, rows: list[Row], guard: Guard) -> None:
+        self._guard = guard
         self._job = job
         self._rows = rows
         self._cores = worker.cores()
@@ -84,17 +88,24 @@ class _Shard:
             if content in self._known or self._first_copies.setdefault(content, row) is not row:
                 return None
             try:
-                with self._decoders:
-                    return self._extractor.decode(data, row["key"])
+                return self._decode(data, row["key"])
             except BadFileError as error:
                 row["error"] = str(error)
-            except MemoryError:
-                row.update(error="the worker ran out of memory", retry=True)
+            except ChildProcessError as error:
+                row.update(read_failure(error))
         return None
+
+    def _decode(self, data: bytes, key: str) -> "Picture":
+        from stillery.media.pictures import decode
+
+        extractor, guard = self._extractor, self._guard
+        for_gpu = extractor.decodes_on_gpu and not guard.is_isolating
+        with self._decoders:
+            return guard.call(decode, data, key, extractor.least_side, for_gpu=for_gpu)
 
     def _read(self, row: Row) -> bytes | None:
         try:
-            return self._job.source.read(row["key"])
+            return Version(self._job.source, row["key"], row["token"]).read()
         except READ_ERRORS as error:
             row.update(read_failure(error))
             return None

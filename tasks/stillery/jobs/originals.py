@@ -1,6 +1,5 @@
 """Go back to the archive for full-size pixels. A file that has changed since is not used."""
 
-import io
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -10,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stillery.archive.contents import fixed_ranges, picture_content_id, video_content_id
+from stillery.archive.versions import Version
 from stillery.errors import BadFileError
+from stillery.jobs.pulse import fetching, watched
 from stillery.jobs.staging import READ_ERRORS
 from stillery.location import Location
 from stillery.media.pictures import decode
@@ -22,7 +23,7 @@ class Originals:
     """Files are named by a row with their `key` and `content_id`. Failures are BadFileError."""
 
     source: Location
-    _video_ids: dict[str, str] = field(default_factory=dict, repr=False)
+    _video_ids: dict[Version, str] = field(default_factory=dict, repr=False)
 
     def photo(self, row: Mapping[str, Any], least_side: int) -> NDArray[np.uint8]:
         with _read_errors():
@@ -32,15 +33,15 @@ class Originals:
 
     @contextmanager
     def video(self, row: Mapping[str, Any], threads: int = 1) -> Iterator[Video]:
-        key = row["key"]
         with ExitStack() as opened:
             with _read_errors():
-                file = opened.enter_context(self.source.reading(key))
-                if key not in self._video_ids:
-                    size = file.seek(0, io.SEEK_END)
-                    ranges = fixed_ranges(self.source, key, size)
-                    self._video_ids[key] = video_content_id(size, ranges)
-                _check(self._video_ids[key], row)
+                with fetching():
+                    version = Version.current(self.source, row["key"])
+                    if version not in self._video_ids:
+                        ranges = fixed_ranges(version)
+                        self._video_ids[version] = video_content_id(version.size, ranges)
+                _check(self._video_ids[version], row)
+                file = opened.enter_context(watched(version.reading()))
                 video = opened.enter_context(Video(file, threads))
             yield video
 

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from stillery.archive.versions import Version
 from stillery.errors import BadFileError
 from stillery.jobs import worker
+from stillery.jobs.isolation import Guard
+from stillery.jobs.pulse import watched
 from stillery.jobs.staging import READ_ERRORS, Extraction, Row, read_failure
+from stillery.location import Location
 from stillery.store.schemas import PICTURES, PIECE
 
 if TYPE_CHECKING:
-    from stillery.features.extractor import Extractor
     from stillery.media.pictures import Picture
 
 
@@ -20,44 +23,59 @@ def extract_pieces(job: Extraction, pieces: list[Row], tasks: int) -> int:
     extractor = worker.load_extractor(job.recipe, job.device, job.precision)
     pictures: list[Row] = []
 
-    def keyframes() -> Iterator[tuple[Row, "Picture"]]:
+    def keyframes(guard: Guard) -> Iterator[tuple[Row, "Picture"]]:
+        on_gpu = extractor.device.type == "cuda" and not guard.is_isolating
         for piece in pieces:
             piece.update(stretches=[], cues=[], is_damaged=True, retry=False)
             try:
-                for row, picture in _read_piece(job, piece, extractor, cores):
-                    pictures.append(row)
-                    yield row, picture
+                found, frames = guard.call(
+                    _read_piece, job.source, piece, extractor.least_side, cores, on_gpu
+                )
             except BadFileError as error:
                 piece["error"] = str(error)
             except READ_ERRORS as error:
                 piece.update(read_failure(error))
+            else:
+                piece.update(found)
+                pictures.extend(row for row, _ in frames)
+                yield from frames
 
-    extractor.fill_rows(keyframes())
+    with worker.decoding((piece["content_id"], piece["piece"]) for piece in pieces) as guard:
+        extractor.fill_rows(keyframes(guard))
     file = job.stage("keyframes", pictures, PICTURES.file_schema)
     job.stage("pieces", [piece | {"pictures_file": file} for piece in pieces], PIECE)
     return sum(piece["seconds"] for piece in pieces)
 
 
 def _read_piece(
-    job: Extraction, piece: Row, extractor: "Extractor", cores: int
-) -> Iterator[tuple[Row, "Picture"]]:
-    """Yield the key frames, and fill in the piece's row."""
+    source: Location, piece: Row, least_side: int, cores: int, on_gpu: bool
+) -> tuple[Row, list[tuple[Row, "Picture"]]]:
+    """What to add to the piece's row, and its key frames. What precedes damage is kept."""
     from stillery.features.pieces import Piece
     from stillery.media.metadata import Metadata
     from stillery.media.pictures import Picture
     from stillery.media.subtitles import track_cues
     from stillery.media.video import Video
 
-    span, on_gpu = (piece["start_s"], piece["end_s"]), extractor.device.type == "cuda"
-    with job.source.reading(piece["key"]) as file, Video(file, cores, on_gpu) as video:
-        found = Piece(video, *span, extractor.least_side)
-        for stretch in found.stretches():
-            rows = [
-                {"position_s": at_s, "picture_id": f"{piece['content_id']}@{at_s}"}
-                for at_s in stretch.keyframes
-            ]
-            piece["stretches"].append(vars(stretch) | {"keyframes": rows})
-            for row, pixels in zip(rows, stretch.keyframes.values(), strict=True):
-                yield row, Picture(pixels, *video.size, Metadata())
-        piece["cues"] = [cue._asdict() for cue in track_cues(video, *span)]
-        piece["is_damaged"] = found.is_damaged
+    version, span = (
+        Version(source, piece["key"], piece["token"]),
+        (piece["start_s"], piece["end_s"]),
+    )
+    outcome: Row = {"stretches": []}
+    frames = []
+    try:
+        with watched(version.reading()) as file, Video(file, cores, on_gpu) as video:
+            found = Piece(video, *span, least_side)
+            for stretch in found.stretches():
+                rows = [
+                    {"position_s": at_s, "picture_id": f"{piece['content_id']}@{at_s}"}
+                    for at_s in stretch.keyframes
+                ]
+                outcome["stretches"].append(vars(stretch) | {"keyframes": rows})
+                for row, pixels in zip(rows, stretch.keyframes.values(), strict=True):
+                    frames.append((row, Picture(pixels, *video.size, Metadata())))
+            outcome["cues"] = [cue._asdict() for cue in track_cues(video, *span)]
+            outcome["is_damaged"] = found.is_damaged
+    except BadFileError as error:
+        outcome["error"] = str(error)
+    return outcome, frames

@@ -3,7 +3,11 @@
 from functools import partial
 
 from stillery.archive.contents import fixed_ranges, video_content_id
+from stillery.archive.versions import Version
 from stillery.errors import BadFileError
+from stillery.jobs import worker
+from stillery.jobs.isolation import Guard
+from stillery.jobs.pulse import watched
 from stillery.jobs.staging import READ_ERRORS, Extraction, Row, read_failure
 from stillery.location import Location
 from stillery.store.schemas import SHARD
@@ -16,23 +20,29 @@ _HEADER_BLOCK_BYTES = 256 << 10
 
 
 def probe_shard(job: Extraction, objects: list[Row]) -> int:
-    rows = list(ahead(partial(_probed, job.source), objects, _FILES_AT_ONCE))
+    with worker.decoding((one["key"], one["token"]) for one in objects) as guard:
+        rows = list(ahead(partial(_probed, guard, job.source), objects, _FILES_AT_ONCE))
     job.stage("files", rows, SHARD)
     return len(rows)
 
 
-def _probed(source: Location, row: Row) -> Row:
-    from stillery.media.container import read_facts
-    from stillery.media.video import Video
-
+def _probed(guard: Guard, source: Location, row: Row) -> Row:
+    version = Version(source, row["key"], row["token"])
     try:
-        ranges = fixed_ranges(source, row["key"], row["size"])
-        row = row | {"content_id": video_content_id(row["size"], ranges)}
-        with source.reading(row["key"], _HEADER_BLOCK_BYTES) as file, Video(file) as video:
-            if video.duration_s > MAX_DURATION_S:
-                raise BadFileError(f"longer than the limit of {MAX_DURATION_S // 86400} days")
-            return row | read_facts(video, ranges[0]) | {"state": "ok", "retry": False}
+        ranges = fixed_ranges(version)
+        row = row | {"content_id": video_content_id(version.size, ranges)}
+        return row | guard.call(_facts, version, ranges[0]) | {"state": "ok", "retry": False}
     except BadFileError as error:
         return row | {"state": "failed", "error": str(error), "retry": False}
     except READ_ERRORS as error:
         return row | read_failure(error)
+
+
+def _facts(version: Version, head: bytes) -> Row:
+    from stillery.media.container import read_facts
+    from stillery.media.video import Video
+
+    with watched(version.reading(_HEADER_BLOCK_BYTES)) as file, Video(file) as video:
+        if video.duration_s > MAX_DURATION_S:
+            raise BadFileError(f"longer than the limit of {MAX_DURATION_S // 86400} days")
+        return read_facts(video, head)

@@ -16,7 +16,14 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _ANSWER_TIMEOUT_S = 20
+_SCHEDULER_TIMEOUT_S = 60
 _PAUSE_S = 0.05
+
+
+def scheduler_lost() -> StilleryError:
+    return StilleryError(
+        "The Dask scheduler went away. Finished shards are kept, so running again resumes."
+    )
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,11 @@ class Worker:
 
 
 class Roster:
-    def __init__(self, client: "Client", settings: Settings) -> None:
+    def __init__(
+        self, client: "Client", settings: Settings, supply: Callable[[], int] | None = None
+    ) -> None:
+        """`supply` says how many workers there can still be, where that is known."""
+        self._supply = supply
         self._client = client
         self._settings = settings
         # GPU workers that an autoscaler starts come late, which `worker_wait_s` allows for.
@@ -38,7 +49,12 @@ class Roster:
 
     def refresh(self) -> None:
         """Forget the workers that left, and check those that came. Each is asked only once."""
-        threads = self._client.nthreads()
+        if self._client.status != "running":
+            raise scheduler_lost()
+        try:
+            threads = self._client.nthreads(callback_timeout=_SCHEDULER_TIMEOUT_S)
+        except OSError as error:
+            raise scheduler_lost() from error
         self.workers = {address: one for address, one in self.workers.items() if address in threads}
         answers = self.ask(describe_worker, sorted(threads.keys() - self.workers.keys()))
         # A worker that cannot be reached is leaving, or is asked again next time.
@@ -68,6 +84,11 @@ class Roster:
         wait_s = self._settings.worker_wait_s
         deadline = time.monotonic() + wait_s
         while len(fit := self._fit(gpu)) < at_least:
+            if self._supply and self._supply() < at_least:
+                raise StilleryError(
+                    "The workers on this machine were killed, or could not start. Finished shards "
+                    "are kept, so running again resumes."
+                )
             is_late = time.monotonic() > deadline
             if gpu and self.workers and (is_late or not self._expects_gpu):
                 raise (StilleryError if self._expects_gpu else UsageError)(

@@ -3,7 +3,8 @@
 import os
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 from stillery.errors import UsageError
 from stillery.features.recipe import Recipe
+from stillery.jobs.isolation import Guard, Precautions, guarded
 from stillery.location import Location
 from stillery.version import __version__
 
@@ -36,6 +38,7 @@ class Host:
     slots: dict[str, int]
     # The card that each GPU worker is to use, by its address.
     gpus: dict[str, str]
+    precautions: Precautions
 
 
 def run_task(task: Callable[[], Any], host: Host) -> Any:
@@ -54,6 +57,7 @@ def run_task(task: Callable[[], Any], host: Host) -> Any:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     _task.slots = host.slots.get(worker.address.rpartition(":")[0], worker.state.nthreads)
     _task.host_cores = host.cores or CPU_COUNT
+    _task.precautions = host.precautions
     pa.set_cpu_count(cores())
     return task()
 
@@ -62,6 +66,11 @@ def cores(tasks: int | None = None) -> int:
     """The calling task's share of its host's cores, which is larger if there are few `tasks`."""
     share: int = _task.host_cores // min(_task.slots, tasks or _task.slots)
     return max(1, share)
+
+
+def decoding(files: Iterable[object]) -> AbstractContextManager[Guard]:
+    """The guard through which the calling task is to decode these files."""
+    return guarded(getattr(_task, "precautions", None), files)
 
 
 def start_torch(threads: int) -> None:

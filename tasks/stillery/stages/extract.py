@@ -77,7 +77,8 @@ def _read_files(run: Run, job: Extraction, work: pl.DataFrame) -> None:
 
 def _read_videos(run: Run, job: Extraction) -> None:
     work = planned_pieces(run, ["retry"]).filter(pl.col("retry").fill_null(True))
-    shards = piece_shards(work)
+    tokens = run.load("media").select("key", "token")
+    shards = piece_shards(work.join(tokens, on="key", maintain_order="left"))
     tasks = (partial(extract_pieces, job, shard.to_dicts(), len(shards)) for shard in shards)
     with progress("extract", int(work["seconds"].sum()), "seconds of video") as advance:
         for seconds in run.cluster.run(tasks):
