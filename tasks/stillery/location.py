@@ -2,7 +2,6 @@
 
 import os
 import re
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,14 +12,11 @@ from typing import IO, Any, Self
 import fsspec
 from fsspec.core import split_protocol
 
-from stillery.errors import UsageError
+from stillery import disk
+from stillery.errors import UsageError, without_secrets
 
-_S3_OPTIONS = {
-    "use_listings_cache": False,
-    "default_block_size": 8 << 20,
-    "config_kwargs": {"max_pool_connections": 64},
-}
 _BLOCKS_KEPT = 8
+_WEB = ("http", "https")
 # File names may hold bytes that are not UTF-8. Tables may not, so private-use characters stand in.
 _TO_KEY = {0xDC00 + byte: 0x10FE00 + byte for byte in range(128, 256)}
 _TO_FILE_NAME = {stand_in: surrogate for surrogate, stand_in in _TO_KEY.items()}
@@ -30,8 +26,10 @@ def key_of_file_name(name: str) -> str:
     return name if name.isascii() else name.translate(_TO_KEY)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Location:
+    """`root` may hold a password or a signature. `str` and `repr` never do."""
+
     protocol: str
     root: str
 
@@ -43,17 +41,30 @@ class Location:
         if protocol in (None, "file", "local"):
             return cls("file", str(Path(path).expanduser().resolve()))
         protocol = "s3" if protocol.lower() in {"s3", "s3a"} else protocol
+        if protocol == "s3" and re.match("[^/]*[:@]", path):
+            raise UsageError(
+                "An S3 URL starts with the bucket. Give the keys in AWS_ACCESS_KEY_ID and "
+                "AWS_SECRET_ACCESS_KEY, and the server in AWS_ENDPOINT_URL."
+            )
         try:
             fsspec.get_filesystem_class(protocol)
         except (ValueError, ImportError) as error:
             raise UsageError(f"Cannot open {place}: {error}") from error
-        return cls(protocol, path.rstrip("/"))
+        # A web address is one with its scheme, for its file system too.
+        return cls(protocol, (f"{protocol}://{path}" if protocol in _WEB else path).rstrip("/"))
 
     def __str__(self) -> str:
-        return self.root if self.is_local else f"{self.protocol}://{self.root}"
+        if self.is_local:
+            return self.root
+        # A bucket's URL holds no secret, and its keys may look like one.
+        url = self.root if self.protocol in _WEB else f"{self.protocol}://{self.root}"
+        return url if self.protocol == "s3" else without_secrets(url.replace(" ", "%20"))
+
+    def __repr__(self) -> str:
+        return f"Location({str(self)!r})"
 
     def without_credentials(self) -> str:
-        return re.sub(r"^(\w+://)[^/]*@", r"\1", str(self))
+        return str(self)
 
     def __truediv__(self, name: str) -> "Location":
         return Location(self.protocol, self.path(name))
@@ -79,14 +90,16 @@ class Location:
 
     def exists(self, name: str) -> bool:
         try:
-            self.fs.info(self.path(name))
+            with self._plain_errors():
+                self.fs.info(self.path(name))
         except (FileNotFoundError, NotADirectoryError):
             return False
         return True
 
     def read(self, name: str, length: int | None = None, start: int = 0) -> bytes:
         span = {} if length is None else {"start": start, "end": start + length}
-        data: bytes = self.fs.cat_file(self.path(name), **span)
+        with self._plain_errors():
+            data: bytes = self.fs.cat_file(self.path(name), **span)
         return data
 
     @contextmanager
@@ -102,27 +115,30 @@ class Location:
 
     def names(self) -> list[str]:
         """Every finished file below this location."""
-        root = self.fs._strip_protocol(self.root)
-        below = (path[len(root) + 1 :] for path in self.fs.find(self.root))
+        if self.is_local:
+            root, paths = self.root, disk.files_below(self.root)
+        else:
+            with self._plain_errors():
+                root, paths = self.fs._strip_protocol(self.root), self.fs.find(self.root)
+        below = (path[len(root) + 1 :] for path in paths)
         return sorted(name for name in below if name and not name.endswith((".partial", "/")))
 
     @contextmanager
     def writing(self, name: str) -> Iterator[IO[bytes]]:
         """A file that appears whole or not at all."""
-        if not self.is_local:
-            file = self.fs.open(self.path(name), "wb")
-            try:
+        if self.is_local:
+            with disk.whole_file(Path(self.path(name)), os.replace) as file:
                 yield file
-            except BaseException:
-                file.discard()
-                file.closed = True
-                raise
-            file.close()
             return
-        with self._partial(name) as partial:
-            with partial.open("wb") as file:
-                yield file
-            partial.replace(self.path(name))
+        upload = self.fs.open(self.path(name), "wb")
+        try:
+            yield upload
+            upload.close()
+        except BaseException:
+            upload.closed = True  # Or else what there is would be sent when it is collected.
+            with suppress(OSError):
+                upload.discard()
+            raise
 
     def write(self, name: str, data: bytes) -> None:
         with self.writing(name) as file:
@@ -130,15 +146,15 @@ class Location:
 
     def create(self, name: str, data: bytes) -> bool:
         """Write unless the name is taken, and say whether it was written."""
+        if self.protocol == "s3":
+            return bool(self.fs.create(self.path(name), data))
         try:
             if self.is_local:
-                with self._partial(name) as partial:
-                    partial.write_bytes(data)
-                    os.link(partial, self.path(name))
+                with disk.whole_file(Path(self.path(name)), os.link) as file:
+                    file.write(data)
             else:
                 self.fs.pipe_file(self.path(name), data, mode="create")
         except OSError as error:
-            # s3fs reports a failed condition as a plain OSError.
             if isinstance(error, FileExistsError) or self.exists(name):
                 return False
             raise
@@ -157,25 +173,26 @@ class Location:
                 self.fs.rm([self.path(name) for name in names])
 
     @contextmanager
-    def _partial(self, name: str) -> Iterator[Path]:
-        partial = Path(self.path(name)).with_name(f".{uuid.uuid4().hex}.partial")
-        partial.parent.mkdir(parents=True, exist_ok=True)
+    def _plain_errors(self) -> Iterator[None]:
+        """Other file systems raise errors of their own, which may quote the whole URL."""
         try:
-            yield partial
-        finally:
-            partial.unlink(missing_ok=True)
+            yield
+        except Exception as error:
+            if self.protocol in ("file", "s3") or isinstance(error, UsageError):
+                raise
+            kind = FileNotFoundError if isinstance(error, FileNotFoundError) else OSError
+            raise kind(without_secrets(str(error) or repr(error))) from None
 
 
 @cache
 def _filesystem(protocol: str) -> Any:
-    if protocol != "s3":
+    if protocol == "s3":
+        from stillery import s3
+
+        return s3.connect()
+    try:
         return fsspec.filesystem(protocol)
-    from s3fs import S3FileSystem
-
-    class LiteralKeys(S3FileSystem):  # type: ignore[misc]
-        def split_path(self, path: str) -> tuple[str, str, None]:
-            """s3fs would cut a key at `?versionId=`."""
-            bucket, _, key = path.removeprefix("s3://").partition("/")
-            return bucket, key, None
-
-    return LiteralKeys(**_S3_OPTIONS)
+    except TypeError as error:
+        raise UsageError(
+            f"{protocol}:// needs options, such as its host, in fsspec's configuration: {error}"
+        ) from error

@@ -3,12 +3,15 @@
 import json
 import logging
 import sys
+import traceback
 from datetime import UTC, datetime
+from typing import Any
 
 import click
 
 from stillery import progress
 from stillery.cli.show import printable
+from stillery.errors import without_secrets
 
 _CONTEXT = ("run_id", "stage")
 
@@ -37,9 +40,13 @@ def wants_json(arguments: list[str]) -> bool:
 def start_logging(as_json: bool) -> None:
     handler = logging.StreamHandler()
     log.setLevel(logging.INFO)
+    logging.setLogRecordFactory(_SafeRecord)
+    # Dask's client logs its attempts to reach a lost scheduler, which the run reports itself.
+    logging.getLogger("distributed.client").addFilter(lambda record: not record.exc_info)
     if not as_json:
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
         log.addHandler(handler)
+        sys.excepthook = lambda *error: click.echo(_traceback(error[1]), err=True)
         return
     handler.setFormatter(_JsonLines())
     logging.getLogger().addHandler(handler)
@@ -52,10 +59,27 @@ def start_logging(as_json: bool) -> None:
 
 
 def show_error(message: str, as_json: bool) -> None:
+    message = without_secrets(message)
     if as_json:
         log.error("%s", message)
     else:
         click.echo("Error: " + "\n".join(map(printable, message.splitlines())), err=True)
+
+
+def _traceback(error: BaseException) -> str:
+    return without_secrets("".join(traceback.format_exception(error)).rstrip())
+
+
+class _SafeRecord(logging.LogRecord):
+    """Secrets are taken out here, since libraries bring handlers of their own."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        if self.exc_info and self.exc_info[1]:
+            self.exc_text = _traceback(self.exc_info[1])
+
+    def getMessage(self) -> str:
+        return without_secrets(super().getMessage())
 
 
 class _JsonLines(logging.Formatter):
@@ -74,6 +98,6 @@ class _JsonLines(logging.Formatter):
             "message": record.getMessage(),
             **{name: value for name, value in self._context.items() if value},
         }
-        if record.exc_info:
-            line["traceback"] = self.formatException(record.exc_info)
+        if record.exc_text:
+            line["traceback"] = record.exc_text
         return json.dumps(line)

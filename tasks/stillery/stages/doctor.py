@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from stillery.archive.listing import list_entries
-from stillery.errors import StilleryError
+from stillery.errors import StilleryError, without_secrets
 from stillery.features import recipe
 from stillery.jobs.access import unreadable
 from stillery.jobs.cluster import Cluster
 from stillery.location import Location
 from stillery.settings import Settings
 from stillery.stages.runner import check_places
-from stillery.store.store import FOLDERS, Store
+from stillery.store.lease import check_conditional_writes
+from stillery.store.store import Store, taken_folders
 from stillery.version import __version__
 
 _TIMEOUT_S = 20
@@ -71,6 +72,7 @@ class _Doctor:
         except Exception as error:  # Whatever goes wrong is a finding.
             kind = "" if isinstance(error, StilleryError) else f"{type(error).__name__}: "
             found, remedy = f"{kind}{error}", _REMEDIES[name]
+        found = without_secrets(found)
         self.checks.append({"name": name, "ok": not remedy, "found": found, "remedy": remedy})
         return not remedy
 
@@ -79,20 +81,20 @@ class _Doctor:
             if size and not is_cold:
                 source.read(key, 1)
                 self._samples["source"] = source / key
-                return f"{source.without_credentials()} can be listed and read."
-        raise StilleryError(f"{source.without_credentials()} holds no file that can be read.")
+                return f"{source} can be listed and read."
+        raise StilleryError(f"{source} holds no file that can be read.")
 
     def store(self, store: Location, source: Location | None) -> str:
         check_places(source, store)
         if is_store := Store.is_at(str(store)):
             self._published = Store.open(str(store)).published().recipe
-        elif taken := [name for name in FOLDERS if store.exists(name)]:
+        elif taken := taken_folders(store):
             raise StilleryError(f"It is not a store, and a store would overwrite its {taken[0]!r}.")
         with _probe(store) as probe:
             probe.fs.cat_file(probe.root)
         self._may_write = True
         state = "is a store in a known format" if is_store else "will be made by the first run"
-        return f"{store.without_credentials()} {state}, and can be written to."
+        return f"{store} {state}, and can be written to."
 
     def model(self) -> str:
         found = recipe.resolve(self._settings.model, self._settings.revision, self._published)
@@ -142,10 +144,10 @@ class _Doctor:
 def _conditional_writes(store: Location) -> str:
     with _probe(store) as probe:
         folder, name = probe.split()
-        overwrote = folder.create(name, b"second") or folder.read(name) == b"second"
+        check_conditional_writes(folder, name, b"second")
         folder.remove(name)
-        if overwrote or not folder.create(name, b"third"):
-            raise StilleryError("The storage ignores the condition, so two runs could collide.")
+        if not folder.create(name, b"third"):
+            raise StilleryError("The storage refuses a conditional write to a free name.")
     return "Of two writers of one name, the second is refused."
 
 

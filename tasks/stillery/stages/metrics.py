@@ -46,7 +46,7 @@ def _write(target: Location, store: Location, attempt: Attempt) -> None:
         last_success = time.time() if attempt.succeeded else _last_success(folder, name)
         folder.write(name, _text(store, attempt, last_success))
     except Exception as error:  # Whatever it is, it must not change the run's outcome.
-        log.warning("Could not write the metrics to %s: %s", target.without_credentials(), error)
+        log.warning("Could not write the metrics to %s: %s", target, error)
 
 
 def _last_success(folder: Location, name: str) -> float:
@@ -58,7 +58,7 @@ def _last_success(folder: Location, name: str) -> float:
 
 
 def _text(store: Location, attempt: Attempt, last_success: float) -> bytes:
-    registry, label = CollectorRegistry(), store.without_credentials()
+    registry, label = CollectorRegistry(), str(store)
 
     def gauge(name: str, meaning: str, *labels: str) -> Gauge:
         return Gauge(name, meaning, ["store", *labels], registry=registry)

@@ -1,5 +1,6 @@
 """Parquet files in a store. Workers read and write these, and never touch a Delta log."""
 
+import errno
 import io
 import json
 import uuid
@@ -111,7 +112,8 @@ def _thumbnail_index(store: Location, path: str) -> dict[str, tuple[int, int]] |
     # A Parquet file ends with its footer, the footer's length, and four letters.
     if (length := int.from_bytes(tail[-8:-4], "little") + 8) > len(tail):
         tail = store.fs.cat_file(store.path(path), start=-length)
-    index = (pq.read_metadata(pa.BufferReader(tail)).metadata or {}).get(_THUMBNAIL_INDEX)
+    with _damage(path):
+        index = (pq.read_metadata(pa.BufferReader(tail)).metadata or {}).get(_THUMBNAIL_INDEX)
     return json.loads(index) if index else None
 
 
@@ -187,5 +189,13 @@ def parquet_writer(
 @contextmanager
 def _open(store: Location, path: str) -> Iterator[IO[bytes]]:
     options = {} if store.is_local else {"cache_type": "none"}
-    with store.fs.open(store.path(path), "rb", **options) as file:
+    with _damage(path), store.fs.open(store.path(path), "rb", **options) as file:
         yield file
+
+
+@contextmanager
+def _damage(path: str) -> Iterator[None]:
+    try:
+        yield
+    except pa.ArrowInvalid as error:
+        raise OSError(errno.EIO, f"{path} is damaged: {error}") from error

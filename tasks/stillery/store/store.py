@@ -1,8 +1,10 @@
 """A store, and the published snapshot that readers see."""
 
+import errno
 import json
+import os
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -11,8 +13,8 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from botocore.exceptions import BotoCoreError
 
+from stillery import disk
 from stillery.errors import StilleryError, UsageError
 from stillery.features.recipe import Recipe
 from stillery.location import Location
@@ -25,6 +27,7 @@ FORMAT = 3
 JSON_RUN_COLUMNS = ("versions", "counts", "skipped", "seconds")
 
 _MARKER = "stillery.json"
+_PRIVATE = 0o700
 FOLDERS = (
     *("tables", "site", "staging", "work", "cache", "lease"),
     *("classifiers", "decisions", "forgotten"),
@@ -35,8 +38,11 @@ FOLDERS = (
 def storage_errors() -> Iterator[None]:
     try:
         yield
-    except (OSError, BotoCoreError, DeltaError) as error:
-        raise StilleryError(f"Storage failed: {type(error).__name__}: {error}") from error
+    except (OSError, DeltaError) as error:
+        # Delta and Arrow pass on the system's words, but not its number.
+        is_full = any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
+        advice = "\nMake room on the disk, and try again." if is_full else ""
+        raise StilleryError(f"Storage failed: {type(error).__name__}: {error}{advice}") from error
 
 
 def as_frame(table: pa.Table) -> pl.DataFrame:
@@ -53,15 +59,21 @@ class Store:
     location: Location
 
     @staticmethod
+    @storage_errors()
     def is_at(place: str | PathLike[str]) -> bool:
         return Location.parse(place).exists(_MARKER)
 
     @classmethod
+    @storage_errors()
     def open(cls, place: str | PathLike[str]) -> Self:
         location = Location.parse(place)
         if not location.exists(_MARKER):
             raise UsageError(f"There is no store at {location}. `stillery run` makes one.")
-        if (found := json.loads(location.read(_MARKER))["format"]) > FORMAT:
+        try:
+            found = int(json.loads(location.read(_MARKER))["format"])
+        except (ValueError, TypeError, KeyError) as error:
+            raise StilleryError(f"{location / _MARKER} is damaged: it names no format.") from error
+        if found > FORMAT:
             raise UsageError(f"The store has format {found}, which needs a newer Stillery.")
         if found < FORMAT:
             raise UsageError(f"The store has format {found}, of no release. Run into a new store.")
@@ -70,16 +82,27 @@ class Store:
     @classmethod
     def open_or_create(cls, location: Location) -> Self:
         if not location.exists(_MARKER):
-            if taken := [name for name in FOLDERS if location.exists(name)]:
+            taken = taken_folders(location)
+            if taken and not location.exists(_MARKER):  # Another run may just have made it.
                 raise UsageError(
                     f"{location} is not a store, and a store would overwrite its {taken[0]!r}. "
                     "Choose a new folder."
                 )
             if location.is_local:
-                Path(location.root).mkdir(mode=0o700, parents=True, exist_ok=True)
+                _make_private(Path(location.root))
             location.create(_MARKER, json.dumps({"format": FORMAT}).encode())
-        return cls.open(str(location))
+        store = cls.open(str(location))
+        if location.is_local:
+            _make_private_parts(Path(location.root))
+        return store
 
+    def remove_abandoned_files(self) -> None:
+        """In a bucket, an unfinished file is no object."""
+        if self.location.is_local:
+            for folder in FOLDERS:
+                disk.remove_abandoned(self.location.path(folder))
+
+    @storage_errors()
     def runs(self) -> pa.Table:
         files = log.files() if (log := Log.open(self.location, "runs")) else []
         return read_parquet(self.location, files[0].path) if files else RUNS.empty_table()
@@ -90,6 +113,28 @@ class Store:
         (run,) = runs.slice(runs.num_rows - 1).to_pylist()
         run |= {name: json.loads(run[name]) for name in JSON_RUN_COLUMNS}
         return Snapshot(self.location, run["versions"], run)
+
+
+def taken_folders(location: Location) -> list[str]:
+    """Some S3 servers go on showing a folder for a while after it was emptied."""
+    found = (name for name in FOLDERS if location.exists(name))
+    return [name for name in found if location.is_local or (location / name).names()]
+
+
+def _make_private(root: Path) -> None:
+    """A folder that holds other things, or that is someone else's, keeps its mode."""
+    root.mkdir(mode=_PRIVATE, parents=True, exist_ok=True)
+    if set(os.listdir(root)) <= {"lost+found"}:
+        with suppress(PermissionError):
+            root.chmod(_PRIVATE)
+
+
+def _make_private_parts(root: Path) -> None:
+    """Below a folder that others may enter, each of the store's own is as closed as `tables`."""
+    if root.stat().st_mode & 0o077:
+        (tables := root / "tables").mkdir(_PRIVATE, exist_ok=True)
+        for name in FOLDERS:
+            (root / name).mkdir(tables.stat().st_mode & 0o777, exist_ok=True)
 
 
 @dataclass(frozen=True)

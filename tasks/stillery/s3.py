@@ -1,0 +1,86 @@
+"""S3 through s3fs, with literal keys, and with every failure a plain OSError.
+
+botocore and s3fs repeat a request that fails or is throttled. Repeated here is one whose answer
+breaks off.
+"""
+
+import asyncio
+import errno
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+from aiohttp import ClientError
+from botocore.exceptions import BotoCoreError
+from botocore.parsers import ResponseParserError
+from s3fs import S3FileSystem
+
+from stillery.errors import without_secrets
+
+_FAILURES = (BotoCoreError, ClientError, ResponseParserError)
+_PAUSES_S = (0.1, 0.4, 1.6, 6.4)
+_WRITER = "writer"
+
+
+@dataclass(frozen=True)
+class _Received:
+    data: bytes
+
+    async def read(self) -> bytes:
+        return self.data
+
+    def close(self) -> None:
+        pass
+
+
+class S3(S3FileSystem):  # type: ignore[misc]
+    def split_path(self, path: str) -> tuple[str, str, None]:
+        """s3fs would cut a key at `?versionId=`."""
+        bucket, _, key = path.removeprefix("s3://").partition("/")
+        return bucket, key, None
+
+    def create(self, path: str, data: bytes) -> bool:
+        """If an answer is lost, the repeated request meets our own object. A mark tells."""
+        mark = uuid.uuid4().hex
+        try:
+            self.pipe_file(path, data, mode="create", Metadata={_WRITER: mark})
+        except OSError as error:
+            try:
+                return bool(self.metadata(path).get(_WRITER) == mark)
+            except FileNotFoundError:
+                raise error from error.__cause__
+        return True
+
+    async def _call_s3(self, method: str, *arguments: Any, **options: Any) -> Any:
+        pauses = list(_PAUSES_S)
+        while True:
+            answer = None
+            try:
+                answer = await super()._call_s3(method, *arguments, **options)
+                return await _completed(method, answer)
+            except (*_FAILURES, TimeoutError) as error:
+                if answer is None or not pauses:
+                    raise OSError(errno.EIO, without_secrets(str(error) or repr(error))) from None
+            await asyncio.sleep(pauses.pop(0))
+
+
+async def _completed(method: str, answer: dict[str, Any]) -> dict[str, Any]:
+    if method == "get_object":
+        try:
+            return answer | {"Body": _Received(await answer["Body"].read())}
+        finally:
+            answer["Body"].close()
+    # s3fs passes over the objects that a bulk deletion left in place.
+    if left := [one for one in answer.get("Errors", []) if one.get("Code") != "NoSuchKey"]:
+        raise OSError(errno.EIO, f"{len(left)} objects were not deleted: {left[0].get('Code')}")
+    return answer
+
+
+def connect() -> S3:
+    return S3(
+        use_listings_cache=False,
+        default_block_size=8 << 20,
+        # One request per object: parallel ranges could come from two versions of it.
+        max_concurrency=1,
+        config_kwargs={"max_pool_connections": 64},
+    )
