@@ -15,7 +15,8 @@ _ISO_6709 = re.compile(r"\s*([+-]\d+(?:\.\d+)?)([+-]\d+(?:\.\d+)?)")
 _MAKERS = {"gopro": "GoPro", "niko": "NIKON", "caep": "Canon", "pana": "Panasonic", "dji": "DJI"}
 _TIME_OF_DAY = re.compile(r"\d\d[:.]\d\d[:.]\d\d")
 _TIMECODE = re.compile(r"[0-2]\d:[0-5]\d:[0-5]\d[:;]\d{2,3}", re.ASCII)
-_AVCHD_TIME = re.compile(rb"MDPM.(?:.{5})*?\x18.(.{3})\x19(.{4})", re.DOTALL)
+# One byte counts the five-byte entries, so there are at most 255.
+_AVCHD_TIME = re.compile(rb"MDPM.(?:.{5}){0,255}?\x18.(.{3})\x19(.{4})", re.DOTALL)
 _HEADER_BYTES = 128 << 10
 _DV_TIME = re.compile(rb"\x62.(.{3})\x63.(.{3})", re.DOTALL)
 _DV_SECTION = re.compile(rb"\x1f\x07\x00.{237}(.{240})", re.DOTALL)

@@ -146,4 +146,6 @@ def _gps_time(gps: Tags) -> datetime | None:
     hours = stamps.sexagesimal(gps.get(GPS.GPSTimeStamp))
     if midnight is None or hours is None or not 0 <= hours < 24:
         return None
-    return midnight + timedelta(seconds=round(hours * 3600, 3))
+    with suppress(OverflowError):
+        return midnight + timedelta(seconds=round(hours * 3600, 3))
+    return None

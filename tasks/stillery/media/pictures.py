@@ -3,6 +3,7 @@
 import io
 import threading
 import warnings
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -35,6 +36,7 @@ _GPU_PIXELS = 64_000_000
 # Decodes above this size take turns, which bounds a worker's memory.
 _LARGE_PIXELS = 26_000_000
 _large_decode = threading.Lock()
+_STRIP_PIXELS = 1 << 20
 
 pi_heif.register_heif_opener(thumbnails=False, depth_images=False, decode_threads=1)
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
@@ -76,7 +78,9 @@ def decode(data: bytes, key: str, least_side: int, *, for_gpu: bool = False) -> 
         raise BadFileError(f"damaged picture: {error}") from error
 
 
-def _decode(data: bytes, key: str, least_side: int, for_gpu: bool) -> Picture:
+def _decode(
+    data: bytes, key: str, least_side: int, for_gpu: bool, is_mended: bool = False
+) -> Picture:
     container_tags = {}
     if formats.is_raw(key, data):
         container_tags = raw.container_tags(data)
@@ -87,6 +91,8 @@ def _decode(data: bytes, key: str, least_side: int, for_gpu: bool) -> Picture:
             raise _too_many_pixels()
         is_baseline = image.format in {"JPEG", "MPO"} and not image.info.get("progressive")
         if is_baseline and image.mode != "CMYK" and data.rfind(_JPEG_END) < stream.tell():
+            if is_mended:  # The header swallowed the end marker that was added.
+                raise _truncated()
             return _decode_unfinished(data, key, least_side)
         is_plain = is_baseline and image.mode == "RGB" and image.info.get("adobe_transform") != 0
         for_gpu = for_gpu and is_plain and size[0] * size[1] <= _GPU_PIXELS
@@ -106,10 +112,11 @@ def _decode(data: bytes, key: str, least_side: int, for_gpu: bool) -> Picture:
 
 def _decode_unfinished(data: bytes, key: str, least_side: int) -> Picture:
     """Some cameras leave out a JPEG's end marker. If more is missing, the decoder draws grey."""
-    picture = _decode(data.rstrip(b"\0") + b"\0" + _JPEG_END, key, least_side, for_gpu=False)
+    mended = data.rstrip(b"\0") + b"\0" + _JPEG_END
+    picture = _decode(mended, key, least_side, for_gpu=False, is_mended=True)
     pixels = np.asarray(picture.pixels)
     if any((edge == 128).all() for edge in (pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1])):
-        raise BadFileError("damaged picture: the file is truncated")
+        raise _truncated()
     return picture
 
 
@@ -140,13 +147,25 @@ def _as_rgb(image: Image.Image, least_side: int) -> Image.Image:
 
 
 def _as_eight_bit(image: Image.Image) -> Image.Image:
-    samples = np.asarray(image)
-    brightest = float(np.nanmax(samples))
+    """In strips, since each copy of a whole picture's samples would take four bytes a pixel."""
+
+    def strips() -> Iterator[NDArray[np.float32]]:
+        rows = max(_STRIP_PIXELS // image.width, 1)
+        for top in range(0, image.height, rows):
+            box = (0, top, image.width, min(top + rows, image.height))
+            yield np.asarray(image.crop(box), np.float32)
+
+    brightest = max(float(strip.max(where=np.isfinite(strip), initial=0)) for strip in strips())
     # Scientific cameras put 12-bit samples in 16-bit files; float files run from 0 to 1.
     whites = (1, 255, 65535) if image.mode == "F" else (4095, 65535)
     white = next((white for white in whites if brightest <= white), brightest)
-    scaled = samples * np.float32(255 / white) + np.float32(0.5)
-    return Image.fromarray(np.nan_to_num(scaled, copy=False).clip(0, 255).astype(np.uint8))
+    with np.errstate(over="ignore", invalid="ignore"):
+        scaled = (np.nan_to_num(strip * (255 / white) + 0.5, copy=False) for strip in strips())
+        return Image.fromarray(np.vstack([one.clip(0, 255).astype(np.uint8) for one in scaled]))
+
+
+def _truncated() -> BadFileError:
+    return BadFileError("damaged picture: the file is truncated")
 
 
 def _too_many_pixels() -> BadFileError:

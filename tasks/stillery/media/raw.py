@@ -20,7 +20,10 @@ def largest_preview(data: bytes) -> bytes | None:
     for match in islice(_JPEG_START.finditer(data), _MOST_CANDIDATES):
         header = data[match.start() : match.start() + _HEADER_BYTES]
         # Sensor data is stored as JPEG too, but with more than 8 bits, which Pillow refuses.
-        with suppress(OSError), Image.open(io.BytesIO(header), formats=["JPEG"]) as candidate:
+        with (
+            suppress(OSError, Image.DecompressionBombError),
+            Image.open(io.BytesIO(header), formats=["JPEG"]) as candidate,
+        ):
             starts_by_area[candidate.width * candidate.height] = match.start()
     return data[starts_by_area[max(starts_by_area)] :] if starts_by_area else None
 

@@ -10,7 +10,7 @@ _STAMP = re.compile(
     r"(?:[:.]?(\d\d)(?:[.,](\d+))?)?\s*(.*)",
     re.ASCII | re.DOTALL,
 )
-_OFFSET = re.compile(r"\s*(?:(Z)|([+-])(\d\d?):?(\d\d)?)", re.ASCII)
+_OFFSET = re.compile(r"\s*(?:(Z)(?![A-Za-z])|([+-])(\d\d?):?(\d\d)?)", re.ASCII)
 LARGEST_OFFSET_S = 14 * 3600
 
 

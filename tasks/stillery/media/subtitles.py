@@ -19,6 +19,8 @@ _UNSAID = re.compile(r"\n\n(?:NOTE|STYLE|REGION)\b(?s:.*)|(?:\n\n.+|\n\d+)\n\Z")
 # Drones write their telemetry as a cue for every frame.
 _SHORTEST_CUE_S = 0.1
 _MARKUP = re.compile(r"\{\\[^{}]*\}|</?[a-zA-Z\d][^<>]*>")
+# No character has such a number, and Python refuses to read one of thousands of digits.
+_NO_CHARACTER = re.compile(r"&#[0-9]{20,};?")
 # A muxer may put a cue this far from the frames that it belongs to.
 _INTERLEAVE_S = 10
 _FIELDS_BEFORE_TEXT = 8
@@ -74,4 +76,5 @@ def _seconds(hours: str, minutes: str, seconds: str, fraction: str) -> float:
 
 
 def _plain(text: str) -> str:
-    return " ".join(html.unescape(_MARKUP.sub("", re.sub(r"(?i)<br ?/?>", " ", text))).split())
+    text = _MARKUP.sub("", re.sub(r"(?i)<br ?/?>", " ", text))
+    return " ".join(html.unescape(_NO_CHARACTER.sub("\ufffd", text)).split())

@@ -34,6 +34,7 @@ def labelled_windows(
 class _Paths:
     def __init__(self, keys: Collection[str]) -> None:
         self._keys = set(keys)
+        self._longest = max(map(len, keys), default=0)
         self.below: dict[str, list[str]] = defaultdict(list)
         for key in sorted(keys):
             names = key.split("/")
@@ -48,6 +49,8 @@ class _Paths:
         path = path.replace("\\", "/").rstrip("/")
         # Of several that a long path ends in, the longest is meant.
         for start in (0, *(at + 1 for at, char in enumerate(path) if char == "/")):
+            if len(path) - start > self._longest:
+                continue
             if (ending := path[start:]) in self._keys:
                 return ending
             if f"{ending}/" in self.below:

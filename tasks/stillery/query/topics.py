@@ -55,7 +55,7 @@ class Topic(BaseModel):
     activities: Texts = []
     forbidden_activities: Texts = []
     objects: Texts = []
-    min_people: int = Field(0, ge=0)
+    min_people: int = Field(0, ge=0, le=1000)
     filters: Filters = Filters()
 
     weights: Weights = Weights()
@@ -130,7 +130,7 @@ def _read_xml(data: bytes) -> list[Topic]:
     for event, tag, element in xml.walk(data):
         if event == "end" and tag == "topic":
             fields = {xml.local_name(name): value for name, value in element.items()}
-            for child in element:
+            for child in xml.children(element):
                 fields[xml.local_name(child.tag)] = " ".join(
                     "".join(child.itertext()).replace("\u200b", "").split()
                 )

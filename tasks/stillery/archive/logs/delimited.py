@@ -11,9 +11,13 @@ from stillery.archive.logs import columns
 from stillery.errors import BadFileError
 from stillery.media.text import decoded
 
+MAX_COLUMNS = 1000
+# Short rows are filled up with empty cells, which take memory but no room in the file.
+MAX_CELLS_PER_BYTE = 10
+
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
-_ROWS_PER_CHUNK = 20_000
+_CELLS_PER_CHUNK = 200_000
 
 
 def is_delimited_log(head: bytes) -> bool:
@@ -27,10 +31,15 @@ def read_cells(data: bytes) -> pl.DataFrame:
         raise BadFileError("no header row with a time and a place, activity or position")
     header_line, separator, headings = header
     kept = columns.meanings(headings)
+    if len(kept) > MAX_COLUMNS:
+        raise BadFileError(f"more than the limit of {MAX_COLUMNS:,} columns")
     rows = _rows(lines, header_line, separator, headings, kept)
     schema = pl.Schema({"line": pl.Int64, **dict.fromkeys(kept, pl.String)})
     chunks = [pl.DataFrame(schema=schema)]
-    while chunk := list(islice(rows, _ROWS_PER_CHUNK)):
+    room = max(MAX_CELLS_PER_BYTE * len(data), _CELLS_PER_CHUNK)
+    while chunk := list(islice(rows, _CELLS_PER_CHUNK // len(kept))):
+        if (room := room - len(chunk) * len(kept)) < 0:
+            raise BadFileError(f"its rows are far too short for its {len(headings):,} headings")
         chunks.append(pl.DataFrame(chunk, schema, orient="row"))
     in_utc = "start" in kept and columns.plain_name(headings[kept["start"]]).endswith("_utc")
     return pl.concat(chunks).with_columns(*([pl.lit("UTC").alias("zone")] if in_utc else []))
@@ -78,7 +87,7 @@ def _rows(
                 )
             is_comment = row and row[0].startswith("#") and (0 in times or len(row) < width)
             if row and row != headings and not is_comment:
-                row += [""] * (width - len(row))
-                yield [line, *[row[position] for position in positions]]
+                filled = len(row)
+                yield [line, *[row[at] if at < filled else "" for at in positions]]
     except csv.Error as error:
         raise BadFileError(f"line {header_line + ended + 1}: {error}") from error

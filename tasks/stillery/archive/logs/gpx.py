@@ -1,6 +1,6 @@
 """Read a GPX track into spans between its points."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import polars as pl
 
@@ -38,6 +38,8 @@ def read_track(data: bytes) -> pl.DataFrame:
         duration=pl.when(is_linked).then("step").otherwise(_MARGIN),
     )
     lead_ins = points.filter(~is_linked.shift().fill_null(False)).drop("end_lat", "end_lon")
+    # Some loggers date a point 0001-01-01 until they have a fix, and no time is before that.
+    lead_ins = lead_ins.filter(time >= datetime.min + _MARGIN)
     lead_ins = lead_ins.with_columns(utc_start=time - _MARGIN, duration=_MARGIN)
     return pl.concat([as_spans(lead_ins), as_spans(steps)])
 

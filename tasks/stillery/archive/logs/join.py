@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stillery.archive.zones import offset_in_zone, zone_at
+from stillery.media.stamps import LARGEST_OFFSET_S
 
 # A log's zone holds for frames this near to one of its rows.
 _ZONE_REACH = timedelta(hours=12)
@@ -19,7 +20,9 @@ _IS_TIMED = pl.col("time_known") == "full"
 def with_log_zones(frames: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFrame:
     """Add `log_zone`, from logs that know the wall clock, and `track_zone`, from those in UTC."""
     local, utc = pl.col("local_start"), pl.col("utc_start")
-    fixed = (local - utc).dt.total_seconds().cast(pl.String)
+    apart_s = (local - utc).dt.total_seconds()
+    # A row with a wrong date in one of its clocks must not move pictures by days or centuries.
+    fixed = pl.when(apart_s.abs() <= LARGEST_OFFSET_S).then(apart_s).cast(pl.String)
     zone = pl.coalesce("zone", fixed, zone_at(spans))
     spans = spans.select("owner", local, utc, "duration_s", zone=zone).drop_nulls("zone")
     offset = pl.duration(seconds=pl.lit(offset_in_zone(spans["utc_start"], spans["zone"])))

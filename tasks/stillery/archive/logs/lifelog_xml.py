@@ -60,10 +60,10 @@ def _minute(minute: Any) -> dict[str, str]:
         "source_line": str(minute.sourceline),
         "local_time": "{}:{:02}".format(*divmod(int(number), 60)),
     }
-    for child in minute:
+    for child in xml.children(minute):
         if (tag := xml.local_name(child.tag)) == "images":
             continue
-        for leaf in child if len(child) else [child]:
+        for leaf in xml.children(child) if len(child) else [child]:
             name = xml.local_name(leaf.tag)
             if name in {"name", "location"}:
                 name = "place" if tag == "location" else tag

@@ -1,6 +1,6 @@
 """Turn a log's text cells into spans of time, which is what every kind of log comes down to."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import polars as pl
 
@@ -137,6 +137,9 @@ def _with_times(cells: pl.DataFrame, date_order: str | None) -> pl.DataFrame:
         ),
     )
     _refuse(rows, col("duration") < timedelta(0), "it ends before it starts")
+    # A zone, or the hour 24, can push a time past what the tables' readers can hold.
+    is_beyond = ~col("local_start", "utc_start").is_between(datetime.min, datetime.max)
+    _refuse(rows, pl.any_horizontal(is_beyond), "its time is outside the years 1 to 9999")
     return rows.with_columns(zone=pl.when(col("zone") != "UTC").then("zone"))
 
 
@@ -208,6 +211,6 @@ def _context(cells: pl.DataFrame) -> pl.Expr:
 
 
 def _refuse(rows: pl.DataFrame, is_wrong: pl.Expr, problem: str, shown: str | None = None) -> None:
-    for row in rows.filter(is_wrong).head(1).iter_rows(named=True):
+    for row in rows.filter(is_wrong).head(1).select({"line", shown or "line"}).to_dicts():
         value = f"{row[shown][:60]!r} is " if shown else ""
         raise BadFileError(f"line {row['line']}: {value}{problem}")

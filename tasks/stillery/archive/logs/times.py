@@ -77,7 +77,7 @@ def _parsed(
     for line, text in distinct.iter_rows():
         try:
             values.append(parse(text))
-        except (ValueError, OverflowError) as error:
+        except (ValueError, ArithmeticError) as error:
             raise BadFileError(
                 f"line {line}: cannot read {text[:60]!r} as a date or time"
             ) from error
