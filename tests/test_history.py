@@ -106,7 +106,7 @@ def traces(store, word):
 
 def test_kept_runs_stay_readable_and_the_store_stops_growing(nights, store):
     rng, ids, published = random.Random(0), {"0-first"}, {}
-    for number in range(1, 31):
+    for number in range(1, 21):
         if rng.random() < 0.2:
             nights.die("1-unpublished")
         if rng.random() < 0.8:
@@ -118,7 +118,7 @@ def test_kept_runs_stay_readable_and_the_store_stops_growing(nights, store):
         assert oldest == current[0]
         assert [nights.ids_of(n) for n in current] == [published[n] for n in current]
         assert {row["content_id"] for row in table(store, "assets")} == ids
-        assert len(files_in(store)) < 60
+        assert len(files_in(store)) < 55
 
 
 def test_a_deleted_file_leaves_the_history_and_the_caches_on_time(nights, store):
@@ -226,8 +226,8 @@ def test_caches_are_compacted_while_others_add_and_read(nights, store):
     assert len(Log.open(nights.location, "detections").files()) == 1
 
 
-@pytest.mark.parametrize("step", ["swap", "append"])
-def test_no_row_is_lost_when_adding_and_compacting_cross(nights, store, monkeypatch, step):
+@pytest.mark.parametrize("starts", ["clean", "add"])
+def test_no_row_is_lost_when_adding_and_compacting_cross(nights, store, monkeypatch, starts):
     nights.run("1-a", "1-b", "1-c")
     nights.cache("1-a"), nights.cache("1-b")
 
@@ -237,16 +237,17 @@ def test_no_row_is_lost_when_adding_and_compacting_cross(nights, store, monkeypa
     def clean():
         clean_store(nights.store, 0)
 
-    first, second = (clean, add) if step == "swap" else (add, clean)
-    commit, interruptions = getattr(Log, step), [second]
+    first, second = (clean, add) if starts == "clean" else (add, clean)
+    commit, interruptions = Log.append, [second]
 
     def interrupted(log, *arguments):
         if log.name == "detections" and interruptions:
             interruptions.pop()()
         commit(log, *arguments)
 
-    monkeypatch.setattr(Log, step, interrupted)
+    monkeypatch.setattr(Log, "append", interrupted)
     first()
+    assert not interruptions
     assert sorted(row["picture_id"] for row in table(store, "detections")) == ["1-a", "1-b", "1-c"]
 
 

@@ -56,6 +56,9 @@ def _without(files: Mapping[str, int], ids: Collection[str], separator: str) -> 
 def _compact(pruner: Pruner, cache: Cache, is_kept: pl.Expr) -> None:
     store, folder = pruner.store, f"tables/{cache.name}"
 
+    def compact() -> None:
+        pruner.remove(folder, {file.name: file.size for file in cache.compact(store, is_kept)})
+
     def must_go(name: str) -> bool:
         """A young file that the log does not name may be about to be committed."""
         with suppress(FileNotFoundError):
@@ -64,10 +67,12 @@ def _compact(pruner: Pruner, cache: Cache, is_kept: pl.Expr) -> None:
             return is_old or not cache.rows(store, [name], ~is_kept)[0].is_empty()
         return False
 
+    compact()
     stray = pruner.stray(cache.name, [log] if (log := Log.open(store, cache.name)) else [])
-    pruner.remove(folder, {name: size for name, size in stray.items() if must_go(name)})
-    # This also takes out of the log any of those that was committed meanwhile.
-    pruner.remove(folder, {file.name: file.size for file in cache.compact(store, is_kept)})
+    if going := {name: size for name, size in stray.items() if must_go(name)}:
+        pruner.remove(folder, going)
+        # One that was committed meanwhile has to leave the log too.
+        compact()
     if log := Log.open(store, cache.name):
         pruner.trim(log)
 

@@ -62,7 +62,7 @@ class Cache:
             rows, is_whole = self.rows(store, [file.name for file in files], wanted)
             if is_whole and len(files) <= 1 and rows.height == sum(file.rows for file in files):
                 return []
-            log.swap([self._write(store, rows.to_arrow().cast(self.schema))])
+            log.append(self._write(store, rows.to_arrow().cast(self.schema)), files)
             return files
 
         return _retried(attempt)

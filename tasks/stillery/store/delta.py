@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 from deltalake import DeltaTable, PostCommitHookProperties
 from deltalake.exceptions import DeltaError, TableNotFoundError
-from deltalake.transaction import AddAction
+from deltalake.transaction import AddAction, RemoveAction
 
 from stillery.location import Location
 from stillery.store.files import DataFile
@@ -21,7 +21,12 @@ LOG_FOLDER = "_delta_log"
 _ENTRY = re.compile(r"(\d{20})\.")
 # Published runs name old versions, so Delta must not trim the log by its own clock.
 _KEEP_LOG = PostCommitHookProperties(cleanup_expired_logs=False)
-_NO_STATISTICS = {"delta.dataSkippingNumIndexedCols": "0"}
+_CONFIGURATION = {
+    # Statistics would copy keys and positions into the log.
+    "delta.dataSkippingNumIndexedCols": "0",
+    # Opening a table in a bucket takes two requests for each commit since the last checkpoint.
+    "delta.checkpointInterval": "5",
+}
 
 
 class Log:
@@ -45,7 +50,7 @@ class Log:
             schema,
             mode="ignore",
             partition_by=partition,
-            configuration=_NO_STATISTICS,
+            configuration=_CONFIGURATION,
             storage_options=_storage_options(store),
         )
         return cls(name, table)
@@ -68,10 +73,13 @@ class Log:
         partitions = sorted({file.partition for file in added} | set(emptied))
         self._commit(added, "overwrite", [(column, "in", partitions) for column in columns] or None)
 
-    def append(self, file: DataFile) -> None:
-        self._commit([file], "append", None)
+    def append(self, file: DataFile, instead_of: Sequence[DataFile] = ()) -> None:
+        """Unlike a swap, this does not conflict with what others append meanwhile."""
+        self._commit([file], "append", None, instead_of)
 
-    def _commit(self, added: Sequence[DataFile], mode: str, replaced: Any) -> None:
+    def _commit(
+        self, added: Sequence[DataFile], mode: str, replaced: Any, removed: Sequence[DataFile] = ()
+    ) -> None:
         columns = self._table.metadata().partition_columns
         now_ms = time.time_ns() // 10**6
         actions = [
@@ -81,8 +89,18 @@ class Log:
             )
             for file in added
         ]
+        removals = [
+            RemoveAction(
+                file.name,
+                data_change=True,
+                deletion_timestamp=now_ms,
+                size=file.size,
+                partition_values={},
+            )
+            for file in removed
+        ]
         self._table.create_write_transaction(
-            list(actions),
+            [*actions, *removals],
             mode,
             self._table.schema(),
             partition_by=columns,
