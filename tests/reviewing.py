@@ -5,6 +5,9 @@ import sys
 from contextlib import contextmanager
 from datetime import timedelta
 from subprocess import PIPE, Popen
+from types import SimpleNamespace
+
+import httpx
 
 from archives import BLUE, GREEN, MORNING, RED, Archive
 from videos import joined_shots, write_video
@@ -26,8 +29,8 @@ def make_archive(folder):
 
 
 @contextmanager
-def serving(store, log):
-    command = [sys.executable, "-m", "stillery", "review", store, "--json"]
+def serving(store, log, *flags):
+    command = [sys.executable, "-m", "stillery", "review", store, "--json", *flags]
     with log.open("ab") as errors, Popen(command, stdout=PIPE, stderr=errors) as process:
         try:
             line = process.stdout.readline()
@@ -35,3 +38,21 @@ def serving(store, log):
             yield json.loads(line)["url"]
         finally:
             process.terminate()
+
+
+@contextmanager
+def signed_in(store, log, *flags):
+    with serving(store, log, *flags) as printed:
+        url = httpx.URL(printed)
+        root = f"http://{url.host}:{url.port}"
+        with httpx.Client(base_url=root, timeout=120, trust_env=False) as client:
+            client.get(url)
+            yield SimpleNamespace(client=client, url=url, root=root, store=store)
+    assert url.params["token"] not in log.read_text()
+    assert "Traceback" not in log.read_text()
+
+
+def ask(app, path, **body):
+    response = app.client.post(f"/api/{path}", json=body)
+    assert response.status_code == 200, response.text
+    return response.json()

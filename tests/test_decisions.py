@@ -15,6 +15,7 @@ from stillery.location import Location
 from stillery.query import corrected, pools
 from stillery.query.topics import Topic
 from stillery.store.decisions import add_entry, journals_mark, read_entries, undo_entry
+from stillery.store.store import Store
 
 DAY = timedelta(days=1)
 # The tiny model knows nothing, so every frame has to match.
@@ -100,7 +101,7 @@ def test_keep_drop_add_and_undo(days, store, topic, call, refill, is_overview):
 
     pools._pools.clear()
     assert stillery.summarize(store, topic=file, n=3) == third
-    assert len(corrected.saved_summaries(Location.parse(store))) == 1
+    assert len(corrected.saved_summaries(Store.open(store).published())) == 1
     call(corrected.undo, file=file)
     assert call(corrected.corrected_summary, 3, file=file)["frames"] == second
     for _ in range(3):

@@ -3,8 +3,6 @@ import io
 import json
 import socket
 import zipfile
-from contextlib import contextmanager
-from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -12,21 +10,9 @@ from PIL import Image
 
 import stillery
 from archives import MORNING, cli
-from reviewing import MARKUP, make_archive, serving
+from reviewing import MARKUP, ask, make_archive, signed_in
 
 WEDNESDAY = {"day": "2015-04-01"}
-
-
-@contextmanager
-def signed_in(store, log):
-    with serving(store, log) as printed:
-        url = httpx.URL(printed)
-        root = f"http://{url.host}:{url.port}"
-        with httpx.Client(base_url=root, timeout=120, trust_env=False) as client:
-            client.get(url)
-            yield SimpleNamespace(client=client, url=url, root=root, store=store)
-    assert url.params["token"] not in log.read_text()
-    assert "Traceback" not in log.read_text()
 
 
 @pytest.fixture(scope="module")
@@ -37,12 +23,6 @@ def app(tmp_path_factory, model, scheduler):
     with signed_in(store, log) as app:
         app.archive = archive
         yield app
-
-
-def ask(app, path, **body):
-    response = app.client.post(f"/api/{path}", json=body)
-    assert response.status_code == 200, response.text
-    return response.json()
 
 
 def ids(found):

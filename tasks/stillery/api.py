@@ -12,6 +12,7 @@ from typing import Any
 import stillery.review  # noqa: F401
 
 Place = str | PathLike[str]
+Names = str | Sequence[str]
 
 STAGES = ("plan", "extract", "merge", "analyze", "export")
 
@@ -84,12 +85,15 @@ def status(store: Place) -> dict[str, Any]:
     return read_status(Store.open(store).published())
 
 
-def events(store: Place, day: date | str | None = None) -> list[dict[str, Any]]:
-    """Events in time order: all of them, or those that start on one local day."""
+def events(
+    store: Place, day: date | str | None = None, *, owner: Names | None = None
+) -> list[dict[str, Any]]:
+    """Events in time order: all of them, or those of an `owner` or of one local day."""
     from stillery.query.events import list_events
+    from stillery.query.owners import narrowed, owner_names
     from stillery.store.store import Store
 
-    return list_events(Store.open(store).published(), day)
+    return list_events(narrowed(Store.open(store).published(), owner_names(owner)), day)
 
 
 def search(
@@ -191,37 +195,49 @@ def export(
     method: str = "occasions",
     ids: Place | None = None,
     length: float | None = None,
+    owner: Names | None = None,
+    blur: Names | None = None,
+    coordinates: bool = False,
     source: Place | None = None,
     config: Place | None = None,
     **filters: Any,
 ) -> dict[str, Any]:
     """Write a summary, a skim of `length` seconds, videos' shots or time use into the folder `out`.
 
+    With `owner`, it holds nothing of anyone else. `blur` is "faces", "people" or both.
     `source` says where the archive is, if it has moved since the last run.
     """
     from stillery.asking import asking
     from stillery.exports.request import Request
+    from stillery.query.owners import owner_names
 
-    request = Request(format, out, source, ids, length, has_topic=bool(text or topic))
-    with asking(store, n, config, filters, has_text=bool(text)) as ask:
+    request = Request(format, out, source, ids, length, bool(text or topic), coordinates)
+    owners = owner_names(owner)
+    with asking(store, n, config, filters, has_text=bool(text), owners=owners, blur=blur) as ask:
         topics = ask.topics(text, topic, topic_id)
         summaries = ((one, ask.summary(one, n, method)) for one in topics)
-        return request.write(ask.library, ask.filters, summaries)
+        return request.write(ask.library, ask.models.settings, ask.filters, summaries)
 
 
 def review(
     store: Place,
     *,
     port: int = 0,
+    owner: Names | None = None,
     source: Place | None = None,
     config: Place | None = None,
     on_ready: Callable[[dict[str, str]], object] = print,
 ) -> None:
-    """Serve the review app until interrupted. `on_ready` is given its `url`, with the token."""
+    """Serve the review app until interrupted. `on_ready` is given its `url`, with the token.
+
+    With `owner`, it shows and changes nothing of anyone else.
+    """
+    from stillery.query.owners import owner_names
     from stillery.review.reviewed import Reviewed
     from stillery.review.server import serve
 
-    serve(Reviewed(store, source, config), port, lambda url: on_ready({"url": url}))
+    reviewed = Reviewed(store, source, config, owner_names(owner))
+    serve(reviewed, port, lambda url: on_ready({"url": url}))
 
 
 def evaluate(

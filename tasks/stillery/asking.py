@@ -1,6 +1,6 @@
 """What the API's questions have in common: one snapshot, its models, and the topics asked."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from stillery.query.benchmark_files import topic_id
 from stillery.query.corrected import summary_frames
 from stillery.query.library import open_library
 from stillery.query.models import Models, text_encoder
+from stillery.query.owners import may_show
 from stillery.query.pools import Sources
 from stillery.query.summarize import METHODS, Method
 from stillery.query.topics import Topic, read_topics
@@ -64,22 +65,34 @@ class Asking(Sources):
 
 @contextmanager
 def asking(
-    store: Place, count: int, config: Place | None, options: Mapping[str, Any], *, has_text: bool
+    store: Place,
+    count: int,
+    config: Place | None,
+    options: Mapping[str, Any],
+    *,
+    has_text: bool,
+    owners: Sequence[str] = (),
+    blur: str | Sequence[str] | None = None,
 ) -> Iterator[Asking]:
+    """With `owners`, the store seems to hold nothing but what is theirs."""
     if not 1 <= count <= MOST_RESULTS:
         raise UsageError(f"The number of results must be from 1 to {MOST_RESULTS:,}.")
     given = {name: value for name, value in options.items() if value is not None}
-    settings = load_settings(config, {name: given.pop(name, None) for name in QUESTION_SETTINGS})
-    filters = validated(Filters, given, "filter")
+    overrides = {name: given.pop(name, None) for name in QUESTION_SETTINGS}
+    settings = load_settings(config, overrides | {"blur": blur})
+    # Corrections are saved by question, so this keeps each owner's apart.
+    filters = validated(Filters, given | {"owner": given.get("owner") or list(owners)}, "filter")
     with storage_errors():
         tables, recipe = published(store)
         # The frames are read while the model loads.
         with ThreadPoolExecutor(1) as pool:
-            library = pool.submit(open_library, tables)
+            library = pool.submit(open_library, tables, owners)
             if has_text:
                 text_encoder(recipe)
         with closing(Cluster(settings, tables.location)) as cluster:
             tables = library.result().tables
+            if not may_show(tables, filters.owner):
+                raise UsageError(f"The store has no owner {' or '.join(map(repr, filters.owner))}.")
             yield Asking(library.result(), Models(tables, recipe, settings, cluster), filters)
 
 

@@ -79,6 +79,8 @@ def summarize(as_json: bool, explain: bool, **options: Any) -> None:
 @click.option(
     "--length", type=float, metavar="SECONDS", help="A skim's length: 3 s per frame unless given."
 )
+@model_options(Settings, ("blur",))
+@click.option("--coordinates", is_flag=True, help="Add latitude and longitude to json, csv or v3c.")
 @click.option("--source", metavar="SOURCE", help="Where the archive is, if it has moved.")
 def export(as_json: bool, **options: Any) -> None:
     """Write a summary, a skim, the shots of videos, or the time-use table."""

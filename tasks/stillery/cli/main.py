@@ -8,7 +8,14 @@ import click
 
 from stillery import api
 from stillery.cli import ask, logs, show
-from stillery.cli.options import given, json_option, model_options, print_result, reference_table
+from stillery.cli.options import (
+    given,
+    json_option,
+    model_options,
+    owner_option,
+    print_result,
+    reference_table,
+)
 from stillery.errors import StilleryError
 from stillery.settings import Settings
 from stillery.version import __version__
@@ -78,10 +85,11 @@ def status(store: str, as_json: bool) -> None:
 @commands.command()
 @click.argument("store")
 @click.option("--day", metavar="DATE", help="Only events that start on this local day.")
+@owner_option
 @json_option
-def events(store: str, day: str | None, as_json: bool) -> None:
+def events(store: str, day: str | None, owner: tuple[str, ...], as_json: bool) -> None:
     """List events in time order."""
-    print_result(api.events(store, day), as_json, show.event_lines)
+    print_result(api.events(store, day, owner=owner), as_json, show.event_lines)
 
 
 @commands.command()
@@ -89,6 +97,7 @@ def events(store: str, day: str | None, as_json: bool) -> None:
 @click.option("--port", default=0, help="The port to listen on. By default, any that is free.")
 @click.option("--source", metavar="SOURCE", help="Where the archive is, if it has moved.")
 @click.option("--config", metavar="FILE", help="A TOML file of settings.")
+@owner_option
 @json_option
 def review(store: str, as_json: bool, **flags: Any) -> None:
     """Explore STORE and correct its summaries and events in a browser."""

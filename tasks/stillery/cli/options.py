@@ -14,6 +14,9 @@ Command = Callable[..., None]
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
+owner_option = click.option(
+    "--owner", multiple=True, metavar="NAME", help="Show nothing of anyone else. Repeatable."
+)
 
 
 def model_options(

@@ -9,12 +9,13 @@ from typing import Self
 
 import polars as pl
 
+from stillery.exports.blur import Blur
 from stillery.exports.footage import Row
+from stillery.exports.pictures import outgoing_thumbnails
 from stillery.exports.render import render
 from stillery.exports.storyboards import page_name
 from stillery.jobs.cluster import Cluster
 from stillery.location import Location
-from stillery.store.files import read_thumbnails
 from stillery.store.schemas import ASSETS, CAMERAS, FRAMES, PICTURES
 from stillery.store.store import Snapshot
 from stillery.store.writer import digest
@@ -42,7 +43,7 @@ class ClockPages:
     def fingerprints(self) -> dict[str, str]:
         return {name: digest(page, __version__) for name, page in self._pages()}
 
-    def write(self, stale: set[str], cluster: Cluster) -> None:
+    def write(self, stale: set[str], cluster: Cluster, blur: Blur) -> None:
         pages = {name: page for name, page in self._pages() if name in stale}
         ids = {name: _paired(page["cameras"]) for name, page in pages.items()}
         shown = self._shown(set[str]().union(*ids.values()))
@@ -53,6 +54,7 @@ class ClockPages:
                 name,
                 page,
                 {one: shown[one] for one in ids[name] & shown.keys()},
+                blur,
             )
             for name, page in pages.items()
         )
@@ -99,12 +101,14 @@ def _paired(cameras: Sequence[Row]) -> set[str]:
     return {pair[side] for pair in pairs for side in ("id", "other_id")}
 
 
-def write_clock_page(store: Location, name: str, page: Row, shown: Mapping[str, Row]) -> int:
+def write_clock_page(
+    store: Location, name: str, page: Row, shown: Mapping[str, Row], blur: Blur
+) -> int:
     wanted = defaultdict(list)
     for item in shown.values():
         if "file" in item:
             wanted[item["file"]].append(item["picture_id"])
-    jpegs = read_thumbnails(store, wanted)
+    jpegs = outgoing_thumbnails(store, wanted, blur)
     data = {picture_id: base64.b64encode(jpeg).decode() for picture_id, jpeg in jpegs.items()}
     store.write(f"site/{name}", render("clocks.html", shown=shown, data=data, **page))
     return 1

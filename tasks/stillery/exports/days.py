@@ -10,9 +10,10 @@ from typing import Any
 
 from PIL import Image, ImageOps
 
+from stillery.exports.blur import Blur
+from stillery.exports.pictures import outgoing_thumbnails
 from stillery.exports.render import COVER_SIZE, COVERS_PER_ROW, render
 from stillery.location import Location
-from stillery.store.files import read_thumbnails
 
 Event = dict[str, Any]
 
@@ -27,13 +28,14 @@ def write_day_pages(
     pages: Sequence[list[Event]],
     sub_events: Sequence[list[Event]],
     picture_files: Mapping[str, str],
+    blur: Blur,
 ) -> int:
     for events, shared in zip(pages, sub_events, strict=True):
         stills = [still for event in events for still in event["stills"]]
         wanted = defaultdict(list)
         for still in stills:
             wanted[picture_files[still["day"]]].append(still["picture_id"])
-        thumbnails = read_thumbnails(store, wanted)
+        thumbnails = outgoing_thumbnails(store, wanted, blur)
         for still in stills:
             jpeg = thumbnails[still["picture_id"]]
             width, height = Image.open(io.BytesIO(jpeg)).size

@@ -1,12 +1,12 @@
 """The store's videos, each once, with their shots and key frames."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import polars as pl
 
-from stillery.store.schemas import ASSETS, KEYFRAMES, SHOTS
+from stillery.store.schemas import ASSETS, FRAMES, KEYFRAMES, SHOTS
 from stillery.store.store import Snapshot
 
 Row = dict[str, Any]
@@ -44,6 +44,13 @@ class Footage:
         return cls(
             videos.sort("key"), shots.sort("key", "number"), keyframes.sort("key", "position_s")
         )
+
+    def with_coordinates(self, tables: Snapshot) -> Self:
+        """Add each video's `lat` and `lon`: those of its first key frame that has any."""
+        days = set(self.keyframes["day"].drop_nulls())
+        frames = tables.read(FRAMES, ["key", "position_s", "lat", "lon"], days).drop_nulls()
+        firsts = frames.sort("position_s").unique("key", keep="first").drop("position_s")
+        return replace(self, videos=self.videos.join(firsts, "key", "left", maintain_order="left"))
 
     def __iter__(self) -> Iterator[tuple[Row, pl.DataFrame, pl.DataFrame]]:
         """Each video with its shots and its key frames."""

@@ -12,8 +12,9 @@ from typing import Any
 import polars as pl
 
 from stillery.errors import UsageError
+from stillery.exports.blur import Blur
 from stillery.exports.destination import Destination
-from stillery.exports.pictures import encoded, outgoing, thumbnails
+from stillery.exports.pictures import by_file, outgoing_thumbnails
 from stillery.exports.render import render
 from stillery.exports.videos import storyboard_links
 from stillery.filters import Filters
@@ -21,8 +22,9 @@ from stillery.location import Location
 from stillery.query.benchmark_files import ImageNames
 from stillery.query.filters import passing_rows
 from stillery.query.library import Library
+from stillery.query.owners import whole
 from stillery.query.topics import Topic
-from stillery.store.schemas import TIME_USE
+from stillery.store.schemas import FRAMES, TIME_USE
 from stillery.store.store import Snapshot, storage_errors
 
 Result = dict[str, Any]
@@ -36,6 +38,7 @@ FILE_NAMES = {
     "time-use": "time-use.csv",
     "skim": "skim.mp4",
 }
+COORDINATES = ("lat", "lon")
 _CSV_COLUMNS = (
     "topic",
     "frame_id",
@@ -65,13 +68,28 @@ def write_summaries(
     library: Library,
     summaries: Summaries,
     ids: Mapping[str, str] | None,
+    blur: Blur,
+    has_coordinates: bool,
 ) -> dict[str, Any]:
-    results = [result for _, some in summaries for result in some]
+    tables, results = library.tables, [result for _, some in summaries for result in some]
+    columns: Sequence[str] = _CSV_COLUMNS
+    if has_coordinates:
+        results, columns = _with_coordinates(tables, results), (*columns, *COORDINATES)
+
+    def run_file() -> bytes:
+        # A name must be unique in the whole archive, or it could be scored as another picture.
+        keys = whole(tables).read(FRAMES, ["key"]).to_series()
+        return as_imageclef(results, ImageNames(keys), ids)
+
+    def sheet() -> bytes:
+        jpegs = outgoing_thumbnails(tables.location, by_file(tables, results), blur)
+        return as_sheet(tables, summaries, jpegs)
+
     writers: dict[str, Callable[[], bytes]] = {
         "json": lambda: json.dumps(results, indent=1).encode(),
-        "csv": lambda: as_csv(results),
-        "imageclef": lambda: as_imageclef(results, ImageNames(library.frames["key"]), ids),
-        "sheet": lambda: as_sheet(library.tables, summaries),
+        "csv": lambda: as_csv(results, columns),
+        "imageclef": run_file,
+        "sheet": sheet,
     }
     return {"file": out.write(FILE_NAMES[format], writers[format]()), "rows": len(results)}
 
@@ -90,7 +108,7 @@ def write_time_use(out: Destination, library: Library, filters: Filters) -> dict
     return {"file": out.write(FILE_NAMES["time-use"], data), "rows": minutes.height}
 
 
-def as_csv(rows: Sequence[Result], columns: Sequence[str] = _CSV_COLUMNS) -> bytes:
+def as_csv(rows: Sequence[Result], columns: Sequence[str]) -> bytes:
     lines = [columns, *([_as_text(row[name]) for name in columns] for row in rows)]
     return _csv(lines).encode("utf-8-sig")
 
@@ -113,17 +131,23 @@ def as_imageclef(
     return _csv(lines, "\n").encode()
 
 
-def as_sheet(tables: Snapshot, summaries: Summaries, template: str = "sheet.html") -> bytes:
+def as_sheet(
+    tables: Snapshot, summaries: Summaries, jpegs: Mapping[str, bytes], template: str = "sheet.html"
+) -> bytes:
     results = [result for _, some in summaries for result in some]
-    data = {
-        picture_id: base64.b64encode(encoded(outgoing(pixels), "JPEG")).decode()
-        for picture_id, pixels in thumbnails(tables, results)
-    }
+    data = {picture_id: base64.b64encode(jpeg).decode() for picture_id, jpeg in jpegs.items()}
     links = storyboard_links(
         tables, [row["key"] for row in results if row["position_s"] is not None]
     )
     storyboards = {(key, position_s): link for key, position_s, link in links.iter_rows()}
     return render(template, root="", summaries=summaries, data=data, storyboards=storyboards)
+
+
+def _with_coordinates(tables: Snapshot, results: Sequence[Result]) -> list[Result]:
+    frames = tables.read(FRAMES, ["frame_id", *COORDINATES], {result["day"] for result in results})
+    frames = frames.filter(pl.col("frame_id").is_in([result["frame_id"] for result in results]))
+    positions = frames.rows_by_key("frame_id", named=True, unique=True)
+    return [result | positions[result["frame_id"]] for result in results]
 
 
 def _as_text(value: Any) -> Any:

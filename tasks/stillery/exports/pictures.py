@@ -2,32 +2,55 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from stillery.exports.blur import Blur
+from stillery.location import Location
 from stillery.store.files import read_thumbnails
 from stillery.store.schemas import PICTURES
 from stillery.store.store import Snapshot
 
 Pixels = NDArray[np.uint8]
+Size = tuple[int, int]
 
 
-def outgoing(pixels: Pixels, canvas: tuple[int, int] | None = None) -> Image.Image:
-    """Every exported picture and skim frame is made here: bare pixels, letterboxed if asked."""
-    image = Image.fromarray(pixels)
+def outgoing(pixels: Pixels, blur: Blur, canvas: Size | None = None) -> Image.Image:
+    """Every exported picture is made here: bare pixels, blurred and letterboxed if asked."""
+    (image,) = outgoing_film([pixels], blur, canvas)
+    return image
+
+
+def outgoing_film(
+    frames: Iterable[Pixels], blur: Blur, canvas: Size | None
+) -> Iterator[Image.Image]:
+    """The same for consecutive frames of a video."""
+    images = map(Image.fromarray, frames)
     if canvas is None:
-        return image
-    scale = min(canvas[0] / image.width, canvas[1] / image.height)
-    width, height = (max(1, round(side * scale)) for side in image.size)
-    boxed = Image.new("RGB", canvas)
-    boxed.paste(
-        image.resize((width, height)), ((canvas[0] - width) // 2, (canvas[1] - height) // 2)
-    )
-    return boxed
+        return blur.film(images)
+    return (_boxed(image, canvas) for image in blur.film(_fitted(one, canvas) for one in images))
+
+
+def outgoing_thumbnails(
+    store: Location, pictures_by_file: Mapping[str, Sequence[str]], blur: Blur
+) -> dict[str, bytes]:
+    """JPEGs by picture id. Stored thumbnails hold no metadata, so only blurring changes them."""
+    jpegs = read_thumbnails(store, pictures_by_file)
+    if not blur:
+        return jpegs
+    return {name: encoded(outgoing(decoded(jpeg), blur), "JPEG") for name, jpeg in jpegs.items()}
+
+
+def by_file(tables: Snapshot, frames: Iterable[Mapping[str, Any]]) -> dict[str, list[str]]:
+    """The ids of the frames' pictures, by the file that holds their thumbnails."""
+    files, wanted = tables.files(PICTURES), defaultdict(list)
+    for frame in frames:
+        wanted[files[frame["day"]].path].append(frame["picture_id"])
+    return wanted
 
 
 def encoded(image: Image.Image, format: Literal["JPEG", "PNG"]) -> bytes:
@@ -36,12 +59,17 @@ def encoded(image: Image.Image, format: Literal["JPEG", "PNG"]) -> bytes:
     return file.getvalue()
 
 
-def thumbnails(
-    tables: Snapshot, frames: Sequence[Mapping[str, Any]]
-) -> Iterator[tuple[str, Pixels]]:
-    """The stored thumbnails of the frames, each with its picture's id."""
-    files, wanted = tables.files(PICTURES), defaultdict(list)
-    for frame in frames:
-        wanted[files[frame["day"]].path].append(frame["picture_id"])
-    for picture_id, jpeg in read_thumbnails(tables.location, wanted).items():
-        yield picture_id, np.asarray(Image.open(io.BytesIO(jpeg)).convert("RGB"))
+def decoded(jpeg: bytes) -> Pixels:
+    return np.asarray(Image.open(io.BytesIO(jpeg)).convert("RGB"))
+
+
+def _fitted(image: Image.Image, canvas: Size) -> Image.Image:
+    scale = min(canvas[0] / image.width, canvas[1] / image.height)
+    width, height = (max(1, round(side * scale)) for side in image.size)
+    return image.resize((width, height))
+
+
+def _boxed(image: Image.Image, canvas: Size) -> Image.Image:
+    boxed = Image.new("RGB", canvas)
+    boxed.paste(image, ((canvas[0] - image.width) // 2, (canvas[1] - image.height) // 2))
+    return boxed

@@ -7,6 +7,7 @@ from typing import Any
 
 from stillery.errors import UsageError
 from stillery.exports import formats, shot_lists
+from stillery.exports.blur import Blur
 from stillery.exports.destination import Destination
 from stillery.exports.footage import Footage
 from stillery.exports.skim import write_skim
@@ -18,12 +19,14 @@ from stillery.query.benchmark_files import read_image_ids
 from stillery.query.filters import passing_rows
 from stillery.query.library import Library
 from stillery.query.topics import Topic
-from stillery.settings import near_matches
+from stillery.settings import Settings, near_matches
 
 Place = str | PathLike[str]
 
 _SHOT_FORMATS = ("v3c", *shot_lists.WRITERS)
 _FORMATS = (*formats.FILE_NAMES, *_SHOT_FORMATS)
+_WITH_PICTURES = ("sheet", "skim", "v3c")
+_WITH_COORDINATES = ("json", "csv", "v3c")
 _LONGEST_SKIM_S = 4 * 3600
 
 
@@ -35,6 +38,7 @@ class Request:
     ids: Place | None
     length_s: float | None
     has_topic: bool
+    has_coordinates: bool = False
 
     def __post_init__(self) -> None:
         if self.format not in _FORMATS:
@@ -46,10 +50,15 @@ class Request:
             raise UsageError(f"A skim's length must be above 0 and at most {_LONGEST_SKIM_S:,} s.")
         if self.has_topic and self.format in _SHOT_FORMATS:
             raise UsageError(f"The {self.format} format takes filters, but no text or topic.")
+        if self.has_coordinates and self.format not in _WITH_COORDINATES:
+            raise UsageError(
+                f"Only these formats hold coordinates: {', '.join(_WITH_COORDINATES)}."
+            )
 
     def write(
         self,
         library: Library,
+        settings: Settings,
         filters: Filters,
         summaries: Iterable[tuple[Topic, list[formats.Result]]],
     ) -> dict[str, Any]:
@@ -58,23 +67,29 @@ class Request:
         assert tables.run
         archives = tuple(map(Location.parse, filter(None, (self.source, tables.run["source"]))))
         out = Destination(Location.parse(self.out), tables.location, archives)
-        originals = Originals(archives[0])
+        originals, blur = Originals(archives[0]), Blur.of(settings)
+        if self.format in _WITH_PICTURES:
+            blur.check()
         if self.format == "time-use":
             return formats.write_time_use(out, library, filters)
         if self.format == "skim":
             results = [result for _, some in summaries for result in some]
-            return write_skim(out, library, originals, results, self.length_s)
+            return write_skim(out, library, originals, results, self.length_s, blur)
         if self.format not in _SHOT_FORMATS:
             ids = read_image_ids(self.ids) if self.ids else None
-            return formats.write_summaries(out, self.format, library, list(summaries), ids)
+            return formats.write_summaries(
+                out, self.format, library, list(summaries), ids, blur, self.has_coordinates
+            )
 
         rows = passing_rows(filters, library)
         footage = Footage.of(tables, library.frames if rows is None else library.frames[rows])
+        if self.has_coordinates:
+            footage = footage.with_coordinates(tables)
         report = {
             "file": str(out.folder),
             "videos": len(footage.videos),
             "rows": len(footage.shots),
         }
         if self.format == "v3c":
-            return report | write_v3c(out, footage, originals)
+            return report | write_v3c(out, footage, originals, blur)
         return report | {"files": shot_lists.write_lists(out, footage, self.format)}

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 import polars as pl
 
 from stillery.archive.timeline import IS_DATED, UNDATED
+from stillery.exports.blur import Blur
 from stillery.exports.charts import time_use_page
 from stillery.exports.clocks import ClockPages
 from stillery.exports.days import write_day_pages
@@ -40,6 +41,7 @@ def update_site(
     cluster: Cluster,
     run_inputs: str,
     flags: Sequence[str],
+    blur: Blur,
     topics_page: Callable[[], bytes],
 ) -> None:
     site = tables.location / "site"
@@ -50,6 +52,8 @@ def update_site(
     inputs = digest(run_inputs, tables.versions, event_files, journals_mark(tables.location))
     if manifest.get("inputs") == inputs and held == manifest["files"]:
         return
+    if blur:
+        list(cluster.run([blur.check]))
 
     scenes = tables.read(SCENES, ["scene_id", "label", "events", "days"]).filter(
         pl.col("events") > 1
@@ -73,15 +77,18 @@ def update_site(
         mark = digest(own, shared_marks.get(page))
         wanted |= {f"days/{page}.html": mark, f"days/{page}.jpg": mark}
     wanted |= videos.fingerprints() | clocks.fingerprints()
+    if blur:
+        models = (blur.face_model, blur.people_model)
+        wanted = {name: digest(mark, models) for name, mark in wanted.items()}
     stale = {name for name in wanted if wanted[name] != held.get(name)}
 
     # Should this run die, the next one must not trust the pages that were being rewritten.
     unchanged = {name: mark for name, mark in wanted.items() if name not in stale}
     site.write(_MANIFEST, json.dumps({"files": unchanged}).encode())
     days = {PurePosixPath(name).stem for name in stale if name.startswith("days/")}
-    _write_days(tables, cluster, events.filter(pl.col("page").is_in(list(days))), shared)
-    clocks.write(stale, cluster)
-    videos.write(stale, cluster)
+    _write_days(tables, cluster, events.filter(pl.col("page").is_in(list(days))), shared, blur)
+    clocks.write(stale, cluster, blur)
+    videos.write(stale, cluster, blur)
     list(ahead(lambda name: site.write(name, overviews[name]), stale & overviews.keys()))
     outdated = [name for name in present - wanted.keys() if name.startswith(_FOLDERS)]
     list(ahead(site.remove, outdated))
@@ -109,7 +116,7 @@ def _on_pages(events: pl.DataFrame, scenes: pl.DataFrame) -> pl.DataFrame:
 
 
 def _write_days(
-    tables: Snapshot, cluster: Cluster, events: pl.DataFrame, shared: pl.DataFrame
+    tables: Snapshot, cluster: Cluster, events: pl.DataFrame, shared: pl.DataFrame, blur: Blur
 ) -> None:
     pages = events.partition_by("page")
     shared_on = shared.partition_by("page", as_dict=True)
@@ -123,7 +130,7 @@ def _write_days(
             sub_events = [
                 shared_on.get((page[0]["page"],), shared.clear()).to_dicts() for page in group
             ]
-            yield partial(write_day_pages, tables.location, group, sub_events, paths)
+            yield partial(write_day_pages, tables.location, group, sub_events, paths, blur)
 
     with progress("export", len(pages), "pages") as advance:
         for count in cluster.run(tasks()):

@@ -2,7 +2,9 @@
 
 import logging
 import shutil
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,15 +12,17 @@ from typing import Any
 import polars as pl
 
 from stillery.errors import BadFileError, UsageError
+from stillery.exports.blur import Blur
 from stillery.exports.destination import Destination
 from stillery.exports.excerpts import Excerpt, Moment, plan_excerpts
 from stillery.exports.footage import Footage
 from stillery.exports.formats import FILE_NAMES, Result
 from stillery.exports.movie import FRAME_RATE, SIZE, Movie, sound_of
-from stillery.exports.pictures import outgoing, thumbnails
+from stillery.exports.pictures import Pixels, by_file, decoded, outgoing, outgoing_film
 from stillery.jobs.originals import Originals
 from stillery.progress import progress
 from stillery.query.library import Library
+from stillery.store.files import read_thumbnails
 from stillery.threads import usable_cores
 
 _USUAL_ITEM_S = 3
@@ -35,6 +39,7 @@ def write_skim(
     originals: Originals,
     results: Sequence[Result],
     length_s: float | None,
+    blur: Blur,
 ) -> dict[str, Any]:
     items = sorted({result["frame_id"]: result for result in results}.values(), key=_time_order)
     if not items:
@@ -50,7 +55,7 @@ def write_skim(
         with Movie(path := Path(folder, "skim.mp4")) as movie:
             for item, excerpt in zip(items, excerpts, strict=True):
                 at = movie.frames
-                is_original = _add(movie, library, originals, item, excerpt)
+                is_original = _add(movie, library, originals, item, excerpt, blur)
                 shown.append(_report(item, excerpt, at, is_original))
                 advance(1)
         with path.open("rb") as made, out.writing(FILE_NAMES["skim"]) as file:
@@ -82,36 +87,45 @@ def _moments(library: Library, items: Sequence[Result]) -> list[Moment | None]:
 
 
 def _add(
-    movie: Movie, library: Library, originals: Originals, item: Result, excerpt: Excerpt
+    movie: Movie, library: Library, originals: Originals, item: Result, excerpt: Excerpt, blur: Blur
 ) -> bool:
     """Add one item's frames, and say whether they all came from the original."""
     end = movie.frames + excerpt.frames
     try:
         if item["position_s"] is None:
-            movie.show(outgoing(originals.photo(item, min(SIZE)), SIZE))
+            movie.show(outgoing(originals.photo(item, min(SIZE)), blur, SIZE))
         else:
-            play(movie, originals, item, excerpt)
+            play(movie, originals, item, excerpt, blur)
         is_original = True
     except BadFileError as error:
         log.warning("The thumbnail of %r stands in for it: %s", item["key"], error)
-        ((_, pixels),) = thumbnails(library.tables, [item])
-        movie.show(outgoing(pixels, SIZE))
+        (jpeg,) = read_thumbnails(library.tables.location, by_file(library.tables, [item])).values()
+        movie.show(outgoing(decoded(jpeg), blur, SIZE))
         is_original = False
     while movie.frames < end:
         movie.add_frame()
     return is_original
 
 
-def play(movie: Movie, originals: Originals, item: Result, excerpt: Excerpt) -> None:
+def play(movie: Movie, originals: Originals, item: Result, excerpt: Excerpt, blur: Blur) -> None:
     threads = min(usable_cores(), _MOST_DECODING_THREADS)
     # Sound is read through an opening of its own, since a file may keep it far from its pictures.
     with originals.video(item, threads) as video, originals.video(item) as soundtrack:
-        showing = None
-        for number, samples in enumerate(sound_of(soundtrack, excerpt.start_s, excerpt.moving)):
-            frame = video.frame_at(excerpt.start_s + number / FRAME_RATE + NUDGE_S)
-            if frame is not showing:
-                movie.show(outgoing(video.upright(showing := frame, min(SIZE)), SIZE))
-            movie.add_frame(samples)
+        # How often each of the video's frames is shown. Blurring reads a few frames ahead.
+        repeats: deque[int] = deque()
+
+        def pictures() -> Iterator[Pixels]:
+            times = (excerpt.start_s + at / FRAME_RATE + NUDGE_S for at in range(excerpt.moving))
+            for _, same in groupby(map(video.frame_at, times), id):
+                frame, *again = same
+                repeats.append(1 + len(again))
+                yield video.upright(frame, min(SIZE))
+
+        sound = sound_of(soundtrack, excerpt.start_s, excerpt.moving)
+        for image in outgoing_film(pictures(), blur, SIZE):
+            movie.show(image)
+            for samples in islice(sound, repeats.popleft()):
+                movie.add_frame(samples)
 
 
 def _report(item: Result, excerpt: Excerpt, at: int, is_original: bool) -> dict[str, Any]:

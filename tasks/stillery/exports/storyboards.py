@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
+from stillery.exports.blur import Blur
 from stillery.exports.footage import Row
+from stillery.exports.pictures import outgoing_thumbnails
 from stillery.exports.render import render
 from stillery.location import Location
-from stillery.store.files import read_thumbnails
 from stillery.store.writer import digest
 
 CARDS_PER_PAGE = 120
@@ -37,13 +38,13 @@ def page_name(stem: str, part: int) -> str:
     return f"{stem}_{part + 1}.html" if part else f"{stem}.html"
 
 
-def write_storyboards(store: Location, boards: Sequence[Storyboard]) -> int:
+def write_storyboards(store: Location, boards: Sequence[Storyboard], blur: Blur) -> int:
     for board in boards:
-        _write(store, board)
+        _write(store, board, blur)
     return len(boards)
 
 
-def _write(store: Location, board: Storyboard) -> None:
+def _write(store: Location, board: Storyboard, blur: Blur) -> None:
     stem, shots = digest(board.video["key"]), board.shots.to_pylist()
     cards = _cards(shots, board.keyframes.to_pylist(), board.cues.to_pylist())
     _flag(cards, board.flags.to_pylist())
@@ -60,7 +61,7 @@ def _write(store: Location, board: Storyboard) -> None:
         wanted = defaultdict(list)
         for card in some:
             wanted[board.picture_files[card["day"]]].append(card["picture_id"])
-        jpegs = read_thumbnails(store, wanted)
+        jpegs = outgoing_thumbnails(store, wanted, blur)
         if cover["picture_id"] in jpegs:
             store.write(f"site/videos/{stem}.jpg", jpegs[cover["picture_id"]])
         data = {picture_id: base64.b64encode(jpeg).decode() for picture_id, jpeg in jpegs.items()}

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from stillery.errors import BadFileError, StilleryError, UsageError
+from stillery.exports.blur import Blur
 from stillery.exports.destination import Destination
 from stillery.exports.footage import Footage, Row
 from stillery.exports.pictures import encoded, outgoing
@@ -26,7 +27,9 @@ _MOST_DECODERS = 8
 log = logging.getLogger(__name__)
 
 
-def write_v3c(out: Destination, footage: Footage, originals: Originals) -> dict[str, Any]:
+def write_v3c(
+    out: Destination, footage: Footage, originals: Originals, blur: Blur
+) -> dict[str, Any]:
     """Videos are numbered in order of key. Those whose original cannot be had are `skipped`."""
     if not out.folder.exists(_MARKER):
         if _layout_files(out):
@@ -41,7 +44,7 @@ def write_v3c(out: Destination, footage: Footage, originals: Originals) -> dict[
     def write(numbered: tuple[str, tuple[Row, pl.DataFrame, pl.DataFrame]]) -> list[str]:
         video_id, (video, shots, keyframes) = numbered
         try:
-            return _write_video(out, originals, video_id, video, shots, keyframes)
+            return _write_video(out, originals, blur, video_id, video, shots, keyframes)
         except BadFileError as error:
             log.warning("%r is not exported: %s", video["key"], error)
             skipped[video["key"]] = str(error)
@@ -77,6 +80,7 @@ def _layout_files(out: Destination) -> set[str]:
 def _write_video(
     out: Destination,
     originals: Originals,
+    blur: Blur,
     video_id: str,
     facts: Row,
     shots: pl.DataFrame,
@@ -97,7 +101,7 @@ def _write_video(
     )
     with originals.video(facts) as video:
         for shot, position_s in positions.select("shot", "position_s").iter_rows():
-            image = outgoing(video.upright(video.frame_at(position_s)))
+            image = outgoing(video.upright(video.frame_at(position_s)), blur)
             name = f"{video_id}/shot{video_id}_{shot}"
             write(f"keyframes/{name}_RKF.png", encoded(image, "PNG"))
             height = max(1, round(image.height * _THUMBNAIL_WIDTH / image.width))

@@ -9,6 +9,7 @@ import polars as pl
 
 from stillery.archive.streams import corrected
 from stillery.archive.timeline import IS_DATED
+from stillery.exports.blur import Blur
 from stillery.exports.footage import Footage
 from stillery.exports.render import render
 from stillery.exports.storyboards import CARDS_PER_PAGE, Storyboard, page_name, write_storyboards
@@ -111,7 +112,7 @@ class VideoPages:
             for name in names
         }
 
-    def write(self, stale: set[str], cluster: Cluster) -> None:
+    def write(self, stale: set[str], cluster: Cluster, blur: Blur) -> None:
         keys = {key for key, names in self._files.items() if not stale.isdisjoint(names)}
         if not keys:
             return
@@ -132,10 +133,10 @@ class VideoPages:
                 own = (as_arrow(rows) for rows in (shots, keyframes, words, marks))
                 group.append(Storyboard(video, paths, *own))
                 if sum(len(board.keyframes) for board in group) >= _CARDS_PER_TASK:
-                    yield partial(write_storyboards, self.tables.location, group)
+                    yield partial(write_storyboards, self.tables.location, group, blur)
                     group = []
             if group:
-                yield partial(write_storyboards, self.tables.location, group)
+                yield partial(write_storyboards, self.tables.location, group, blur)
 
         with progress("export", len(keys), "storyboards") as advance:
             for count in cluster.run(tasks()):

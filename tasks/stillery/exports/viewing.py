@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from stillery.errors import BadFileError, UsageError
+from stillery.exports.blur import NO_BLUR
 from stillery.exports.excerpts import Excerpt
 from stillery.exports.movie import FRAME_RATE, Movie
 from stillery.exports.pictures import encoded, outgoing
@@ -42,7 +43,7 @@ def large_picture(library: Library, source: Location, frame_id: str) -> bytes:
     except BadFileError as error:
         log.warning("The thumbnail of %r stands in for it: %s", frame["key"], error)
         return thumbnails(library, [frame_id])[frame_id]
-    (image := outgoing(pixels)).thumbnail((LARGE_SIDE, LARGE_SIDE))
+    (image := outgoing(pixels, NO_BLUR)).thumbnail((LARGE_SIDE, LARGE_SIDE))
     return encoded(image, "JPEG")
 
 
@@ -75,7 +76,8 @@ def preview(library: Library, source: Location, frame_id: str) -> bytes:
     with TemporaryDirectory() as folder:
         try:
             with Movie(path := Path(folder, "preview.mp4")) as movie:
-                play(movie, Originals(source), frame, Excerpt(frames, frames, shot["start_s"]))
+                excerpt = Excerpt(frames, frames, shot["start_s"])
+                play(movie, Originals(source), frame, excerpt, NO_BLUR)
         except BadFileError as error:
             raise UsageError(f"Cannot play {frame['key']!r}: {error}") from error
         return path.read_bytes()

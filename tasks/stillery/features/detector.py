@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
+from numpy.typing import NDArray
 from PIL import Image
 
 from stillery.errors import UsageError
@@ -13,6 +15,7 @@ from stillery.features.towers import loading
 # Thumbnails are enlarged to this, since the detector was trained on large pictures.
 _SIZE = {"shortest_edge": 512, "longest_edge": 896}
 _LEAST_SCORE = 0.3
+_PERSON = "person"
 
 
 class Detector:
@@ -26,15 +29,30 @@ class Detector:
         self._device = device
         self._model = detector.to(device).eval()
 
-    @torch.inference_mode()
+    @property
+    def knows_people(self) -> bool:
+        return _PERSON in self._model.config.id2label.values()
+
     def detect(self, image: Image.Image) -> dict[str, list[Any]]:
         """The `labels` and `scores` of what is in the picture."""
+        labels, found = self._find(image)
+        return {"labels": labels, "scores": found["scores"].tolist()}
+
+    def people(self, image: Image.Image) -> NDArray[np.float32]:
+        """Each person's left, top, right and bottom, in pixels."""
+        labels, found = self._find(image)
+        boxes: NDArray[np.float32] = found["boxes"].cpu().numpy()
+        return boxes[[label == _PERSON for label in labels]]
+
+    @torch.inference_mode()
+    def _find(self, image: Image.Image) -> tuple[list[str], dict[str, torch.Tensor]]:
         inputs = self._processor(image, return_tensors="pt").to(self._device)
         reduced = hardware.fastest_float(self._device) == torch.bfloat16
         with torch.autocast(self._device.type, torch.bfloat16, enabled=reduced):
             output = self._model(**inputs)
-        output.logits = output.logits.float()
-        (found,) = self._processor.post_process_object_detection(output, threshold=_LEAST_SCORE)
+        output.logits, output.pred_boxes = output.logits.float(), output.pred_boxes.float()
+        (found,) = self._processor.post_process_object_detection(
+            output, threshold=_LEAST_SCORE, target_sizes=[(image.height, image.width)]
+        )
         names = self._model.config.id2label
-        labels = [names[number] for number in found["labels"].tolist()]
-        return {"labels": labels, "scores": found["scores"].tolist()}
+        return [names[number] for number in found["labels"].tolist()], found

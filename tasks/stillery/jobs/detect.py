@@ -19,12 +19,16 @@ def detect_objects(
     store: Location, model: str, device: str, contents_by_file: Mapping[str, Sequence[str]]
 ) -> list[dict[str, Any]]:
     worker.start_torch(worker.cores())
-    with worker.loading:
-        detector = _detector(model, device)
+    detector = load_detector(model, device)
     return [
         {"picture_id": content, "detector": model, **detector.detect(Image.open(io.BytesIO(jpeg)))}
         for content, jpeg in read_thumbnails(store, contents_by_file).items()
     ]
+
+
+def load_detector(model: str, device: str) -> "Detector":
+    with worker.loading:
+        return _detector(model, device)
 
 
 @lru_cache(maxsize=1)

@@ -9,10 +9,12 @@ from stillery.analysis.feedback import Mask, Refill, learned_lead, matching_occa
 from stillery.analysis.relevance import Indices
 from stillery.errors import UsageError
 from stillery.location import Location
+from stillery.query.owners import may_show
 from stillery.query.pools import Pool, Sources, last_count, topic_pool
 from stillery.query.summarize import Method, choose, described
 from stillery.query.topics import Topic
 from stillery.store.decisions import Entry, add_entry, read_entries, read_journals, undo_entry
+from stillery.store.store import Snapshot
 from stillery.store.writer import digest
 
 ACTIONS = ("keep", "drop", "drop_cluster", "add")
@@ -87,12 +89,14 @@ def undo(ask: Sources, topic: Topic) -> bool:
     return undo_entry(ask.library.tables.location, _journal(topic))
 
 
-def saved_summaries(store: Location) -> list[dict[str, Any]]:
+def saved_summaries(tables: Snapshot) -> list[dict[str, Any]]:
     """Those with decisions, by title. `topic` holds the fields of a `Topic`."""
     saved = []
-    for *_, last in read_journals(store):
+    for *_, last in read_journals(tables.location):
         if last.get("action") in ACTIONS and "topic" in last:
             topic = Topic.model_validate(last["topic"])
+            if not may_show(tables, topic.filters.owner):
+                continue
             title = topic.title or ", ".join(topic.wanted) or "Overview"
             saved.append({"summary_id": topic.summary_id, "title": title, "topic": last["topic"]})
     return sorted(saved, key=lambda summary: summary["title"].casefold())

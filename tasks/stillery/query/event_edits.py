@@ -11,6 +11,7 @@ from stillery.analysis.labels import title
 from stillery.archive.streams import corrected
 from stillery.errors import UsageError
 from stillery.location import Location
+from stillery.query.owners import Owned, whole
 from stillery.store.decisions import add_entry, read_entries, undo_entry
 from stillery.store.schemas import CORRECTIONS, EVENTS, FRAMES
 from stillery.store.store import Snapshot
@@ -60,8 +61,16 @@ def rename_event(
     _record(tables, Edit("rename", _witnesses(event), label or None))
 
 
+def can_undo_event_edit(tables: Snapshot) -> bool:
+    """Only the last edit can be taken back, and only by someone who can see its frames."""
+    if not isinstance(tables, Owned):
+        return bool(edit_entries(tables.location))
+    last = [frame_id for edit in read_edits(tables)[-1:] for frame_id in edit.frame_ids]
+    return tables.read(FRAMES, ["frame_id"]).to_series().is_in(last).any()
+
+
 def undo_event_edit(tables: Snapshot) -> bool:
-    return undo_entry(tables.location, _JOURNAL)
+    return can_undo_event_edit(tables) and undo_entry(tables.location, _JOURNAL)
 
 
 def edit_entries(store: Location) -> list[Row]:
@@ -73,7 +82,8 @@ def read_edits(tables: Snapshot) -> list[Edit]:
     if not (entries := edit_entries(tables.location)):
         return []
     days = {frame["day"] for entry in entries for frame in entry["frames"]}
-    frames = tables.read(FRAMES, ["picture_id", "frame_id"], days).sort("frame_id")
+    # Among one owner's frames alone, another's edit would move to a copy of the same picture.
+    frames = whole(tables).read(FRAMES, ["picture_id", "frame_id"], days).sort("frame_id")
     present, by_picture = set(frames["frame_id"]), dict(frames.iter_rows())
 
     def found(frame: Row) -> str:

@@ -16,7 +16,9 @@ from stillery.analysis.relevance import Indices
 from stillery.archive.streams import corrected
 from stillery.archive.timeline import IS_DATED
 from stillery.errors import UsageError
+from stillery.location import Location
 from stillery.query.codes import Coded
+from stillery.query.owners import Owned, narrowed
 from stillery.query.spoken import read_cues
 from stillery.query.verdicts import read_verdicts
 from stillery.store.files import DataFile, read_parquet
@@ -205,20 +207,23 @@ class Library:
         table = read_parquet(self.tables.location, file.path, [*_COLUMNS, "embedding_f16"])
         halves = b"".join(chunk.buffers()[2] for chunk in table["embedding_f16"].chunks)
         frames = as_frame(table.select(_COLUMNS)).with_columns(day=pl.lit(file.partition))
-        return frames, np.frombuffer(halves, np.float16).reshape(table.num_rows, -1)
+        block = np.frombuffer(halves, np.float16).reshape(table.num_rows, -1)
+        if isinstance(self.tables, Owned):
+            is_own = frames.select(self.tables.is_own("owner")).to_series()
+            return frames.filter(is_own), block[is_own.to_numpy()]
+        return frames, block
 
 
 _opening = threading.Lock()
-_last: list[Library] = []
+_last: dict[tuple[Location, tuple[str, ...]], Library] = {}
 
 
-def open_library(tables: Snapshot) -> Library:
+def open_library(tables: Snapshot, owners: Sequence[str] = ()) -> Library:
     """The last library is kept for the next question. After a run, only changed days are read."""
     with _opening:
-        last = _last.pop() if _last else None
-        if last and last.tables.location != tables.location:
-            last = None
+        last = _last.get(view := (tables.location, tuple(owners)))
+        _last.clear()
         if not last or last.tables.run != tables.run:
-            last = Library(tables, earlier=last)
-        _last.append(last)
+            last = Library(narrowed(tables, owners), earlier=last)
+        _last[view] = last
         return last

@@ -1,8 +1,10 @@
 """How the runs went, for whoever looks after them."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
+from stillery.query.owners import narrowed
 from stillery.query.status import read_status
 from stillery.store.store import Store, storage_errors
 
@@ -11,10 +13,11 @@ MOST_FILES = 1000
 
 
 @storage_errors()
-def read_operations(store: Store) -> dict[str, Any]:
+def read_operations(store: Store, owners: Sequence[str] = ()) -> dict[str, Any]:
     """The last published runs, newest first, and the first of the files that need attention."""
-    runs, status = store.runs(), read_status(store.published())
-    recent = runs.slice(max(runs.num_rows - MOST_RUNS, 0)).to_pylist()
+    runs, status = store.runs(), read_status(narrowed(store.published(), owners))
+    # A run's counts and times are everyone's.
+    recent = [] if owners else runs.slice(max(runs.num_rows - MOST_RUNS, 0)).to_pylist()
     return {
         "runs": [_described(run) for run in reversed(recent)],
         "counts": status["counts"],

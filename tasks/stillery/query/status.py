@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from stillery.store.classifiers import model_path, read_models
-from stillery.store.schemas import ASSETS, COMPANIONS
+from stillery.store.schemas import ASSETS, COMPANIONS, EVENTS, FRAMES, SCENES
 from stillery.store.store import Snapshot, storage_errors
 
 _STATES = ("ok", "partial", "failed", "archived", "expired")
@@ -43,7 +43,7 @@ def read_status(tables: Snapshot) -> dict[str, Any]:
             **{
                 f"{kind}s": (assets["kind"] == kind).sum() for kind in ("picture", "video", "sound")
             },
-            **{name: run["counts"][name] for name in ("frames", "events", "scenes")},
+            **{table.name: tables.count(table) for table in (FRAMES, EVENTS, SCENES)},
             "sidecars": companions["kind"].is_in(["xmp", "takeout", "subtitles"]).sum(),
             "logs": (companions["kind"] == "log").sum(),
             "owners": assets["owner"].n_unique(),

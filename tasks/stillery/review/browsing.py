@@ -43,4 +43,4 @@ def frame(reviewed: Served, body: OneFrame) -> Json:
 @router.post("/operations")
 def operations(reviewed: Served) -> Json:
     with storage_errors():
-        return read_operations(Store.open(reviewed.store))
+        return read_operations(Store.open(reviewed.store), reviewed.owners)

@@ -51,7 +51,7 @@ def events_of_day(reviewed: Served, body: Day) -> Json:
         day = body.day or next(reversed(days), "")
         events = _events(tables, day)
         frames = _frames(ask.library, events["frame_ids"].explode())
-        can_undo = bool(event_edits.edit_entries(tables.location))
+        can_undo = event_edits.can_undo_event_edit(tables)
     shown = [
         {name: event[name] for name in _SHOWN} | {"stills": _stills(event, frames)}
         for event in events.iter_rows(named=True)

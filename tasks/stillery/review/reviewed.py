@@ -12,6 +12,7 @@ from stillery.asking import Asking, Place, archive, asking, published
 from stillery.filters import Filters
 from stillery.location import Location
 from stillery.query.library import Library
+from stillery.query.owners import narrowed
 from stillery.settings import load_settings, validated
 from stillery.store.store import storage_errors
 
@@ -44,17 +45,25 @@ class Reviewed:
     store: Place
     source: Place | None
     config: Place | None
+    owners: tuple[str, ...] = ()
 
     def check(self) -> None:
         load_settings(self.config, {})
         with storage_errors():
-            archive(published(self.store)[0], self.source)
+            archive(narrowed(published(self.store)[0], self.owners), self.source)
 
     def asking(
         self, filters: Mapping[str, Any] | None = None, *, has_text: bool = False
     ) -> AbstractContextManager[Asking]:
         """Each request sees the last published run, so the app can stay open through the night."""
-        return asking(self.store, MOST_FRAMES, self.config, filters or {}, has_text=has_text)
+        return asking(
+            self.store,
+            MOST_FRAMES,
+            self.config,
+            filters or {},
+            has_text=has_text,
+            owners=self.owners,
+        )
 
     def archive(self, library: Library) -> Location:
         return archive(library.tables, self.source)

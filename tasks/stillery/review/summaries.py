@@ -18,7 +18,6 @@ from stillery.exports.request import Request
 from stillery.query.corrected import corrected_summary, decide, saved_summaries, undo
 from stillery.query.topics import Topic
 from stillery.review.reviewed import Body, Count, FilterValues, Json, Reviewed, Served, Text
-from stillery.store.store import Store, storage_errors
 
 router = APIRouter(prefix="/api")
 
@@ -77,7 +76,7 @@ def export(
     request = Request(body.format, out, reviewed.source, None, None, has_topic=False)
     with _asked(reviewed, body) as (ask, topic):
         frames = corrected_summary(ask, topic, body.count, body.refill)["frames"]
-        request.write(ask.library, topic.filters, [(topic, frames)])
+        request.write(ask.library, ask.models.settings, topic.filters, [(topic, frames)])
     if name := FILE_NAMES.get(body.format):
         return FileResponse(out / name, filename=name)
     zipped = shutil.make_archive(str(scratch / body.format), "zip", out)
@@ -86,8 +85,8 @@ def export(
 
 @router.post("/summaries")
 def saved(reviewed: Served) -> list[Json]:
-    with storage_errors():
-        return saved_summaries(Store.open(reviewed.store).location)
+    with reviewed.asking() as ask:
+        return saved_summaries(ask.library.tables)
 
 
 @contextmanager
@@ -96,7 +95,7 @@ def _asked(reviewed: Reviewed, question: Question) -> Iterator[tuple[Asking, Top
         if question.saved is None:
             yield ask, ask.topics(question.text, None, None)[0]
             return
-        topics = {one["summary_id"]: one["topic"] for one in saved(reviewed)}
+        topics = {one["summary_id"]: one["topic"] for one in saved_summaries(ask.library.tables)}
         if question.saved not in topics:
             raise UsageError("There is no such saved summary.")
         yield ask, Topic(**topics[question.saved])

@@ -2,9 +2,12 @@
 
 import logging
 from datetime import date, timedelta
+from functools import partial
 
 from stillery.errors import UsageError
+from stillery.exports.blur import Blur
 from stillery.exports.formats import Result, as_sheet
+from stillery.exports.pictures import by_file, outgoing_thumbnails
 from stillery.exports.site import update_site
 from stillery.query.corrected import summary_frames
 from stillery.query.library import Library
@@ -27,13 +30,24 @@ def export(run: Run) -> None:
     if run.settings.detect_all and run.state.changed:
         frames = tables.read(FRAMES, ["picture_id", "day"])
         models.detections(frames)
+    blur = Blur.of(run.settings)
     update_site(
         tables,
         run.cluster,
         run.state.inputs,
         run.settings.flags,
-        topics_page=lambda: as_sheet(tables, _standing_summaries(run, models), "topics.html"),
+        blur,
+        topics_page=partial(_topics_page, run, models, blur),
     )
+
+
+def _topics_page(run: Run, models: Models, blur: Blur) -> bytes:
+    tables, summaries = models.tables, _standing_summaries(run, models)
+    wanted = by_file(tables, (result for _, some in summaries for result in some))
+    read = partial(outgoing_thumbnails, tables.location, wanted, blur)
+    # Only the workers are sure to have the models.
+    (jpegs,) = run.cluster.run([read]) if blur else [read()]
+    return as_sheet(tables, summaries, jpegs, "topics.html")
 
 
 def _standing_summaries(run: Run, models: Models) -> list[tuple[Topic, list[Result]]]:

@@ -110,9 +110,11 @@ export function operationsPage() {
     fill(
       results,
       el("div.figures", {}, Object.entries(FIGURES).map(figure)),
-      runsSection(runs),
+      runs.length > 0 && runsSection(runs),
       filesSection("Failed files", failures, failure_count, "Every file could be read."),
-      filesSection("Logs and sidecars", problems, problem_count, "None has a problem."),
+      // One owner's view has no runs, logs or sidecars, since those may be anyone's.
+      runs.length > 0 &&
+        filesSection("Logs and sidecars", problems, problem_count, "None has a problem."),
     );
   }
 
