@@ -4,9 +4,10 @@ import difflib
 import tomllib
 import zoneinfo
 from collections.abc import Iterable, Mapping
+from datetime import date
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -16,6 +17,7 @@ from pydantic import (
     Field,
     NaiveDatetime,
     ValidationError,
+    model_validator,
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 from pydantic_settings.exceptions import SettingsError
@@ -25,6 +27,13 @@ from stillery.errors import UsageError
 ENV_PREFIX = "STILLERY_"
 # The settings that bear on questions as well as on runs.
 QUESTION_SETTINGS = ("scheduler", "device", "threads", "detector", "face_detector")
+# The settings that change how a run is done, and not what it gives.
+OPERATIONAL_SETTINGS = {
+    *("scheduler", "device", "threads", "worker_wait_s", "decode_deadline_s", "precision"),
+    *("model", "revision", "retry_failed", "metrics_file", "history_days"),
+    *("confirm_model_change", "confirm_removals", "confirm_source", "confirm_fewer_zones"),
+    *("budget_gigabytes", "budget_minutes", "reextract_since", "reextract_until"),
+}
 _LARGEST_OFFSET_S = 200 * 365 * 86400
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -83,6 +92,50 @@ def _as_pins(value: Any) -> Any:
 
 
 Pins = Annotated[list[Pin], BeforeValidator(_as_pins)]
+
+
+def _as_written(value: Any) -> Any:
+    return value.isoformat() if isinstance(value, date) else value
+
+
+When = Annotated[Text, BeforeValidator(_as_written)]
+
+
+class PrivateZone(BaseModel):
+    """A frame is inside if it meets every condition, and any one value of a list."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    owner: Texts = []
+    """An owner."""
+    place: Texts = []
+    """A place from a log, a town or a country."""
+    since: When | None = None
+    """The first local day or time, such as 2015-04-01 or 2015-04-01T08:30."""
+    until: When | None = None
+    """The last local day or time, which is included."""
+    hours: Text | None = None
+    """A time of day, such as 08:00-12:30 or 22-06."""
+    weekday: Texts = []
+    """A day of the week, `weekend` or `weekdays`."""
+    lat: float | None = Field(None, ge=-90, le=90)
+    lon: float | None = Field(None, ge=-180, le=180)
+    radius_m: float | None = Field(None, gt=0, le=1e6)
+
+    @property
+    def area(self) -> tuple[float, float, float] | None:
+        if self.lat is None or self.lon is None or self.radius_m is None:
+            return None
+        return self.lat, self.lon, self.radius_m
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        given = self.model_dump(exclude_defaults=True).keys()
+        if not given:
+            raise ValueError("give it a place, an area, a time or an owner")
+        if not self.area and given & {"lat", "lon", "radius_m"}:
+            raise ValueError("an area needs all of lat, lon and radius_m")
+        return self
 
 
 class Settings(BaseSettings):
@@ -165,6 +218,8 @@ class Settings(BaseSettings):
     detect_all: bool = False
     """Run the detector on every frame at night, and not only when a topic needs it."""
 
+    private_zones: dict[str, PrivateZone] = {}
+    """Places, areas and hours whose frames and log rows are kept out of the store, by any name."""
     blur: Annotated[list[Blurred], NoDecode, BeforeValidator(_as_list)] = []
     """`faces` or `people`: what to blur in the pictures of exports and pages."""
     face_detector: Text = "opencv/face_detection_yunet"
@@ -188,6 +243,10 @@ class Settings(BaseSettings):
     """Allow a changed model, which extracts the whole archive again."""
     confirm_removals: bool = False
     """Allow a run to remove most or all of the archive's pictures, or of one owner's."""
+    confirm_source: bool = False
+    """Allow a source that is not the store's own, and lacks some of its files."""
+    confirm_fewer_zones: bool = False
+    """Allow a private zone to be dropped or changed, which lets its frames in."""
 
     @property
     def has_budget(self) -> bool:

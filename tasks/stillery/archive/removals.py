@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from stillery.errors import StilleryError
+from stillery.errors import StilleryError, UsageError
 
 _FEW = 5
 
@@ -41,4 +41,18 @@ def check_removals(known: pl.DataFrame, missing: pl.DataFrame, arrived: pl.DataF
             f"Many pictures are missing from the archive: {'; '.join(shrunken[:5])}. Nothing was "
             "changed. Check that this is the right archive and that all of it is reachable, or "
             "pass --confirm-removals if they were deleted on purpose."
+        )
+
+
+def check_source(before: str, now: str, known: pl.DataFrame, listed: pl.DataFrame) -> None:
+    """At another address, it is the same archive only if it has every file that the store knows."""
+    if before == now or known.is_empty():
+        return
+    expected = known.filter(pl.col("state") != "expired")
+    absent = expected.join(listed, on=["key", "size"], how="anti").height
+    if absent or expected.is_empty():
+        raise UsageError(
+            f"This store was built from {before}, and {now} lacks {absent or known.height:,} of "
+            f"its {known.height:,} files. Nothing was changed. Use a store of its own for "
+            "another archive, or pass --confirm-source if this one has taken its place."
         )

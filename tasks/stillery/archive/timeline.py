@@ -42,13 +42,14 @@ def derive_frames(
     files = files.select(*_IDENTITY, *_CLAIMS, camera=owners.camera())
     files = with_capture_time(with_sidecars(files, companions), settings, source_root)
     files = with_moments(files.drop("modified", "^(xmp|gps|edit|sidecar|takeout)_.*$"))
-    frames = files.filter("is_primary").drop("state", "trust", "is_primary", "duration_s")
+    frames = files.filter("is_primary").drop("state", "trust", "is_primary")
     frames = frames.drop("^(exif|container)_.*$")
     files = files.filter(is_seen).select("key", "content_id", "moment")
 
     frames = with_zones(with_log_zones(frames, spans), settings)
     recordings = frames.filter(pl.col("kind") != "picture", time_known="full")
-    frames = with_towns(with_context(_at_keyframes(frames.filter(is_seen), keyframes), spans))
+    frames = _at_keyframes(frames.filter(is_seen).drop("duration_s"), keyframes)
+    frames = with_towns(with_context(frames, spans))
     frames = frames.with_columns(day=_day(frames))
     return frames.drop("moment", "kind"), _members(files, keyframes, frames), recordings
 

@@ -13,10 +13,12 @@ from stillery.jobs.analyze import Analysis, analyze_periods
 from stillery.progress import progress
 from stillery.query.event_edits import read_edits
 from stillery.query.time_use import time_use
-from stillery.stages.clocks import update_clocks
+from stillery.stages.clocks import check_camera_names, update_clocks
+from stillery.stages.merge import merge
 from stillery.stages.run import Run, day_groups
 from stillery.stages.scenes import updated_scenes
 from stillery.stages.sub_events import update_sub_events
+from stillery.stages.withholding import has_new_offsets
 from stillery.store.schemas import ANALYZED_TABLES, EVENTS, FRAMES, SCENES, TIME_USE
 from stillery.store.store import as_arrow
 from stillery.store.writer import digest, fingerprints
@@ -24,9 +26,20 @@ from stillery.version import __version__
 
 
 def analyze(run: Run) -> None:
-    state, settings = run.state, run.settings
-    if not state.changed:
+    if not run.state.changed:
         return
+    check_camera_names(run)
+    _analyze(run)
+    if has_new_offsets(run):
+        withheld = run.state.counts["withheld"]
+        merge(run)
+        # What the first merge let through is in table versions that were never published.
+        run.state.erases |= run.state.counts["withheld"] > withheld
+        _analyze(run)
+
+
+def _analyze(run: Run) -> None:
+    state, settings = run.state, run.settings
     run.writer.restore(ANALYZED_TABLES, run.published)
     analysis = Analysis(
         run.recipe,

@@ -7,8 +7,7 @@ from stillery.analysis.clocks.evidence import DAY, LEAST_INLIERS, Links, Moments
 from stillery.archive.epochs import with_epochs
 from stillery.archive.kinds import matches
 from stillery.archive.towns import in_space
-from stillery.errors import UsageError
-from stillery.settings import Settings, near_matches
+from stillery.settings import Settings
 from stillery.stages.links import SAME_COLOURS, as_codes
 
 _TIMES = ("key", "owner", "camera", "local_time", "utc_time", "time_source", "zone_source")
@@ -34,7 +33,6 @@ def ordered_moments(
         # Abroad, the zone of the settings is wrong for a camera whose clock is right.
         zone_s=pl.when(pl.col("zone_source") != "setting").then((local - utc).dt.total_seconds()),
     )
-    _check_names(moments["camera"].unique(), settings)
     moments = with_epochs(moments).sort("camera", "epoch", "seconds", "key", "frame_id")
     is_close = (utc - pl.col("gps_time")).abs().dt.total_seconds() <= _GPS_SLACK_S
     # A time that came from GPS agrees with it, and proves nothing of the clock.
@@ -50,15 +48,6 @@ def ordered_moments(
         is_nameless=is_nameless,
         trust=trust * pl.when(is_nameless).then(_NAMELESS_TRUST).otherwise(1),
     )
-
-
-def _check_names(cameras: pl.Series, settings: Settings) -> None:
-    for pattern in (*settings.reference_camera, *settings.clock_offsets):
-        if not pl.select(matches(pl.lit(cameras), [pattern]).any()).item():
-            hint = (
-                near_matches(pattern, cameras) or f" There are: {', '.join(cameras.sort()[:10])}."
-            )
-            raise UsageError(f"No camera with dated frames matches {pattern!r}.{hint}")
 
 
 def _pinned(settings: Settings) -> pl.Expr:

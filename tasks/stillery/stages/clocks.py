@@ -9,13 +9,18 @@ import pyarrow as pa
 
 from stillery.analysis.clocks.evidence import LEAST_INLIERS, Links
 from stillery.analysis.clocks.graph import Clock, synchronize
+from stillery.archive.kinds import matches
+from stillery.errors import UsageError
+from stillery.settings import near_matches
 from stillery.stages import clock_evidence
 from stillery.stages.alignments import update_alignments
 from stillery.stages.links import found_links, update_anchors, with_inliers, write_links
+from stillery.stages.remembered import remembered
 from stillery.stages.run import Run
 from stillery.store.schemas import ASSETS, CAMERAS, CORRECTIONS, SHOTS
 from stillery.store.store import as_frame
 
+_NAMING_CAMERAS = ("reference_camera", "clock_offsets")
 _PAIRS_SHOWN, _PAIRS_CHECKED = 6, 12
 # Doubt halves with each so many nats of evidence.
 _EVIDENCE_OF_HALF = 3
@@ -53,6 +58,22 @@ def update_clocks(run: Run, timeline: pl.DataFrame) -> pl.DataFrame:
         CORRECTIONS.name: run.writer.replace(CORRECTIONS, moved),
     }
     return moved.drop("month")
+
+
+def check_camera_names(run: Run) -> None:
+    """Only a new name in the settings can be misspelt. An old one's camera may have left."""
+    before, now = (
+        {name for setting in _NAMING_CAMERAS for name in remembered(tables).get(setting, ())}
+        for tables in (run.published, run.unpublished())
+    )
+    if now - before:
+        timed = run.load("timeline").filter(time_known="full"), run.load("recordings")
+        cameras = pl.concat(rows["camera"] for rows in timed).unique()
+        for pattern in sorted(now - before):
+            if not pl.select(matches(pl.lit(cameras), [pattern]).any()).item():
+                some = f" There are: {', '.join(cameras.sort()[:10])}."
+                hint = near_matches(pattern, cameras) or some
+                raise UsageError(f"No camera with dated frames matches {pattern!r}.{hint}")
 
 
 def _similar_videos(run: Run, pictures: pl.DataFrame) -> pl.DataFrame:

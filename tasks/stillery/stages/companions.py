@@ -18,6 +18,7 @@ from stillery.location import Location
 from stillery.progress import progress
 from stillery.stages.run import Run
 from stillery.store.schemas import COMPANIONS, CONTEXT
+from stillery.store.writer import digest
 from stillery.threads import ahead
 
 _FACTS = ("kind", "time", "offset_s", "lat", "lon")
@@ -38,7 +39,7 @@ class Companions:
     opened: int
 
 
-def update_companions(run: Run, everything: pl.DataFrame) -> Companions:
+def update_companions(run: Run, everything: pl.DataFrame, everyone: list[str]) -> Companions:
     """Open what is new or changed. `include` does not apply: a picture needs its sidecar."""
     settings = run.settings
     known = run.published.read(COMPANIONS)
@@ -50,8 +51,12 @@ def update_companions(run: Run, everything: pl.DataFrame) -> Companions:
     files = files.with_columns(role=role, is_outside=False)
     files = pl.concat([named, files.select(named.columns)]).unique("key", keep="first")
     # Another date order can give another result from the same bytes.
-    order = pl.when(pl.col("role").str.ends_with("log")).then(pl.lit(settings.log_date_order))
-    files = files.with_columns(token=pl.concat_str("token", order, ignore_nulls=True))
+    reading_as = settings.log_date_order or ""
+    # Private rows are not stored, so a log is read again if they may have another zone or owner.
+    if any(not rule.keys for rule in run.sieve.rules):
+        reading_as += digest(run.sieve.zones, everyone, settings.log_owners)
+    suffix = pl.when(pl.col("role").str.ends_with("log")).then(pl.lit(reading_as))
+    files = files.with_columns(token=pl.concat_str("token", suffix, ignore_nulls=True))
 
     is_settled = pl.col("error").is_null() if settings.retry_failed else ~pl.col("retry")
     due = files.join(known.filter(is_settled), on=["key", "token"], how="anti").sort("key")

@@ -12,6 +12,7 @@ from stillery.features import recipe
 from stillery.location import Location
 from stillery.settings import Settings
 from stillery.stages.plan import KNOWN, budgeted, due_files, media_files
+from stillery.stages.remembered import read_sieve
 from stillery.store.schemas import ASSETS, COMPANIONS
 from stillery.store.store import Snapshot, Store, storage_errors
 from stillery.threads import usable_cores
@@ -30,8 +31,9 @@ def estimate(
     tables = opened.published() if opened else Snapshot(location, {})
     scope = kinds.in_scope(settings.include, settings.exclude)
     everything = list_objects(archive)[0].filter(~kinds.IS_LITTER, scope)
-    media = media_files(everything, tables.read(COMPANIONS, ["key", "kind"]))
     known = tables.read(ASSETS, KNOWN)
+    everything, _ = read_sieve(tables, settings).split(everything, known, settings)
+    media = media_files(everything, tables.read(COMPANIONS, ["key", "kind"]))
     missing = known.filter(scope).join(media, on="key", how="anti")
     if (held := tables.recipe) and recipe.resolve(
         settings.model, settings.revision, held

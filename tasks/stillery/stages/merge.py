@@ -4,7 +4,8 @@ import polars as pl
 
 from stillery.archive import streams
 from stillery.archive.kinds import KEY
-from stillery.archive.timeline import derive_frames, month
+from stillery.archive.privacy.sifting import Holdings
+from stillery.archive.timeline import month
 from stillery.errors import StilleryError
 from stillery.stages.assets import HAS_FACTS, as_redone, count_assets, updated_assets
 from stillery.stages.companions import merged_context, with_notes, write_companions
@@ -12,6 +13,7 @@ from stillery.stages.days import rebuild_touched_days
 from stillery.stages.run import Run
 from stillery.stages.staged import read_staged
 from stillery.stages.videos import Videos
+from stillery.stages.withholding import sifted
 from stillery.store.schemas import ASSETS, FACTS, MERGED_TABLES, OUTCOME
 
 
@@ -21,17 +23,22 @@ def merge(run: Run) -> None:
         assert run.published.run is not None
         before = run.published.run["counts"]
         unchanged = before["extracted"] + before["unchanged"]
-        idle = dict.fromkeys(("extracted", "embedded", "effort", "backlog", "backlog_bytes"), 0)
-        idle["unchanged"] = unchanged
+        idle = dict.fromkeys(
+            ("extracted", "embedded", "effort", "backlog", "backlog_bytes", "erased"), 0
+        )
+        idle |= {"unchanged": unchanged, "withheld": state.counts["hidden"]}
         state.counts = before | state.counts | idle
         return
     run.writer.restore(MERGED_TABLES, run.published)
     videos = Videos.gather(run)
-    assets = _assets(run, videos)
-    frames, members = _frames(run, assets, videos)
-    assets = _with_first_frames(assets, members)
+    assets, listed, staged = _assets(run, videos)
+    held, companions = sifted(run, _holdings(run, assets, videos))
+    state.counts |= count_assets(held.assets, listed, run.load("work"), staged)
+    frames, members = _frames(run, held, companions)
+    assets = _with_first_frames(held.assets, members)
+    del held, listed, staged
     state.versions[ASSETS.name] = run.writer.replace(ASSETS, assets)
-    videos.write(run, assets, members)
+    videos.write(run, assets, members, companions)
     run.save("timeline", frames.select(streams.COLUMNS))
     state.counts["frames"] = frames.height
     fresh = videos.keyframes.select("picture_id", "source").drop_nulls()
@@ -39,7 +46,8 @@ def merge(run: Run) -> None:
     rebuild_touched_days(run, frames, assets, members, fresh)
 
 
-def _assets(run: Run, videos: Videos) -> pl.DataFrame:
+def _assets(run: Run, videos: Videos) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """The assets, with the listing and the shards that they are from."""
     staged, listed = videos.amend(read_staged(run, [*OUTCOME, *FACTS])), run.load("media")
     known = run.published.read(ASSETS)
     if run.settings.has_budget:
@@ -56,8 +64,7 @@ def _assets(run: Run, videos: Videos) -> pl.DataFrame:
                 "the new model, so the store is as it was. Running again resumes; pass "
                 "--confirm-removals to go on without them."
             )
-    run.state.counts |= count_assets(assets, listed, run.load("work"), staged)
-    return assets
+    return assets, listed, staged.select("key", "token", "kind")
 
 
 def _without_backlog(
@@ -75,21 +82,20 @@ def _without_backlog(
     return pl.concat([listed.join(backlog, "key", "anti"), held.select(listed.columns)])
 
 
-def _frames(run: Run, assets: pl.DataFrame, videos: Videos) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _holdings(run: Run, assets: pl.DataFrame, videos: Videos) -> Holdings:
     companions = run.load("companions")
     everyone = {*assets["owner"].unique(), *run.load("owners")["owner"]}
     spans = merged_context(run, companions, everyone)
-    frames, members, recordings = derive_frames(
-        assets.filter(HAS_FACTS),
-        videos.keyframes,
-        companions,
-        spans,
-        run.settings,
-        run.source.root,
-    )
-    write_companions(run, with_notes(companions, spans, frames), spans)
-    facts = assets.select(
-        *("key", "duration_s"),
+    return Holdings(assets, videos.keyframes, companions, spans, run.settings, run.source.root)
+
+
+def _frames(
+    run: Run, held: Holdings, companions: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    frames, members, recordings = held.timeline
+    write_companions(run, with_notes(companions, held.spans, frames), held.spans)
+    facts = held.assets.select(
+        "key",
         has_sound=pl.col("sound_codec").is_not_null(),
         is_readable=pl.col("state").is_in(["ok", "partial"]),
     )

@@ -10,27 +10,22 @@ import polars as pl
 from stillery.archive import kinds, owners
 from stillery.archive.backlog import newest_first, within
 from stillery.archive.listing import list_objects
-from stillery.archive.removals import check_reachable, check_removals
+from stillery.archive.removals import check_reachable, check_removals, check_source
 from stillery.errors import StilleryError, UsageError
 from stillery.features import recipe
 from stillery.filters import Filters
 from stillery.location import Location
 from stillery.query.event_edits import edit_entries
-from stillery.settings import Settings
+from stillery.settings import OPERATIONAL_SETTINGS, Settings
 from stillery.stages.companions import update_companions
 from stillery.stages.run import Run, State
 from stillery.stages.staged import read_staged
+from stillery.stages.withholding import check_zones
+from stillery.store.forgotten import unfinished
 from stillery.store.schemas import ASSETS, TABLES
 from stillery.store.writer import digest
 from stillery.version import __version__
 
-# Settings that change how a run is done, and not what it gives.
-_OPERATIONAL = {
-    *("scheduler", "device", "threads", "worker_wait_s", "precision", "model", "revision"),
-    *("retry_failed", "confirm_model_change", "confirm_removals", "metrics_file"),
-    *("budget_gigabytes", "budget_minutes", "reextract_since", "reextract_until"),
-    *("decode_deadline_s", "history_days"),
-}
 KNOWN = ("key", "size", "token", "content_id", "state", "retry", "owner", "frame_id", "day")
 
 log = logging.getLogger(__name__)
@@ -39,17 +34,24 @@ log = logging.getLogger(__name__)
 def plan(run: Run) -> None:
     settings = run.settings
     started = datetime.now(UTC).isoformat()
+    erasures = unfinished(run.store.location)
+    check_zones(run)
     run.writer.restore(TABLES, run.published)
 
     everything, unreachable = list_objects(run.source)
-    everything = everything.filter(~kinds.IS_LITTER)
-    scope = kinds.in_scope(settings.include, settings.exclude)
-    companions = update_companions(run, everything)
-    all_media = media_files(everything, companions.files)
-    media = all_media.filter(scope)
     known = run.published.read(ASSETS, KNOWN)
+    everything, hidden = run.sieve.split(everything.filter(~kinds.IS_LITTER), known, settings)
+    # With `include`, another person's log must not pass for that of the only one included.
+    everyone = pl.concat([everything, hidden]).filter(kinds.IS_NAMED_AS_MEDIA)
+    everyone = everyone.select(owner=owners.owner(settings)).unique().sort("owner")
+    scope = kinds.in_scope(settings.include, settings.exclude)
+    withheld = hidden.filter(scope, kinds.IS_NAMED_AS_MEDIA).height
+    companions = update_companions(run, everything, everyone["owner"].to_list())
+    media = media_files(everything, companions.files).filter(scope)
+    if (last := run.published.run) and not settings.confirm_source:
+        check_source(last["source"], str(run.source), known.filter(scope), media)
     missing = known.filter(scope).join(media, on="key", how="anti")
-    if media.is_empty() and known.is_empty() and run.published.run is None:
+    if media.is_empty() and not withheld and last is None:
         raise StilleryError(_nothing_found(run, everything.height, 0))
     chosen = recipe.resolve(settings.model, settings.revision, run.published.recipe)
     before = run.published.recipe
@@ -58,24 +60,32 @@ def plan(run: Run) -> None:
     if not settings.confirm_removals:
         check_reachable(unreachable.with_columns(in_scope=scope), missing)
         if not keeps_missing:
-            if media.is_empty():
+            if media.is_empty() and not withheld:
                 raise StilleryError(_nothing_found(run, everything.height, known.height))
             check_removals(known, missing, arrived=media.join(known, on="key", how="anti"))
 
     inputs = digest(
-        *(__version__, chosen.id, str(run.source), settings.model_dump(exclude=_OPERATIONAL)),
+        *(
+            __version__,
+            chosen.id,
+            str(run.source),
+            settings.model_dump(exclude=OPERATIONAL_SETTINGS),
+        ),
         everything.hash_rows().sum(),
         [topic.model_dump() for topic in run.topics],
         edit_entries(run.store.location),
+        [rule.id for rule in run.sieve.rules],
     )
     used = companions.files.filter(pl.col("kind").ne_missing("other"))
     run.state = State(
         started=started,
         recipe=asdict(chosen),
         inputs=inputs,
-        changed=inputs != (run.published.run or {}).get("inputs") or companions.opened > 0,
+        changed=inputs != (last or {}).get("inputs") or bool(companions.opened or erasures),
         versions=dict(run.published.versions),
-        counts={"removed": 0 if keeps_missing else missing.height},
+        counts={"removed": 0 if keeps_missing else missing.height, "hidden": withheld},
+        zones=run.sieve.zones,
+        erasures=erasures,
         skipped=_count_by_type(
             everything.filter(scope, ~kinds.IS_NAMED_AS_MEDIA).join(used, on="key", how="anti")
         ),
@@ -88,8 +98,8 @@ def plan(run: Run) -> None:
         run.save("companions", companions.files)
         run.save("spans", companions.spans)
         run.save("cues", companions.cues)
-        # With `include`, another person's log must not pass for that of the only one included.
-        run.save("owners", all_media.select(owner=owners.owner(settings)).unique())
+        run.save("owners", everyone)
+        run.save("hidden", hidden.select("key"))
 
 
 def media_files(everything: pl.DataFrame, companions: pl.DataFrame) -> pl.DataFrame:
@@ -155,7 +165,10 @@ def _plan_work(run: Run, media: pl.DataFrame, known: pl.DataFrame, missing: pl.D
     run.save("redone", redone)
     finished = staged.filter(kind="picture").join(media, on=["key", "token"])
     finished = finished.join(work, on="size", how="semi")
-    run.save("contents", pl.concat([stored.select("content_id"), finished.select("content_id")]))
+    withheld = run.sieve.withheld.join(work, on="size", how="semi")
+    run.save(
+        "contents", pl.concat(one.select("content_id") for one in (stored, finished, withheld))
+    )
     run.save("media", media.with_columns(due=kinds.KEY.is_in(due["key"].implode())))
     run.save("work", work)
 

@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from stillery.analysis.labels import Vocabulary
+from stillery.archive.privacy.sifting import Sieve
 from stillery.errors import StilleryError
 from stillery.features.recipe import Recipe
 from stillery.jobs.cluster import Cluster
@@ -17,6 +18,7 @@ from stillery.jobs.prompts import embed_prompts, prompts_path
 from stillery.location import Location
 from stillery.query.topics import Topic, read_topics
 from stillery.settings import Settings
+from stillery.stages.remembered import read_sieve
 from stillery.store.files import read_parquet, write_parquet
 from stillery.store.store import Snapshot, Store, as_frame
 from stillery.store.writer import Writer, digest
@@ -35,6 +37,11 @@ class State:
     versions: dict[str, int]
     counts: dict[str, int]
     skipped: dict[str, int]
+    # The ids of the private zones, and of the erasures that this run will finish.
+    zones: list[str]
+    erasures: list[str]
+    # Whether it takes something private out of the published tables.
+    erases: bool = False
     seconds: dict[str, float] = field(default_factory=dict)
 
 
@@ -74,6 +81,10 @@ class Run:
     @cached_property
     def topics(self) -> list[Topic]:
         return [topic for file in self.settings.topics for topic in read_topics(file)]
+
+    @cached_property
+    def sieve(self) -> Sieve:
+        return read_sieve(self.published, self.settings)
 
     def prompt_tasks(self) -> list[Callable[[], int]]:
         """The task that embeds the vocabulary, unless the store has its result."""

@@ -16,14 +16,16 @@ from stillery.settings import Settings
 from stillery.stages.analyze import analyze
 from stillery.stages.export import export
 from stillery.stages.extract import extract
+from stillery.stages.forget import finish_forgetting
 from stillery.stages.merge import merge
 from stillery.stages.metrics import measured
 from stillery.stages.plan import plan
+from stillery.stages.publish import publish
 from stillery.stages.run import Run
+from stillery.store.forgotten import unfinished
 from stillery.store.lease import Lease
 from stillery.store.store import Store, storage_errors
 from stillery.store.writer import Writer
-from stillery.version import __version__
 
 STAGES: dict[str, Callable[[Run], None]] = {
     stage.__name__: stage for stage in (plan, extract, merge, analyze, export)
@@ -54,6 +56,8 @@ def run_stages(
     starts_run, ends_run = "plan" in stages, "export" in stages
     with measured(location, metrics_file, ends_run=ends_run) as attempt:
         opened = Store.open_or_create(location) if starts_run else Store.open(store)
+        if starts_run and unfinished(location) and not Lease.is_held(location):
+            finish_forgetting(opened, settings)
         last = None if starts_run else opened.published().run
         # A stage that is repeated after its run was published has nothing left to do.
         if last and last["run_id"] == run_id and not (location / "work").names():
@@ -72,7 +76,7 @@ def run_stages(
             for stage in stages:
                 _run_stage(run, stage)
             if ends_run:
-                _publish(run)
+                publish(run, lease)
                 _fail_if_mostly_unread(run.state.counts)
     return _report(location, run_id, vars(run.state))
 
@@ -98,23 +102,6 @@ def _run_stage(run: Run, stage: str) -> None:
     run.state.seconds = {name: run.state.seconds[name] for name in earlier}
     run.state.seconds[stage] = round(time.monotonic() - started, 2)
     run.save_state()
-
-
-def _publish(run: Run) -> None:
-    state = run.state
-    run.writer.publish(
-        vars(state)
-        | state.recipe
-        | {
-            "run_id": run.id,
-            "started": datetime.fromisoformat(state.started),
-            "finished": datetime.now(UTC),
-            "stillery_version": __version__,
-            "source": run.source.without_credentials(),
-        }
-    )
-    for scratch in ("work", "staging"):
-        (run.store.location / scratch).clear()
 
 
 def _fail_if_mostly_unread(counts: Mapping[str, int]) -> None:

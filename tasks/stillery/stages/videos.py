@@ -30,6 +30,7 @@ def planned_pieces(run: Run, columns: Sequence[str]) -> pl.DataFrame:
             run.load("redone"), "content_id", "anti"
         )
         probed = probed.join(due, on=["key", "token"]).join(known, on="content_id", how="anti")
+        probed = probed.join(run.sieve.withheld, on="content_id", how="anti")
     videos = probed.sort("cold", "key").unique("content_id", keep="first", maintain_order=True)
     pieces = as_pieces(videos.select("key", "content_id", *_SIZE))
     staged = read_pieces(run, columns)
@@ -86,13 +87,15 @@ class Videos:
             readable_s="readable_s_of_pieces",
         ).drop("^.*_of_pieces$")
 
-    def write(self, run: Run, assets: pl.DataFrame, members: pl.DataFrame) -> None:
+    def write(
+        self, run: Run, assets: pl.DataFrame, members: pl.DataFrame, companions: pl.DataFrame
+    ) -> None:
         videos = assets.filter(kind="video").select("key", "content_id", "month")
         keyframes = videos.join(self.keyframes, on="content_id")
         keyframes = keyframes.join(members.drop("position_s"), on=["key", "picture_id"])
         in_tracks = videos.join(self.cues, on="content_id")
         # A sidecar is read only once, so its cues are kept even while its video is missing.
-        beside = _sidecar_cues(run)
+        beside = _sidecar_cues(run, companions)
         matched = match_subtitles(
             assets.filter(pl.col("kind").ne_missing("picture")),
             beside.select(key=pl.col("sidecar").unique()),
@@ -146,9 +149,10 @@ def _shots(stretches: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _sidecar_cues(run: Run) -> pl.DataFrame:
+def _sidecar_cues(run: Run, companions: pl.DataFrame) -> pl.DataFrame:
     """From this run where it read the sidecar, or else as stored."""
-    unread = run.load("companions").filter(~pl.col("reread"), kind="subtitles")
+    unread = companions.filter(~pl.col("reread"), kind="subtitles")
     stored = run.published.read(SUBTITLES, [*CUE, "sidecar"])
     stored = stored.join(unread, left_on="sidecar", right_on="key", how="semi")
-    return pl.concat([stored, run.load("cues").rename({"key": "sidecar"})]).unique()
+    fresh = run.load("cues").join(companions, on="key", how="semi").rename({"key": "sidecar"})
+    return pl.concat([stored, fresh]).unique()

@@ -6,6 +6,8 @@ beside it, ending in `.undone`, takes it back. To erase an entry, remove its obj
 
 import json
 import uuid
+from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from itertools import groupby
 from typing import Any
@@ -50,6 +52,18 @@ def undo_entry(store: Location, journal: str) -> bool:
     """Take back the last entry that still stands, and say whether there was one."""
     folder = _folder(store, journal)
     return any(folder.create(stem + _UNDONE, b"") for stem in reversed(_standing(folder.names())))
+
+
+def erase_entries(store: Location, is_erased: Callable[[Entry], bool]) -> None:
+    """Remove entries for good, whether they stand or were undone."""
+    root = store / _FOLDER
+    names = [name for name in root.names() if name.endswith(_ENTRY)]
+    for name, data in zip(names, ahead(root.read, names), strict=True):
+        with suppress(ValueError):  # A damaged entry may hold anything.
+            if not is_erased(json.loads(data)):
+                continue
+        root.remove(name)
+        root.remove(name.removesuffix(_ENTRY) + _UNDONE)
 
 
 def journals_mark(store: Location) -> str:

@@ -334,6 +334,30 @@ SCORES = Table(
         "collection_probabilities": VECTOR,
     },
 )
+WITHHELD = Table(
+    "withheld",
+    "part",
+    {
+        "file": TEXT,
+        "size": COUNT,
+        "content_id": TEXT,
+        "shot": TEXT,
+        "extension": TEXT,
+        "is_zone": pa.bool_(),
+    },
+)
+BLACKOUTS = Table(
+    "blackouts",
+    "part",
+    {
+        "owner": TEXT,
+        "offset_s": COUNT,
+        "is_zone": pa.bool_(),
+        "start": WALL_CLOCK,
+        "end": WALL_CLOCK,
+    },
+)
+SETTINGS = Table("settings", "part", {"name": TEXT, "value": TEXT})
 DETECTIONS = pa.schema({"picture_id": TEXT, "detector": TEXT, "labels": TEXTS, "scores": VECTOR})
 CLIP_SCORES = pa.schema(
     {"content_id": TEXT, "start_s": PRECISE, "end_s": PRECISE, "scorer": TEXT, "odds": VECTOR}
@@ -379,7 +403,10 @@ PIECE = pa.schema(
         "pictures_file": TEXT,
     }
 )
-MERGED_TABLES = (ASSETS, COMPANIONS, CONTEXT, PICTURES, FRAMES, SHOTS, KEYFRAMES, SUBTITLES)
+MERGED_TABLES = (
+    *(ASSETS, COMPANIONS, CONTEXT, PICTURES, FRAMES, SHOTS, KEYFRAMES, SUBTITLES),
+    *(WITHHELD, BLACKOUTS, SETTINGS),
+)
 CLOCK_TABLES = (ANCHORS, LINKS, SOUNDPRINTS, ALIGNMENTS, CAMERAS, CORRECTIONS)
 ANALYZED_TABLES = (*CLOCK_TABLES, EVENTS, SUB_EVENTS, SCENES, TIME_USE)
 TABLES = (*MERGED_TABLES, *ANALYZED_TABLES, SCORES)

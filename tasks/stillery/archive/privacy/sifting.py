@@ -1,0 +1,157 @@
+"""Sift what a store is about to hold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import polars as pl
+
+from stillery.archive import owners
+from stillery.archive.kinds import EXTENSION, IS_NAMED_AS_MEDIA, KEY
+from stillery.archive.privacy import files
+from stillery.archive.privacy.rules import Kind, Rule, is_marked, mark
+from stillery.archive.privacy.spans import without_mentions, without_private
+from stillery.archive.sidecars import match_sidecars
+from stillery.archive.subtitles import match_subtitles
+from stillery.archive.timeline import derive_frames
+from stillery.settings import Settings
+
+_IS_SIDECAR = EXTENSION.is_in(["xmp", "json", "srt", "vtt"]) & pl.col("kind").ne_missing("log")
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """All that frames are derived from."""
+
+    assets: pl.DataFrame
+    keyframes: pl.DataFrame
+    companions: pl.DataFrame
+    spans: pl.DataFrame
+    settings: Settings
+    source_root: str
+
+    @cached_property
+    def timeline(self) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+        return derive_frames(
+            *(self.assets.drop_nulls("kind"), self.keyframes, self.companions, self.spans),
+            *(self.settings, self.source_root),
+        )
+
+
+@dataclass(frozen=True)
+class Sifted:
+    kept: Holdings
+    companions: pl.DataFrame
+    # The assets that were taken out.
+    gone: pl.DataFrame
+    withheld: pl.DataFrame
+    blackouts: pl.DataFrame
+
+
+@dataclass(frozen=True)
+class Sieve:
+    """The rules, and what they have withheld so far."""
+
+    rules: Sequence[Rule]
+    withheld: pl.DataFrame
+    blackouts: pl.DataFrame
+
+    @property
+    def is_open(self) -> bool:
+        return not self.rules and self.withheld.is_empty()
+
+    @property
+    def zones(self) -> list[str]:
+        return sorted({rule.id for rule in self.rules if rule.is_zone})
+
+    def split(
+        self, listing: pl.DataFrame, known: pl.DataFrame, settings: Settings
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The files that a run may read, and the others. What is `known` is left to `sift`."""
+        if self.is_open:
+            return listing, listing.clear()
+        unknown = listing.join(known, on="key", how="anti")
+        marks = self.withheld["file"].to_list()
+        owner = owners.owner(settings)
+        # A log at the top of the archive may well be someone else's.
+        is_own = IS_NAMED_AS_MEDIA | (owner != owners.DEFAULT_OWNER)
+        hidden = unknown.filter(
+            files.named(unknown.with_columns(owner=pl.when(is_own).then(owner)), self.rules)
+            | is_marked(files.file_names(unknown), "file", marks)
+            | is_marked(unknown["key"], "key", marks)
+        )
+        return listing.join(hidden, on="key", how="anti", maintain_order="left"), hidden
+
+    def sift(
+        self, held: Holdings, offsets: pl.DataFrame, new: pl.DataFrame, hidden: pl.DataFrame
+    ) -> Sifted:
+        """`new` has the keys that the store did not know, and `hidden` those that were not read."""
+        frames, members, recordings = held.timeline
+        logs = self._private_logs(held)
+        spans, blackouts = without_private(
+            held.spans, self.blackouts, self.rules, frames, held.settings.timezone
+        )
+        seen = files.sightings(frames, recordings, offsets)
+        forgotten, in_zones = (
+            files.followed(self._reached(held, seen, new, blackouts, is_zone), held.assets, members)
+            for is_zone in (False, True)
+        )
+        is_gone = KEY.is_in(pl.concat([forgotten, in_zones]).implode())
+        gone, assets = held.assets.filter(is_gone), held.assets.filter(~is_gone)
+        unnamed = pl.concat([hidden.filter(IS_NAMED_AS_MEDIA).select("key"), gone.select("key")])
+        spans = without_mentions(spans.join(logs, "key", "anti"), unnamed, assets)
+        companions = _without_orphans(held.companions.join(logs, "key", "anti"), assets)
+        companions = companions.filter(~is_gone)
+
+        rows = gone.join(files.shots(seen.filter(is_gone)), on="key", how="left").with_columns(
+            file=_marks("file", files.file_names(gone)), is_zone=~KEY.is_in(forgotten.implode())
+        )
+        rows = pl.concat([rows, logs.with_columns(file=_marks("key", logs["key"]))], how="diagonal")
+        withheld = pl.concat([self.withheld, rows.select(self.withheld.columns)])
+        is_same = gone.is_empty() and spans.equals(held.spans)
+        kept = held if is_same else replace(held, assets=assets, companions=companions, spans=spans)
+        return Sifted(kept, companions, gone, withheld.unique(maintain_order=True), blackouts)
+
+    def _reached(
+        self,
+        held: Holdings,
+        seen: pl.DataFrame,
+        new: pl.DataFrame,
+        blackouts: pl.DataFrame,
+        is_zone: bool,
+    ) -> pl.Series:
+        rules = [rule for rule in self.rules if rule.is_zone == is_zone]
+        withheld = self.withheld.filter(is_zone=is_zone)
+        return pl.concat(
+            [
+                held.assets.filter(files.named(held.assets, rules))["key"],
+                held.assets.join(withheld, on="content_id", how="semi")["key"],
+                files.late_partners(seen.join(new, on="key", how="semi"), withheld),
+                files.in_blackouts(seen, blackouts.filter(is_zone=is_zone)),
+                *(files.reached(seen, rule) for rule in rules if not rule.keys),
+            ]
+        )
+
+    def _private_logs(self, held: Holdings) -> pl.DataFrame:
+        """Companions that a rule names, and logs with nothing but such an owner's rows."""
+        found = []
+        for is_zone in (False, True):
+            rules = [rule for rule in self.rules if rule.is_zone == is_zone]
+            others = held.companions.select("key", owner=pl.lit(None, pl.String))
+            logs = held.spans.select("key", owner=pl.coalesce("owner", "user")).unique()
+            for rows in (others, logs):
+                rows = rows.with_columns(is_named=files.named(rows, rules))
+                keys = rows.group_by("key").agg(pl.all("is_named")).filter("is_named")
+                found.append(keys.select("key", is_zone=is_zone))
+        return pl.concat(found).unique("key", keep="first", maintain_order=True)
+
+
+def _without_orphans(companions: pl.DataFrame, assets: pl.DataFrame) -> pl.DataFrame:
+    """A sidecar repeats its picture's name, time and position, so it cannot stay without it."""
+    sidecars = companions.filter(_IS_SIDECAR)
+    used = pl.concat(match(assets, sidecars) for match in (match_sidecars, match_subtitles))
+    return companions.filter(~_IS_SIDECAR | KEY.is_in(used["sidecar"].implode()))
+
+
+def _marks(kind: Kind, names: pl.Series) -> pl.Series:
+    return pl.Series([mark(kind, name) for name in names], dtype=pl.String)

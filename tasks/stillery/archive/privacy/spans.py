@@ -1,0 +1,127 @@
+"""Take out of context logs what rules reach.
+
+A log is read once, and later uploads still need to know when their owner was in a private place.
+Those times are kept as blackouts, which name neither the place nor the owner.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from stillery.analysis.intervals import Integers, Windows
+from stillery.archive.kinds import FILE_NAME, KEY, STEM
+from stillery.archive.privacy.rules import Rule, is_marked, mark
+from stillery.archive.towns import with_towns
+from stillery.archive.zones import offset_in_zone, zone_at
+
+# A shorter name without its extension could be any number or word in a log.
+_TELLING_STEM = 8
+_WALL_CLOCK = pl.Datetime("us")
+_CLOCK = ("owner", "offset_s", "is_zone")
+
+
+def without_private(
+    spans: pl.DataFrame,
+    blackouts: pl.DataFrame,
+    rules: Sequence[Rule],
+    frames: pl.DataFrame,
+    timezone: str | None,
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The spans that may stay, cut short where need be, and all blackouts."""
+    if spans.is_empty() or not any(not rule.keys for rule in rules):
+        return spans, blackouts
+    timed = _on_wall_clock(spans, frames, timezone)
+    found = (_blackouts(timed, rule) for rule in rules if rule.is_by_place)
+    blackouts = _joined(pl.concat([blackouts, *found]))
+    for rule in rules:
+        if not (rule.keys or rule.is_by_place):
+            timed = _cut_out(timed, _is_whose(timed, rule), rule.windows(*bounds(timed)))
+    for (owner,), own in blackouts.partition_by("owner", as_dict=True).items():
+        is_own = is_marked(timed["owner"].fill_null(""), "owner", [owner])
+        timed = _cut_out(timed, is_own, Windows.covering(*bounds(own)))
+    return timed.sort("row", "start").select(spans.columns), blackouts
+
+
+def without_mentions(spans: pl.DataFrame, gone: pl.DataFrame, kept: pl.DataFrame) -> pl.DataFrame:
+    """Some logs have a row for each picture, with its name."""
+    if gone.is_empty() or not spans["context"].count():
+        return spans
+    own = gone.filter(~STEM.is_in(kept.select(STEM.implode()).to_series()))
+    texts = [
+        gone.select(pl.format('{}"', KEY)).filter(KEY.str.contains("/")),
+        own.select(pl.format('"{}"', FILE_NAME)),
+        own.select(pl.format('/{}"', FILE_NAME)),
+        own.filter(STEM.str.len_chars() >= _TELLING_STEM).select(pl.format('"{}"', STEM)),
+    ]
+    mentions = pl.concat(text.to_series() for text in texts).implode()
+    return spans.filter(~pl.col("context").str.contains_any(mentions).fill_null(False))
+
+
+def bounds(rows: pl.DataFrame) -> tuple[Integers, Integers]:
+    return rows["start"].cast(pl.Int64).to_numpy(), rows["end"].cast(pl.Int64).to_numpy()
+
+
+def _on_wall_clock(spans: pl.DataFrame, frames: pl.DataFrame, timezone: str | None) -> pl.DataFrame:
+    """Add `start` and `end`. A span in UTC takes its zone, or else that of the nearest frame."""
+    local, utc = pl.col("local_start"), pl.col("utc_start")
+    instant = pl.col("utc_time").dt.replace_time_zone(None)
+    known = frames.select("owner", utc_start=instant, near=pl.col("local_time") - instant)
+    spans = spans.with_row_index("row").sort("utc_start")
+    spans = spans.join_asof(
+        known.drop_nulls().sort("utc_start"),
+        on="utc_start",
+        by="owner",
+        strategy="nearest",
+        check_sortedness=False,
+    )
+    zones = spans.select(pl.coalesce("zone", zone_at(spans), pl.lit(timezone, pl.String)))
+    ahead = pl.duration(seconds=pl.lit(offset_in_zone(spans["utc_start"], zones.to_series())))
+    start = pl.coalesce(local, utc + ahead, utc + pl.col("near"), utc)
+    length = pl.duration(microseconds=(pl.col("duration_s") * 1e6).round().clip(1))
+    return spans.with_columns(start=start, end=start + length)
+
+
+def _is_whose(spans: pl.DataFrame, rule: Rule) -> pl.Series:
+    return rule.is_whose(spans["owner"]) | rule.is_whose(spans["user"])
+
+
+def _blackouts(spans: pl.DataFrame, rule: Rule) -> pl.DataFrame:
+    spans = spans.filter(_is_whose(spans, rule))
+    # A leg of a track counts if either of its ends does.
+    arrivals = spans.drop_nulls("end_lat").with_columns(lat="end_lat", lon="end_lon")
+    spans = pl.concat([spans, arrivals])
+    spans = spans.filter(rule.is_where(with_towns(spans) if rule.places else spans))
+    rows, starts, ends = rule.windows(*bounds(spans)).cut(*bounds(spans))
+    owners = spans["owner"].fill_null("")
+    marks = {owner: mark("owner", owner) for owner in owners.unique()}
+    clocks = spans.select(
+        owner=owners.replace_strict(marks, default=None, return_dtype=pl.String),
+        offset_s=(pl.col("start") - pl.col("utc_start")).dt.total_seconds(),
+    )
+    return _with_bounds(clocks[rows].with_columns(is_zone=rule.is_zone), starts, ends)
+
+
+def _joined(blackouts: pl.DataFrame) -> pl.DataFrame:
+    parts = [blackouts.clear()]
+    for alike in blackouts.partition_by(_CLOCK):
+        windows = Windows.covering(*bounds(alike))
+        parts.append(_with_bounds(alike.head(len(windows.starts)), windows.starts, windows.ends))
+    return pl.concat(parts)
+
+
+def _cut_out(spans: pl.DataFrame, is_reached: pl.Series, windows: Windows) -> pl.DataFrame:
+    is_hit = is_reached & pl.Series(windows.overlap(*bounds(spans)))
+    # Part of a leg would still show where it led.
+    hit = spans.filter(is_hit, pl.col("end_lat").is_null())
+    rows, starts, ends = (~windows).cut(*bounds(hit))
+    later = pl.duration(microseconds=pl.Series(starts - bounds(hit)[0][rows]))
+    rest = _with_bounds(hit[rows], starts, ends).with_columns(
+        pl.col("local_start", "utc_start") + later, duration_s=(ends - starts) / 1e6
+    )
+    return pl.concat([spans.filter(~is_hit), rest])
+
+
+def _with_bounds(rows: pl.DataFrame, starts: Integers, ends: Integers) -> pl.DataFrame:
+    start, end = (pl.Series(np.asarray(times)).cast(_WALL_CLOCK) for times in (starts, ends))
+    return rows.with_columns(start=start, end=end)

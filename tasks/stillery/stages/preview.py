@@ -1,0 +1,118 @@
+"""Turn what `forget` is told into a rule, and find what that would remove. Nothing is written."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+
+import polars as pl
+
+from stillery.archive.kinds import KEY
+from stillery.archive.privacy.rules import PLACES, Kind, Rule, mark
+from stillery.archive.privacy.sifting import Holdings, Sieve
+from stillery.archive.towns import with_towns
+from stillery.errors import UsageError
+from stillery.filters import parse_day
+from stillery.location import Location
+from stillery.settings import PrivateZone, Settings, near_matches, validated
+from stillery.stages.remembered import remembered_settings
+from stillery.store.classifiers import read_models
+from stillery.store.forgotten import read_rules
+from stillery.store.schemas import (
+    ASSETS,
+    BLACKOUTS,
+    COMPANIONS,
+    CONTEXT,
+    CORRECTIONS,
+    FRAMES,
+    KEYFRAMES,
+    WITHHELD,
+)
+from stillery.store.store import Snapshot, storage_errors
+
+_OUT_OF_REACH = (
+    "the originals in the source",
+    "exports and copies outside the store",
+    "the bucket's old object versions, snapshots and backups",
+)
+
+
+@storage_errors()
+def rule_of(
+    tables: Snapshot, key: str | Sequence[str], day: date | str | None, **conditions: Any
+) -> Rule:
+    """A name that the store has never had is refused, since it is most likely misspelt."""
+    keys = [key] if isinstance(key, str) else key
+    conditions = {name: value for name, value in conditions.items() if value not in (None, (), [])}
+    if day is not None:
+        if conditions.keys() & {"since", "until"}:
+            raise UsageError("Give either `day`, or `since` and `until`.")
+        conditions |= dict.fromkeys(("since", "until"), parse_day(day))
+    scope = validated(PrivateZone, conditions, "option") if conditions else None
+    if bool(keys) == bool(scope):
+        raise UsageError("Say what to forget: either keys, or any of a time, a place and an owner.")
+    if tables.run is None:
+        raise UsageError("The store has no published run, so it has nothing to forget.")
+    earlier = {
+        one for rule in read_rules(tables.location) for one in rule.keys + rule.owners + rule.places
+    }
+    if scope is None:
+        files = pl.concat(tables.read(table, ["key"]) for table in (ASSETS, COMPANIONS))
+        found = (one for key in keys for one in _keys_at(key, files, earlier))
+        return Rule(keys=sorted({mark("key", key) for key in found}))
+    given: dict[Kind, list[str]] = {"owner": scope.owner, "place": scope.place}
+    for kind, names in given.items():
+        known = _names(tables, kind) if names else set()
+        for name in names:
+            if mark(kind, name) not in earlier | {mark(kind, one) for one in known}:
+                raise UsageError(f"The store has no {kind} {name!r}.{near_matches(name, known)}")
+    return Rule.of(scope, is_zone=False)
+
+
+@storage_errors()
+def preview(tables: Snapshot, rule: Rule, given: Settings) -> dict[str, Any]:
+    assert tables.run is not None
+    held = Holdings(
+        tables.read(ASSETS),
+        tables.read(KEYFRAMES, ["content_id", "position_s", "picture_id"]).unique(),
+        tables.read(COMPANIONS),
+        tables.read(CONTEXT),
+        remembered_settings(tables, given),
+        Location.parse(tables.run["source"]).root,
+    )
+    sieve = Sieve([rule], tables.read(WITHHELD), tables.read(BLACKOUTS))
+    nothing = held.assets.select("key").clear()
+    sifted = sieve.sift(held, tables.read(CORRECTIONS), nothing, nothing)
+    spans = held.spans.join(sifted.kept.spans, held.spans.columns, "anti", nulls_equal=True)
+    contents = set(sifted.gone["content_id"])
+    return {
+        "keys": sifted.gone["key"].sort().to_list(),
+        "companions": sorted({*held.companions["key"]} - {*sifted.companions["key"]}),
+        "frames": held.timeline[0].join(sifted.gone, on="key", how="semi").height,
+        "context_rows": spans.height,
+        "classifiers": [
+            model.name
+            for model in read_models(tables.location)
+            if not contents.isdisjoint(model.content_ids)
+        ],
+        "out_of_reach": list(_OUT_OF_REACH),
+    }
+
+
+def _keys_at(key: str, files: pl.DataFrame, earlier: set[str]) -> list[str]:
+    """The file itself, or those in the folder."""
+    found = files.filter((key == KEY) | KEY.str.starts_with(key.rstrip("/") + "/"))["key"]
+    if found.is_empty() and mark("key", key) not in earlier:
+        name = key.replace("\\", "/").rpartition("/")[2].lower()
+        alike = files.filter(KEY.str.to_lowercase().str.ends_with(name))["key"].sort().head(3)
+        hint = f" Did you mean {' or '.join(alike)}?" if name and len(alike) else ""
+        raise UsageError(f"The store has no file {key!r}. A key is a path within the source.{hint}")
+    return found.to_list() or [key]
+
+
+def _names(tables: Snapshot, kind: str) -> set[str]:
+    if kind == "owner":
+        parts = [tables.read(ASSETS, ["owner"]), tables.read(CONTEXT, ["owner", "user"])]
+    else:
+        spans = with_towns(tables.read(CONTEXT, ["place", "lat", "lon"]))
+        parts = [tables.read(FRAMES, PLACES), spans.select(PLACES)]
+    return {name for rows in parts for column in rows for name in column.drop_nulls().unique()}

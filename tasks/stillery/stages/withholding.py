@@ -1,0 +1,103 @@
+"""Keep what was forgotten, and what lies in private zones, out of a run."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from stillery.archive.privacy.rules import mark
+from stillery.archive.privacy.sifting import Holdings
+from stillery.errors import UsageError
+from stillery.stages.remembered import as_rows, names_owner, remembered_zones
+from stillery.stages.run import Run
+from stillery.store.decisions import Entry, erase_entries
+from stillery.store.schemas import ASSETS, BLACKOUTS, CORRECTIONS, SETTINGS, WITHHELD
+
+
+def check_zones(run: Run) -> None:
+    dropped = set(remembered_zones(run.published)) - set(run.sieve.zones)
+    if dropped and not run.settings.confirm_fewer_zones:
+        raise UsageError(
+            f"This run's settings lack or change {len(dropped)} of the store's private zones, so "
+            "what those keep out would be let in. Nothing was changed. Pass the usual --config, "
+            "or --confirm-fewer-zones."
+        )
+
+
+def sifted(run: Run, held: Holdings) -> tuple[Holdings, pl.DataFrame]:
+    """What may be stored, and its companions. What may not is recorded."""
+    sieve, state = run.sieve, run.state
+    rows = {SETTINGS.name: as_rows(run.settings, state.zones, sieve.rules)}
+    kept, companions, gone = held, held.companions, held.assets.clear()
+    rows |= {WITHHELD.name: sieve.withheld, BLACKOUTS.name: sieve.blackouts}
+    state.erases = not set(state.zones) <= set(remembered_zones(run.published))
+    state.counts["erased"] = 0
+    if not sieve.is_open:
+        known = run.published.read(ASSETS, ["key"])
+        new = held.assets.select("key").join(known, on="key", how="anti")
+        outcome = sieve.sift(held, known_offsets(run), new, run.load("hidden"))
+        kept, companions, gone = outcome.kept, outcome.companions, outcome.gone
+        rows |= {WITHHELD.name: outcome.withheld, BLACKOUTS.name: outcome.blackouts}
+        state.counts["erased"] = gone.join(known, on="key").height
+        state.erases |= bool(state.counts["erased"]) or _logged_s(kept, held) < _logged_s(
+            held, held
+        )
+    state.counts["withheld"] = state.counts["hidden"] + gone.height
+    run.save("gone", gone.select("key", "content_id"))
+    for table in (SETTINGS, WITHHELD, BLACKOUTS):
+        whole = rows[table.name].with_columns(part=pl.lit("all"))
+        state.versions[table.name] = run.writer.replace(table, whole)
+    return kept, companions
+
+
+def known_offsets(run: Run) -> pl.DataFrame:
+    """The clock corrections of the last run, and of this one if it has measured any."""
+    offsets = run.published.read(CORRECTIONS)
+    if run.store.location.exists(run.path("offsets.parquet")):
+        offsets = pl.concat([run.load("offsets"), offsets]).unique("frame_id", keep="first")
+    return offsets
+
+
+def has_new_offsets(run: Run) -> bool:
+    """A corrected clock may move frames into a private time. Merge then has to look again."""
+    if not any(rule.is_by_time or rule.is_by_place for rule in run.sieve.rules):
+        return False
+    before, now = known_offsets(run), run.unpublished().read(CORRECTIONS)
+    if now.join(before, on=now.columns, how="anti").is_empty():
+        return False
+    run.save("offsets", pl.concat([now, before]).unique("frame_id", keep="first"))
+    return True
+
+
+def erase_decisions(run: Run) -> None:
+    """Those about erased pictures alone, and saved topics that name what was forgotten."""
+    gone, rules = run.load("gone"), [rule for rule in run.sieve.rules if not rule.is_zone]
+    contents = {*gone["content_id"], *run.sieve.withheld["content_id"]}
+    owners = {owner for rule in rules if rule.is_by_owner_alone for owner in rule.owners}
+    places = {place for rule in rules if not rule.is_by_time for place in rule.places}
+    keys = set(gone["key"])
+
+    def is_erased(entry: Entry) -> bool:
+        pictures = [one.get("picture_id") for one in entry.get("frames", [entry])]
+        return all(
+            picture and picture.partition("@")[0] in contents for picture in pictures
+        ) or any(
+            text in keys or names_owner(text, owners) or mark("place", text) in places
+            for text in _texts([entry.get("topic"), entry.get("label")])
+        )
+
+    erase_entries(run.store.location, is_erased)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _texts(part)
+
+
+def _logged_s(some: Holdings, held: Holdings) -> int:
+    """How much time they have from the logs that were in the store already."""
+    stored = some.spans.join(held.companions.filter(~pl.col("reread")), on="key", how="semi")
+    return round(stored["duration_s"].sum())
