@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from botocore.exceptions import BotoCoreError
 
 from stillery import disk
 from stillery.errors import StilleryError, UsageError
@@ -38,7 +39,7 @@ FOLDERS = (
 def storage_errors() -> Iterator[None]:
     try:
         yield
-    except (OSError, DeltaError) as error:
+    except (OSError, BotoCoreError, DeltaError) as error:
         # Delta and Arrow pass on the system's words, but not its number.
         is_full = any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
         advice = "\nMake room on the disk, and try again." if is_full else ""

@@ -1,0 +1,56 @@
+"""Read all of a store's tables, and say how two sets of them differ."""
+
+import math
+
+import numpy as np
+
+from stillery.store.schemas import TABLES
+from stillery.store.store import Store
+from stillery.threads import ahead
+
+# A picture that is embedded in another batch is rounded differently.
+_ROUNDING = 1e-5
+_HALF_ROUNDING = 1e-3
+
+
+def tables(store):
+    """Every published table's rows, sorted. A bucket dates an object by its last upload."""
+    published = Store.open(str(store)).published()
+    ignored = [] if store.is_local else ["modified"]
+    rows = ahead(lambda table: published.read(table).drop(ignored, strict=False), TABLES, 4)
+    return {
+        table.name: sorted(frame.to_dicts(), key=repr)
+        for table, frame in zip(TABLES, rows, strict=True)
+    }
+
+
+def with_scenes_renamed(found):
+    """A scene keeps the id that it had when it was first published. Name it by an event."""
+    names = {event["scene_id"]: event["event_id"] for event in found["events"] if event["scene_id"]}
+    return found | {
+        table: sorted(
+            (row | {"scene_id": names.get(row["scene_id"])} for row in found[table]), key=repr
+        )
+        for table in ("events", "scenes")
+    }
+
+
+def difference(found, expected, where=""):
+    """The first place where they differ, or None."""
+    if isinstance(found, dict) and isinstance(expected, dict) and found.keys() == expected.keys():
+        parts = ((found[name], expected[name], f"{where}/{name}") for name in expected)
+    elif isinstance(found, list) and isinstance(expected, list) and len(found) == len(expected):
+        parts = ((*pair, where) for pair in zip(found, expected, strict=True))
+    elif repr(found) == repr(expected) or _is_rounding(found, expected, where):
+        return None
+    else:
+        return f"{where} is {found!r:.200}, not {expected!r:.200}"
+    return next(filter(None, (difference(*part) for part in parts)), None)
+
+
+def _is_rounding(found, expected, where):
+    if where.endswith("_f16"):
+        halves = (np.frombuffer(data, np.float16) for data in (found, expected))
+        return np.allclose(*halves, rtol=0, atol=_HALF_ROUNDING)
+    are_floats = isinstance(found, float) and isinstance(expected, float)
+    return are_floats and math.isclose(found, expected, rel_tol=0, abs_tol=_ROUNDING)
