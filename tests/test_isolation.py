@@ -119,7 +119,7 @@ def test_poisonous_files_are_quarantined_alone(poisoned, archive, store, run, tm
     verdicts = {
         archive.write(keys[3], asking_for("segfault")): "crashed its decoder (Segmentation fault",
         archive.write("copy.jpg", asking_for("segfault")): "crashed",
-        archive.write("header.mp4", asking_for("segfault", video(tmp_path, 2))): "crashed",
+        archive.write("header.mp4", asking_for("greed", video(tmp_path, 2))): "exhausted",
         archive.write("frames.mp4", asking_for("greed in frames", video(tmp_path, 3))): "exhausted",
     }
     assert counts(run(scheduler=None, threads=2)) == (13, 0, 0, 4)
