@@ -13,7 +13,7 @@ import fuzzing
 from archives import MORNING, encode, exif, picture
 from stillery.archive.logs.reader import log_format, read_log
 from stillery.archive.sidecars import read_xmp_sidecar
-from stillery.errors import BadFileError, UsageError
+from stillery.errors import BadFileError, StilleryError, UsageError
 from stillery.media.container import _avchd_time
 from stillery.media.pictures import decode
 from stillery.media.subtitles import read_subtitles
@@ -146,3 +146,33 @@ def test_a_topic_cannot_ask_for_any_number_of_people(tmp_path):
     (file := tmp_path / "a.toml").write_text(f"min_people = {'9' * 400}")
     with pytest.raises(UsageError, match="min_people"):
         read_topics(file)
+
+
+BAD_FILES = [
+    ("settings", 'timezone = "Factory"', "not a time zone"),
+    ("settings", "owner_level = 9999999999", "owner_level"),
+    ("settings", f"exclude = {'[' * 5000}", "as UTF-8 TOML"),
+    ("settings", f"{'a.' * 200}a = 1", "over 100 parts"),
+    ("settings", f'exclude = ["{"a?" * 100_000}"]', "too many or too long"),
+    ("topic", f"window = 0x{'f' * 5000}", "1,000 digits"),
+    ("run", f"1,{'a' * 200_000}", "line 1: field larger"),
+    ("decision", "1", "is damaged"),
+    ("decision", "[" * 5000, "is damaged"),
+]
+
+
+@pytest.mark.parametrize(("target", "text", "problem"), BAD_FILES, ids=lambda text: text[:20])
+def test_bad_files_are_refused(tmp_path, monkeypatch, target, text, problem):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(StilleryError, match=problem):
+        fuzzing.timeline([fuzzing.TARGETS[target].parse(text.encode())])
+
+
+@pytest.mark.parametrize(
+    "damage", [('"revision"', '"other"'), ('"calm"', "1"), ("{", "[" * 5000)], ids=range(3)
+)
+def test_a_damaged_classifier_is_skipped(tmp_path, monkeypatch, caplog, damage):
+    monkeypatch.chdir(tmp_path)
+    target = fuzzing.TARGETS["classifier-facts"]
+    target.parse(target.seeds()[0].replace(*damage).encode())
+    assert "is damaged, and is skipped" in caplog.text

@@ -121,7 +121,7 @@ def test_a_deleted_file_leaves_the_history_after_the_stated_time(archive, store,
     archive.remove(keys[0])
     run()
     assert {path.split("/")[1] for path in traces(store, marks)} == {"tables"}
-    run(history_days=1e-9)
+    run(keep_days=1e-9)
     assert traces(store, marks) == []
 
 

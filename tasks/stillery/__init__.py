@@ -7,6 +7,7 @@ from stillery.api import (
     evaluate,
     events,
     export,
+    forget,
     review,
     run,
     run_stage,
@@ -15,6 +16,7 @@ from stillery.api import (
     summarize,
     train,
     tune,
+    verify,
 )
 from stillery.errors import StilleryError, UsageError
 from stillery.version import __version__
@@ -29,6 +31,7 @@ __all__ = [
     "evaluate",
     "events",
     "export",
+    "forget",
     "review",
     "run",
     "run_stage",
@@ -37,4 +40,5 @@ __all__ = [
     "summarize",
     "train",
     "tune",
+    "verify",
 ]

@@ -55,11 +55,51 @@ def run_stage(
 
 
 def clean(store: Place, keep_days: float = 7) -> dict[str, Any]:
-    """Remove the table files that no run published in the last `keep_days` needs."""
+    """Remove the history that no run published in the last `keep_days` needs."""
+    from stillery.opening import open_store
     from stillery.store.cleaning import clean_store
-    from stillery.store.store import Store
 
-    return clean_store(Store.open(store), keep_days)
+    return clean_store(open_store(store), keep_days)
+
+
+def forget(
+    store: Place,
+    *,
+    key: Names = (),
+    owner: Names = (),
+    place: Names = (),
+    day: date | str | None = None,
+    since: date | str | None = None,
+    until: date | str | None = None,
+    yes: bool = False,
+    config: Place | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Erase files by key, or else whatever is of that time, place and owner, and keep it out.
+
+    Without `yes`, it changes nothing and only reports what it would remove.
+    """
+    from stillery.opening import open_store
+    from stillery.settings import load_settings
+    from stillery.stages.forget import forget_by
+    from stillery.stages.preview import preview, rule_of
+
+    given = load_settings(config, settings)
+    opened = open_store(store, given)
+    tables = opened.published()
+    rule = rule_of(tables, key, day, owner=owner, place=place, since=since, until=until)
+    report = preview(tables, rule, given)
+    if yes:
+        forget_by(rule, opened, given)
+    return {"forgotten": yes, **report}
+
+
+def verify(store: Place) -> dict[str, Any]:
+    """Read all of the published run: `ok`, and the `problems` found, each with a `remedy`."""
+    from stillery.opening import open_store
+    from stillery.query.verify import verify_store
+
+    return verify_store(open_store(store))
 
 
 def doctor(
@@ -79,21 +119,21 @@ def doctor(
 
 def status(store: Place) -> dict[str, Any]:
     """The last published run, what the store holds, and the files that could not be used."""
+    from stillery.opening import open_store
     from stillery.query.status import read_status
-    from stillery.store.store import Store
 
-    return read_status(Store.open(store).published())
+    return read_status(open_store(store).published())
 
 
 def events(
     store: Place, day: date | str | None = None, *, owner: Names | None = None
 ) -> list[dict[str, Any]]:
     """Events in time order: all of them, or those of an `owner` or of one local day."""
+    from stillery.opening import open_store
     from stillery.query.events import list_events
     from stillery.query.owners import narrowed, owner_names
-    from stillery.store.store import Store
 
-    return list_events(narrowed(Store.open(store).published(), owner_names(owner)), day)
+    return list_events(narrowed(open_store(store).published(), owner_names(owner)), day)
 
 
 def search(

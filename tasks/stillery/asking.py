@@ -13,6 +13,7 @@ from stillery.features.recipe import Recipe
 from stillery.filters import Filters
 from stillery.jobs.cluster import Cluster
 from stillery.location import Location
+from stillery.opening import open_store
 from stillery.query.benchmark_files import topic_id
 from stillery.query.corrected import summary_frames
 from stillery.query.library import open_library
@@ -22,7 +23,7 @@ from stillery.query.pools import Sources
 from stillery.query.summarize import METHODS, Method
 from stillery.query.topics import Topic, read_topics
 from stillery.settings import QUESTION_SETTINGS, load_settings, near_matches, validated
-from stillery.store.store import Snapshot, Store, storage_errors
+from stillery.store.store import Snapshot, storage_errors
 
 Place = str | PathLike[str]
 
@@ -112,7 +113,7 @@ def archive(tables: Snapshot, source: Place | None) -> Location:
 
 
 def published(store: Place) -> tuple[Snapshot, Recipe]:
-    tables = Store.open(store).published()
+    tables = open_store(store).published()
     if tables.recipe is None:
         raise UsageError(f"No run has been published in {tables.location} yet.")
     return tables, tables.recipe

@@ -1,10 +1,12 @@
 """Every setting, once. The TOML file, environment variables, flags and docs all come from here."""
 
 import difflib
+import re
 import tomllib
 import zoneinfo
 from collections.abc import Iterable, Mapping
 from datetime import date
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -30,11 +32,15 @@ QUESTION_SETTINGS = ("scheduler", "device", "threads", "detector", "face_detecto
 # The settings that change how a run is done, and not what it gives.
 OPERATIONAL_SETTINGS = {
     *("scheduler", "device", "threads", "worker_wait_s", "decode_deadline_s", "precision"),
-    *("model", "revision", "retry_failed", "metrics_file", "history_days"),
+    *("model", "revision", "retry_failed", "metrics_file", "keep_days"),
     *("confirm_model_change", "confirm_removals", "confirm_source", "confirm_fewer_zones"),
     *("budget_gigabytes", "budget_minutes", "reextract_since", "reextract_until"),
 }
 _LARGEST_OFFSET_S = 200 * 365 * 86400
+# Python reads a dotted key in quadratic time, and cannot print a number of thousands of digits.
+_PAST_TOML_LIMITS = re.compile(
+    r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}|\b0[xob]\w{1000}"""
+)
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -45,10 +51,14 @@ def near_matches(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean {' or '.join(matches)}?" if matches else ""
 
 
+@cache
+def _zone_names() -> dict[str, str]:
+    placeholders = {"localtime", "Factory"}
+    return {zone.casefold(): zone for zone in zoneinfo.available_timezones() - placeholders}
+
+
 def zone_name(name: str) -> str:
-    zones = {
-        zone.casefold(): zone for zone in zoneinfo.available_timezones() if zone != "localtime"
-    }
+    zones = _zone_names()
     if (zone := zones.get(name.strip().casefold())) is None:
         hint = near_matches(name, zones.values())
         raise ValueError(f"{name!r} is not a time zone name such as Europe/Dublin.{hint}")
@@ -169,7 +179,7 @@ class Settings(BaseSettings):
     """Whether a camera's videos are tagged in `local` time or in `utc`, by name or pattern."""
     owner: Text | None = None
     """One owner for the whole archive."""
-    owner_level: int | None = Field(None, ge=1)
+    owner_level: int | None = Field(None, ge=1, le=100)
     """The folder level that names the owner, from 1 at the top."""
 
     logs: Texts = []
@@ -224,7 +234,7 @@ class Settings(BaseSettings):
     """`faces` or `people`: what to blur in the pictures of exports and pages."""
     face_detector: Text = "opencv/face_detection_yunet"
     """The YuNet model that finds faces: a Hugging Face name, or a folder."""
-    history_days: float = Field(7, ge=0, le=36_500)
+    keep_days: float = Field(7, ge=0, le=36_500)
     """How long a run's tables stay readable after the next run has taken their place."""
 
     budget_gigabytes: float | None = Field(None, gt=0)
@@ -291,6 +301,9 @@ def _check_names(model: type[BaseModel], values: Mapping[str, Any], kind: str) -
 
 def read_toml(file: str | PathLike[str]) -> dict[str, Any]:
     try:
-        return tomllib.loads(Path(file).expanduser().read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
+        text = Path(file).expanduser().read_text(encoding="utf-8-sig")
+        if _PAST_TOML_LIMITS.search(text):
+            raise ValueError("a key has over 100 parts, or a number 1,000 digits")
+        return tomllib.loads(text)
+    except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"Cannot read {file} as UTF-8 TOML: {error}") from error

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from stillery.errors import UsageError
 from stillery.media.formats import PICTURE_EXTENSIONS, RECORDING_EXTENSIONS
 
 _LITTER_FOLDER = (
@@ -44,7 +45,12 @@ def matches(path: pl.Expr, patterns: Sequence[str]) -> pl.Expr:
 
     `*` and `?` are the only wildcards. A pattern with no slash may match at any depth.
     """
-    return path.str.contains("(?is)" + "|".join(map(_as_regex, patterns)))
+    regex = "(?is)" + "|".join(map(_as_regex, patterns))
+    try:
+        pl.Series([""]).str.contains(regex)
+    except pl.exceptions.ComputeError as error:
+        raise UsageError("The patterns in the settings are too many or too long.") from error
+    return path.str.contains(regex)
 
 
 def _as_regex(pattern: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from stillery import api
-from stillery.cli import ask, logs, show
+from stillery.cli import ask, logs, show, upkeep
 from stillery.cli.options import (
     given,
     json_option,
@@ -22,7 +22,7 @@ from stillery.version import __version__
 
 
 @click.group(
-    commands=ask.COMMANDS,
+    commands=[*ask.COMMANDS, *upkeep.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="stillery")
@@ -46,32 +46,6 @@ def run(source: str, store: str, config: str | None, as_json: bool, **flags: Any
     """Bring STORE up to date with the archive at SOURCE."""
     report = api.run(source, store, config, **given(flags))
     print_result(report, as_json, show.estimate_lines if flags["dry_run"] else show.run_lines)
-
-
-@commands.command()
-@click.argument("store")
-@click.option(
-    "--keep-days", type=float, default=7, show_default=True, help="How long old runs stay readable."
-)
-@json_option
-def clean(store: str, keep_days: float, as_json: bool) -> None:
-    """Remove the table files that only old runs need."""
-    line = "Removed {files:,} files of {bytes:,} bytes. Runs from {oldest_run} on stay readable."
-    print_result(api.clean(store, keep_days), as_json, lambda done: [line.format(**done)])
-
-
-@commands.command()
-@click.argument("source", required=False)
-@click.option("--store", metavar="STORE", help="A store, or where one is to be.")
-@click.option("--config", metavar="FILE", help="A TOML file of settings.")
-@json_option
-@model_options(Settings)
-def doctor(as_json: bool, **flags: Any) -> None:
-    """Check storage, model, cluster and GPU, and say how to mend each."""
-    report = api.doctor(**given(flags))
-    print_result(report, as_json, show.doctor_lines)
-    if not report["ok"]:
-        sys.exit(1)
 
 
 @commands.command()

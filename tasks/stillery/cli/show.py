@@ -10,11 +10,13 @@ _FAILURES_SHOWN = 20
 
 
 def run_lines(report: Mapping[str, Any]) -> Iterator[str]:
-    yield _counts(report, "extracted", "unchanged", "removed", "failed") + "."
-    yield f"The store holds {_counts(report, 'frames', 'events', 'scenes')}."
+    yield counted(report, "extracted", "unchanged", "removed", "failed") + "."
+    yield f"The store holds {counted(report, 'frames', 'events', 'scenes')}."
     yield _stage_times(report["seconds"])
     if any(report[name] for name in ("failed", "partial", "archived", "problems")):
         yield "Some files are unusable, damaged or in cold storage. `stillery status` has details."
+    if report["withheld"]:
+        yield f"Kept out as forgotten or private: {report['withheld']:,}."
     if report["backlog"]:
         size = f"{report['backlog_bytes'] / 1e9:,.1f} GB"
         yield f"The budget left {report['backlog']:,} files ({size}) for later runs."
@@ -22,7 +24,7 @@ def run_lines(report: Mapping[str, Any]) -> Iterator[str]:
 
 
 def estimate_lines(report: Mapping[str, Any]) -> Iterator[str]:
-    yield _counts(report, "listed", "unchanged", "removed", "backlog") + "."
+    yield counted(report, "listed", "unchanged", "removed", "backlog") + "."
     yield f"A run would read {report['to_read']:,} files ({report['bytes'] / 1e9:,.2f} GB)."
     time = timedelta(seconds=report["estimate_s"])
     yield f"Extraction may take {time}, going by {report['basis']}."
@@ -42,13 +44,13 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
         return
     counts = status["counts"]
     yield f"Last run  {run['run_id']}, finished {run['finished']}"
-    yield f"          {_counts(run, 'extracted', 'unchanged', 'removed', 'failed')}"
+    yield f"          {counted(run, 'extracted', 'unchanged', 'removed', 'failed')}"
     yield f"          {_stage_times(run['seconds'])}"
     yield f"Model     {run['model']} ({run['revision'][:8]})"
-    yield f"Files     {_counts(counts, 'ok', 'partial', 'failed', 'archived', 'expired')}"
-    yield f"          {_counts(counts, 'pictures', 'videos', 'sounds')}"
-    yield f"Beside    {_counts(counts, 'sidecars', 'logs')}"
-    yield f"Tables    {_counts(counts, 'frames', 'events', 'scenes', 'days', 'owners')}"
+    yield f"Files     {counted(counts, 'ok', 'partial', 'failed', 'archived', 'expired')}"
+    yield f"          {counted(counts, 'pictures', 'videos', 'sounds')}"
+    yield f"Beside    {counted(counts, 'sidecars', 'logs')}"
+    yield f"Tables    {counted(counts, 'frames', 'events', 'scenes', 'days', 'owners')}"
     for model in status["classifiers"]:
         labels = ", ".join(model["labels"])
         accuracy = model["accuracy"]
@@ -57,7 +59,7 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
         if model["problem"]:
             yield f"          {model['problem']}"
     if skipped := status["skipped"]:
-        yield f"Skipped   {_counts(skipped, *skipped)}"
+        yield f"Skipped   {counted(skipped, *skipped)}"
     for files in (status["failures"], status["problems"]):
         for file in files[:_FAILURES_SHOWN]:
             yield f"{file.get('state', 'problem').capitalize():9} {file['key']}: {file['error']}"
@@ -84,7 +86,7 @@ def printable(line: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
 
 
-def _counts(values: Mapping[str, Any], *names: str) -> str:
+def counted(values: Mapping[str, Any], *names: str) -> str:
     return ", ".join(f"{values[name]:,} {name}" for name in names)
 
 
@@ -122,7 +124,7 @@ def score_lines(scores: Mapping[str, Any]) -> Iterator[str]:
         yield f"Precision {share}, accuracy {accuracy}"
         return
     if "jaccard" in scores:
-        counts = _counts(scores, "items", "missing")
+        counts = counted(scores, "items", "missing")
         yield "F1 {f1:.3f}, Jaccard {jaccard:.3f}, Rand {rand:.3f}: ".format(**scores) + counts
         return
     if "boundary_f1" in scores:
@@ -152,7 +154,7 @@ def training_lines(report: Mapping[str, Any]) -> Iterator[str]:
         yield f"Made {report['name']}, which tells apart {', '.join(labels)}."
         yield from report["notes"]
         return
-    yield f"Trained {report['name']} on {_counts(report['examples'], *labels)}."
+    yield f"Trained {report['name']} on {counted(report['examples'], *labels)}."
     yield ""
     yield f"{report['folds']} folds{'':7}{'count':>8}{'accuracy':>10}{'average precision':>19}"
     wholes = {name: report[name] for name in ("fusion", "with_events", "collections")}

@@ -23,7 +23,7 @@ from stillery import api
 from stillery.errors import StilleryError, UsageError
 from stillery.orchestration.airflow_task import working
 from stillery.orchestration.archives import NIGHTLY, Archive, read_archives
-from stillery.settings import Settings, read_toml
+from stillery.settings import Settings, load_settings, read_toml
 
 _WEEKLY = "0 14 * * 0"
 # Together the retries outlast the 10-minute lease of a run that died.
@@ -171,6 +171,6 @@ def _add_clean(nightly_id: str, load: Callable[[], Archive]) -> None:
         with working():
             archive = load()
         with working(archive.connection):
-            return api.clean(archive.store, archive.keep_days)
+            return api.clean(archive.store, load_settings(None, archive.arguments()).keep_days)
 
     clean()

@@ -24,7 +24,6 @@ class Archive(BaseModel):
     assets: Texts = []
     connection: Text | None = None
     cluster: Text | None = None
-    keep_days: float = Field(7, ge=0)
     settings: dict[str, Any] = {}
 
     @classmethod

@@ -21,9 +21,8 @@ from stillery.location import Location
 from stillery.progress import progress
 from stillery.query.windows import IS_CLIP, windows_of_files
 from stillery.settings import Settings
-from stillery.store.caches import Cache
+from stillery.store.caches import CLIP_SCORES_CACHE
 from stillery.store.classifiers import Model
-from stillery.store.schemas import CLIP_SCORES
 from stillery.store.store import Snapshot
 from stillery.store.writer import digest
 
@@ -33,7 +32,6 @@ SUITS = {
     "motion": IS_CLIP & pl.col("looks_id").is_not_null(),
 }
 
-_SCORES = Cache("clip_scores", CLIP_SCORES)
 _SPAN = ["content_id", "start_s", "end_s"]
 _WINDOWS_PER_TASK = 15
 _ROWS_PER_COMMIT = 16_384
@@ -107,7 +105,7 @@ class ClipParts:
 
     def _odds(self, windows: pl.DataFrame, scorer: Scorer) -> pl.DataFrame:
         store, is_wanted = self.clips.store, pl.col("scorer") == scorer.id
-        cached = _SCORES.read(store, is_wanted)
+        cached = CLIP_SCORES_CACHE.read(store, is_wanted)
         if pieces := self._pieces(windows.join(cached, on=_SPAN, how="anti")):
             tasks = (partial(self.clips.score, some, scorer) for some in _batches(pieces.values()))
             rows: list[Row] = []
@@ -117,11 +115,11 @@ class ClipParts:
                     rows += found
                     advance(len(found))
                     if len(rows) >= _ROWS_PER_COMMIT:
-                        _SCORES.add(store, rows)
+                        CLIP_SCORES_CACHE.add(store, rows)
                         rows = []
             if rows:
-                _SCORES.add(store, rows)
-            cached = _SCORES.read(store, is_wanted)
+                CLIP_SCORES_CACHE.add(store, rows)
+            cached = CLIP_SCORES_CACHE.read(store, is_wanted)
         return cached.drop("scorer").unique(_SPAN)
 
     def _pieces(self, wanted: pl.DataFrame) -> dict[tuple[str, int], Piece]:

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
+from itertools import dropwhile
 from os import PathLike
 
 from stillery.archive.logs.columns import plain_name
@@ -25,15 +26,18 @@ def read_records(
     shares = {mark: sum(line.count(mark) >= least - 1 for line in sample) for mark in _SEPARATORS}
     separator = next((mark for mark in _SEPARATORS if 2 * shares[mark] >= len(sample)), ",")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if any(row)]
+    try:
+        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if any(row)]
+    except csv.Error as error:
+        raise UsageError(f"{file}, line {reader.line_num}: {error}.") from error
     rows = [(line, row) for line, row in rows if not re.match("#|sep=", row[0])]
     order = None
     for position, (_, row) in enumerate(rows[:20]):
         if order := find_columns(row, names + optional) or find_columns(row, names):
             rows = rows[position + 1 :]
             break
-    while len(rows) > 1 and sum(map(bool, rows[0][1])) == 1:  # A title.
-        del rows[0]
+    # A row with one cell is a title.
+    rows = list(dropwhile(lambda row: sum(map(bool, row[1])) == 1, rows)) or rows[-1:]
     # Above rows that start with a number, a row with no digit at all is a header in other words.
     if (
         not order

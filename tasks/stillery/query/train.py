@@ -51,7 +51,9 @@ def train_model(models: Models, source: Location, lesson: Lesson) -> dict[str, A
         else _from_descriptions(models, lesson)
     )
     report = {"name": lesson.name, "labels": classifier.labels, **report}
-    write_model(store, Model(lesson.name, models.recipe, classifier, content_ids, report))
+    # Notes may name a file, and a model outlasts `forget`.
+    kept = {name: value for name, value in report.items() if name != "notes"}
+    write_model(store, Model(lesson.name, models.recipe, classifier, content_ids, kept))
     return report
 
 

@@ -36,7 +36,7 @@ def publish(run: Run, lease: Lease) -> None:
         forgotten.finish(store, erasures)
         return
     try:
-        remove_history(run.store, lease, run.settings.history_days)
+        remove_history(run.store, lease, run.settings.keep_days)
     except StilleryError as error:
         log.warning("The run is published, and the next will remove old history: %s", error)
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from stillery.archive.shards import as_pieces
 from stillery.archive.subtitles import match_subtitles
+from stillery.jobs.isolation import QUARANTINED
 from stillery.stages.run import Run
 from stillery.stages.staged import read_pieces, read_staged
 from stillery.store.schemas import ASSETS, CUE, KEYFRAMES, SHOTS, SUBTITLES, Table
@@ -123,10 +124,13 @@ def _unpacked(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _outcomes(pieces: pl.DataFrame) -> pl.DataFrame:
     retry, error = pl.col("retry").fill_null(True), pl.col("error")
+    condemned = error.filter(error.str.starts_with(QUARANTINED)).first()
     last_s = pl.col("stretches").list.last().struct["end_s"].max()
     return pieces.group_by("content_id").agg(
         error=pl.when(retry.any())
         .then(error.filter(retry).first().fill_null("a piece of it was not stored"))
+        .when(condemned.is_not_null())
+        .then(condemned)
         .when(last_s.is_null())
         .then(error.drop_nulls().first().fill_null("damaged video: no frame can be decoded")),
         retry=retry.any(),

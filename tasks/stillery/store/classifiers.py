@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
@@ -21,13 +22,24 @@ from stillery.analysis.parts import CLIP_PARTS, Tensors
 from stillery.errors import UsageError
 from stillery.features.recipe import Recipe
 from stillery.location import Location
-from stillery.settings import near_matches
+from stillery.settings import Text, near_matches
 
 _FOLDER = "classifiers"
 _NAME = re.compile(r"\w(?:[\w .-]{0,62}\w)?")
 _HEADER_START = 8
+_DAMAGE = (SafetensorError, ValueError, KeyError, TypeError, RecursionError)
 
 log = logging.getLogger(__name__)
+
+
+class _Facts(BaseModel):
+    name: Text
+    recipe: Recipe
+    labels: list[Text]
+    parts: list[str]
+    content_ids: list[Text]
+    report: dict[str, Any]
+    versions: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -71,12 +83,12 @@ class Model:
             groups.setdefault(group, {})[name] = values
         # The library reads metadata from local files only.
         header = data[_HEADER_START:][: int.from_bytes(data[:_HEADER_START], "little")]
-        facts = json.loads(json.loads(header)["__metadata__"]["stillery"])
-        parts = {name: groups[name] for name in facts["parts"]}
-        classifier = Classifier(facts["labels"], parts, Fusion(**groups["fusion"]))
-        recipe = Recipe(**facts["recipe"])
-        history = (facts[name] for name in ("content_ids", "report", "versions"))
-        return cls(facts["name"], recipe, classifier, *history)
+        facts = _Facts.model_validate(json.loads(json.loads(header)["__metadata__"]["stillery"]))
+        parts = {name: groups[name] for name in facts.parts}
+        fusion = Fusion(groups["fusion"]["scales"], groups["fusion"]["weights"])
+        classifier = Classifier(facts.labels, parts, fusion)
+        history = (facts.content_ids, facts.report, facts.versions)
+        return cls(facts.name, facts.recipe, classifier, *history)
 
     def misfit(self, recipe: Recipe) -> str | None:
         """Why it cannot be applied to embeddings of this recipe, if it cannot."""
@@ -114,7 +126,7 @@ def read_models(store: Location) -> list[Model]:
         try:
             if file.endswith(".safetensors"):
                 models.append(Model.from_bytes(folder.read(file)))
-        except (SafetensorError, ValueError, KeyError) as error:
+        except _DAMAGE as error:
             log.warning("The classifier in %s is damaged, and is skipped: %s", folder / file, error)
     return sorted(models, key=lambda model: model.name)
 
@@ -125,7 +137,7 @@ def read_network(store: Location, name: str) -> Tensors:
         folder, file = Location.parse(name).split()
         try:
             model = Model.from_bytes(folder.read(file))
-        except (OSError, SafetensorError, ValueError, KeyError) as error:
+        except (OSError, *_DAMAGE) as error:
             raise UsageError(f"Cannot read {name} as a classifier: {error}") from error
     else:
         model = read_model(store, name)

@@ -88,8 +88,10 @@ def _read(folder: Location, names: list[str]) -> list[Entry]:
     entries = []
     for stem in stems:
         try:
-            entries.append(json.loads(held[stem]))
-        except ValueError as error:
+            if not isinstance(entry := json.loads(held[stem]), dict):
+                raise ValueError("not an object")
+            entries.append(entry)
+        except (ValueError, RecursionError) as error:
             _held.cache_clear()
             path = folder / (stem + _ENTRY)
             raise StilleryError(f"The decision in {path} is damaged. Remove that file.") from error
