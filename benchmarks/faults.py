@@ -5,7 +5,7 @@ disk that fills up is a small tmpfs, in a mount namespace of the campaign's own.
 
 Of the trials, `hit` met their fault; the disturbed run then `finished`, `failed` or was `killed`.
 Tables are `exact` if equal bit for bit. They are not `wrong` if they differ only by float rounding
-or, after a run was published with files left to retry, by the ids that scenes inherit from it.
+or, after a run was published with files left to retry, in scenes' ids and in `links`.
 """
 
 import argparse

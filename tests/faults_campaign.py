@@ -14,7 +14,7 @@ from archives import save_tiny_model
 from faults_kinds import KINDS
 from faults_lane import BUCKET, RUN_LIMIT_S, Lane, two_nights, view
 from faults_processes import forks, warm_up
-from faults_tables import difference, tables, with_scenes_renamed
+from faults_tables import difference, tables, without_history
 from stillery.location import Location
 
 _LATEST_S = 0.01
@@ -161,7 +161,7 @@ class Trial:
     def _check_tables(self, was_partial):
         both = tables(self.store), self.clean.tables
         self._result.is_exact = repr(both[0]) == repr(both[1])
-        if found := difference(*(map(with_scenes_renamed, both) if was_partial else both)):
+        if found := difference(*(map(without_history, both) if was_partial else both)):
             self._result.problems.append(f"In the tables, {found}")
         if self.store.is_local and (
             left := [one for one in Path(self.store.root).rglob("*.partial") if one.stat().st_size]

@@ -24,8 +24,13 @@ def tables(store):
     }
 
 
-def with_scenes_renamed(found):
-    """A scene keeps the id that it had when it was first published. Name it by an event."""
+def without_history(found):
+    """Less what depends on which night a picture arrived.
+
+    `links` remembers each picture's nearest at that time, and the clocks fitted to it are still
+    compared. A scene keeps its first id, so here it is named by an event.
+    """
+    found = {name: rows for name, rows in found.items() if name != "links"}
     names = {event["scene_id"]: event["event_id"] for event in found["events"] if event["scene_id"]}
     return found | {
         table: sorted(
