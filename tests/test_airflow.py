@@ -160,7 +160,7 @@ try:
     with working(), contextlib.closing(Cluster(Settings(), Location.parse("."))) as cluster:
         list(cluster.run(tasks()))
 finally:
-    print([one for one in psutil.Process().children() if "dask_worker" in str(one.cmdline())])
+    print([one for one in psutil.Process().children() if "local_worker" in str(one.cmdline())])
 """
     (tmp_path / "lease").mkdir()  # Workers look for this before they start a task.
     env = os.environ | {"AIRFLOW_HOME": str(tmp_path)}

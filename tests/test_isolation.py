@@ -1,10 +1,12 @@
 """Files that crash, hang or swell their decoders, workers that die, and objects that change."""
 
 import os
+import re
 import shutil
 import signal
+import sys
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from unittest.mock import patch
 
@@ -17,7 +19,7 @@ from aiobotocore.response import StreamingBody
 import poison
 import stillery
 from archives import MORNING, by_key, comparable, counts, encode, picture, table
-from services import BIN, HOST, free_ports, is_listening, kill_tree, running, s3_requests, wait_for
+from services import BIN, HOST, free_ports, is_listening, running, s3_requests, wait_for
 from stillery import StilleryError
 from stillery.api import STAGES
 from stillery.archive.listing import list_objects
@@ -182,12 +184,49 @@ def test_other_tasks_survive_some_deaths_and_then_fail_clearly(tmp_path):
             list(cluster.run([partial(die, 99)]))
 
 
-def test_the_death_of_all_embedded_workers_is_a_plain_error(tmp_path):
+def test_an_embedded_worker_that_cannot_start_again_is_a_plain_error(tmp_path, monkeypatch):
     with cluster_on(tmp_path, worker_wait_s=3600) as cluster:
-        results = cluster.run([os.getppid, partial(time.sleep, 3600)])
-        kill_tree(psutil.Process(next(results)))
-        with pytest.raises(StilleryError, match="were killed"):
+        results = cluster.run([os.getpid, partial(time.sleep, 3600)])
+        worker = psutil.Process(next(results))
+        monkeypatch.setenv("PYTHONHOME", str(tmp_path))
+        worker.kill()
+        with pytest.raises(StilleryError, match="could not start"):
             list(results)
+
+
+def test_a_frozen_embedded_worker_is_replaced(tmp_path):
+    with dask.config.set({"distributed.scheduler.worker-ttl": "1s"}), cluster_on(tmp_path) as one:
+        (frozen,) = one.run([os.getpid])
+        psutil.Process(frozen).suspend()
+        assert list(one.run([os.getpid])) != [frozen]
+        assert not psutil.pid_exists(frozen)
+
+
+def test_an_embedded_worker_listens_on_loopback_and_ends_with_its_driver(tmp_path):
+    script = """
+import os, time
+from stillery.jobs.cluster import Cluster
+from stillery.location import Location
+from stillery.settings import Settings
+cluster = Cluster(Settings(threads=1), Location.parse("."))
+print("pid", *cluster.run([os.getpid]), flush=True)
+time.sleep(600)
+"""
+    (tmp_path / "lease").mkdir()
+    with running([sys.executable, "-c", script], log := tmp_path / "driver.log") as driver:
+        worker = psutil.Process(
+            int(wait_for(lambda: re.search(r"pid (\d+)\n", log.read_text()))[1])
+        )
+        sockets = [*driver.net_connections(), *worker.net_connections()]
+        assert {one.laddr.ip for one in sockets} == {HOST}
+        driver.kill()
+        wait_for(lambda: has_ended(worker), 20)
+
+
+def has_ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
 
 
 @pytest.fixture(params=["file", "s3", "memory"])

@@ -31,12 +31,13 @@ def run(
     A `dry_run` writes nothing, and reports what a run would read and how long that may take.
     """
     from stillery.settings import load_settings
-    from stillery.stages.estimate import estimate
-    from stillery.stages.runner import run_stages
+    from stillery.stages.launch import launch
 
     if dry_run:
+        from stillery.stages.estimate import estimate
+
         return estimate(source, store, load_settings(config, settings))
-    return run_stages(STAGES, None, source, store, load_settings(config, settings))
+    return launch(STAGES, None, source, store, load_settings(config, settings))
 
 
 def run_stage(
@@ -49,9 +50,9 @@ def run_stage(
 ) -> dict[str, Any]:
     """Run one of the five stages, as an orchestrator does. A stage may be repeated."""
     from stillery.settings import load_settings
-    from stillery.stages.runner import run_stages
+    from stillery.stages.launch import launch
 
-    return run_stages([stage], run_id, source, store, load_settings(config, settings))
+    return launch([stage], run_id, source, store, load_settings(config, settings))
 
 
 def clean(store: Place, keep_days: float = 7) -> dict[str, Any]:
@@ -96,10 +97,10 @@ def forget(
 
 def verify(store: Place) -> dict[str, Any]:
     """Read all of the published run: `ok`, and the `problems` found, each with a `remedy`."""
-    from stillery.opening import open_store
     from stillery.query.verify import verify_store
+    from stillery.store.store import Store
 
-    return verify_store(open_store(store))
+    return verify_store(Store.open(store))
 
 
 def doctor(

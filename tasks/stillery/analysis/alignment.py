@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import fft
 
 RATE = 11_025
 # Two recorders' clocks differ in speed by less than this.
@@ -94,14 +94,14 @@ def align_sounds(
 
 def _lag(wide: NDArray[np.float32], other: NDArray[np.float32]) -> tuple[float, float]:
     """By GCC-PHAT, how much later the middle of `other` comes in `wide`, and its rival's share."""
-    reach, size = REACH_S * RATE, fft.next_fast_len(len(wide), real=True)
+    reach, size = REACH_S * RATE, scipy.fft.next_fast_len(len(wide), real=True)
     window = other[reach:-reach]
     # Abrupt ends would match each other.
     ramp = np.minimum(np.arange(len(window)) / (_ECHO_S * RATE), 1).astype(np.float32)
-    cross = fft.rfft(wide, size) * fft.rfft(window * ramp * ramp[::-1], size).conj()
-    hertz = fft.rfftfreq(size, 1 / RATE)
+    cross = scipy.fft.rfft(wide, size) * scipy.fft.rfft(window * ramp * ramp[::-1], size).conj()
+    hertz = scipy.fft.rfftfreq(size, 1 / RATE)
     cross *= ((hertz > _BAND_HZ[0]) & (hertz < _BAND_HZ[1])) / (abs(cross) ** _WHITENING + 1e-9)
-    scores = abs(fft.irfft(cross, size)[: 2 * reach + 1])
+    scores = abs(scipy.fft.irfft(cross, size)[: 2 * reach + 1])
     best, rival = _peak(scores, round(_ECHO_S * RATE))
     return (best - reach) / RATE, rival
 
@@ -120,9 +120,9 @@ def align_signatures(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> Ali
     one, other = _changes(first), _changes(second)
     shifts = np.arange(1 - len(other), len(one))
     starts, ends = np.maximum(-shifts, 0), np.minimum(len(other), len(one) - shifts)
-    size = fft.next_fast_len(len(shifts), real=True)
-    cross = fft.rfft(one, size, axis=0) * fft.rfft(other, size, axis=0).conj()
-    products = fft.irfft(cross.sum(1), size)[shifts]
+    size = scipy.fft.next_fast_len(len(shifts), real=True)
+    cross = scipy.fft.rfft(one, size, axis=0) * scipy.fft.rfft(other, size, axis=0).conj()
+    products = scipy.fft.irfft(cross.sum(1), size)[shifts]
     sums, other_sums = (np.append(0, (rows**2).sum(1).cumsum()) for rows in (one, other))
     energy = (sums[ends + shifts] - sums[starts + shifts]) * (other_sums[ends] - other_sums[starts])
     scores = products / np.sqrt(energy.clip(1)) * (ends - starts >= _LEAST_SIGNATURE_S)

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import log_softmax, softmax
 
 from stillery.analysis.events import Floats
 from stillery.analysis.relevance import Indices
@@ -40,7 +40,7 @@ class Fusion:
         is_shared = (answers.sum(axis=0) > 1) & answers[self.weights.any(axis=1)].any(axis=0)
         weights = np.where(is_shared[:, None], self.weights[:, None], 1)
         evidence = _evidence(scores * self.scales[:, None, None])
-        probabilities: Floats = softmax((weights * evidence).sum(axis=0), axis=-1)
+        probabilities: Floats = scipy.special.softmax((weights * evidence).sum(axis=0), axis=-1)
         return probabilities
 
 
@@ -114,7 +114,7 @@ def _answers(scores: Floats) -> NDArray[np.bool_]:
 def _evidence(odds: Floats) -> Floats:
     """Log probabilities against chance, so 0 for no answer."""
     is_known = ~np.isnan(odds)
-    logs = log_softmax(np.where(is_known, odds, _IMPOSSIBLE), axis=-1)
+    logs = scipy.special.log_softmax(np.where(is_known, odds, _IMPOSSIBLE), axis=-1)
     return np.where(is_known, logs + np.log(is_known.sum(axis=-1, keepdims=True).clip(1)), 0)
 
 
@@ -156,5 +156,5 @@ def _fit_scale(scores: Floats, labels: Indices, weights: Floats) -> tuple[float,
 
 def _log_loss(odds: Floats, targets: Floats) -> tuple[float, Floats]:
     """The loss and its gradient. A class that no row of a kind has is left out of it."""
-    logs = log_softmax(np.where(targets > 0, odds, _IMPOSSIBLE), axis=-1)
+    logs = scipy.special.log_softmax(np.where(targets > 0, odds, _IMPOSSIBLE), axis=-1)
     return -(targets * logs).sum(), np.exp(logs) * targets.sum(axis=1, keepdims=True) - targets

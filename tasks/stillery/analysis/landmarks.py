@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import fft, ndimage
 
 from stillery.analysis.alignment import MOST_DRIFT, RATE, REACH_S, is_long_enough, overlap
 
@@ -58,9 +58,11 @@ def _peaks(samples: NDArray[np.float32]) -> NDArray[np.int64]:
     """The step and the bin of the peaks that stand highest above their band's usual level."""
     padded = np.pad(samples, (0, _WINDOW))
     frames = np.lib.stride_tricks.sliding_window_view(padded, _WINDOW)[:-1:_HOP]
-    levels = np.abs(fft.rfft(frames * np.hanning(_WINDOW).astype(np.float32)))[:, _BINS]
+    levels = np.abs(scipy.fft.rfft(frames * np.hanning(_WINDOW).astype(np.float32)))[:, _BINS]
     levels /= np.sqrt((levels**2).mean(0)) + _SILENCE
-    steps, bins = np.nonzero((levels == ndimage.maximum_filter(levels, _PEAK_AREA)) & (levels > 1))
+    steps, bins = np.nonzero(
+        (levels == scipy.ndimage.maximum_filter(levels, _PEAK_AREA)) & (levels > 1)
+    )
     seconds = steps // _SECOND_STEPS
     order = np.lexsort((-levels[steps, bins], seconds))
     kept = np.sort(

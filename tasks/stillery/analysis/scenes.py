@@ -17,17 +17,11 @@ def assign_scenes(
     founds one. Both steps use average linkage: for unit vectors that is the product of two means,
     so an old event's embedding is never needed again.
     """
-    from sklearn.cluster import AgglomerativeClustering
-
-    clustering = AgglomerativeClustering(
-        None, metric="precomputed", linkage="average", distance_threshold=1 - similarity
-    )
     numbers = np.empty(len(events), np.int64)
     sums, sizes = means * sizes[:, None], sizes.copy()
     for first in range(0, len(events), _EVENTS_AT_ONCE):
         chunk = events[first : first + _EVENTS_AT_ONCE]
-        distances = np.maximum(1 - chunk @ chunk.T, 0)
-        clusters = clustering.fit_predict(distances) if len(chunk) > 1 else np.zeros(1, int)
+        clusters = _clusters(chunk, similarity)
         counts = np.bincount(clusters).astype(chunk.dtype)
         totals = np.zeros((len(counts), chunk.shape[1]), chunk.dtype)
         np.add.at(totals, clusters, chunk)
@@ -43,3 +37,13 @@ def assign_scenes(
         np.add.at(sizes, scene_of, counts)
         numbers[first : first + len(chunk)] = scene_of[clusters]
     return numbers
+
+
+def _clusters(events: Floats, similarity: float) -> NDArray[np.int64]:
+    if len(events) == 1:
+        return np.zeros(1, np.int64)
+    from scipy.cluster import hierarchy
+
+    distances = np.maximum(1 - events @ events.T, 0)[np.triu_indices(len(events), 1)]
+    tree = hierarchy.linkage(distances, "average")
+    return np.asarray(hierarchy.fcluster(tree, 1 - similarity, "distance") - 1, np.int64)

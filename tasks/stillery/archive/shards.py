@@ -16,6 +16,8 @@ _OTHER_BYTES_PER_UNIT = 500_000
 # Enough shards to keep every worker busy to the end, each long enough to fill its batches.
 _WANTED_SHARDS = 48
 _LEAST_COST, _MOST_COST = 8, 1024
+# The last few are cut finer, so that no worker waits long for the others at the end.
+_LAST_SHARDS, _FINER = 3, 4
 _SAMPLE_BYTES = 64 << 10
 _VIDEO_PIXELS_PER_UNIT = 40_000_000
 _SECONDS_PER_KEYFRAME = 5
@@ -67,7 +69,10 @@ def piece_shards(pieces: pl.DataFrame) -> list[pl.DataFrame]:
 
 def _shard(cost: pl.Expr) -> pl.Expr:
     shard_cost = (cost.sum() / _WANTED_SHARDS).clip(_LEAST_COST, _MOST_COST)
-    return ((cost.cum_sum() - cost) // shard_cost).cast(pl.Int64)
+    before = cost.cum_sum() - cost
+    in_tail = (before - (cost.sum() - _LAST_SHARDS * shard_cost)).clip(0)
+    stretch = (shard_cost / _LEAST_COST).clip(1, _FINER)
+    return ((before + in_tail * (stretch - 1)) // shard_cost).cast(pl.Int64)
 
 
 def _likeness(work: pl.DataFrame, source: Location) -> pl.Series:

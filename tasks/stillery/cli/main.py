@@ -1,5 +1,7 @@
 """The `stillery` command."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import Any
@@ -97,6 +99,8 @@ def main() -> None:
     logs.start_logging(as_json)
     # Leaving by an exception releases the lease and stops the workers.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # The interpreter's last search for garbage would go through every library that was loaded.
+    atexit.register(gc.freeze)
     try:
         commands(prog_name="stillery", standalone_mode=not as_json)
     except StilleryError as error:

@@ -13,6 +13,11 @@ PREPROCESSING = 1
 FAMILIES = ("siglip", "clip")
 
 _MODEL_FILES = ("*.json", "*.safetensors")
+# A download that has all of these has all that is read.
+_WHOLE_MODEL = (
+    *("config.json", "preprocessor_config.json", "model.safetensors"),
+    *("tokenizer.json", "tokenizer_config.json"),
+)
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,17 @@ def _digest(folder: Path) -> str:
     return digest.hexdigest()[:40]
 
 
+def _downloaded(model: str, revision: str) -> Path | None:
+    """A commit's files never change, so the hub need not be asked, nor its client imported."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    folder = Path(HF_HUB_CACHE, f"models--{model.replace('/', '--')}", "snapshots", revision)
+    return folder if all((folder / name).exists() for name in _WHOLE_MODEL) else None
+
+
 def _download(model: str, revision: str | None, patterns: tuple[str, ...]) -> Path:
+    if revision and (folder := _downloaded(model, revision)):
+        return folder
     from huggingface_hub import errors, snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from stillery.errors import StilleryError
 from stillery.jobs.isolation import Precautions
+from stillery.jobs.local_workers import LocalWorkers
 from stillery.jobs.placement import runs_model
 from stillery.jobs.roster import Roster, Worker, scheduler_lost
 from stillery.jobs.worker import Host, run_task
@@ -36,12 +37,22 @@ _TASKS_PER_THREAD = 2
 
 class Cluster:
     def __init__(
-        self, settings: Settings, store: Location, connect_timeout_s: float = _CONNECT_TIMEOUT_S
+        self,
+        settings: Settings,
+        store: Location,
+        local_workers: LocalWorkers | None = None,
+        connect_timeout_s: float = _CONNECT_TIMEOUT_S,
     ) -> None:
         self._settings = settings
         self._store = store
         self._connect_timeout_s = connect_timeout_s
         self._resources = ExitStack()
+        self._local_workers = local_workers or LocalWorkers(settings)
+        self._resources.callback(self._local_workers.close)
+
+    def expect_model_work(self) -> None:
+        """Workers on this machine, if those are to be used, get ready in the background."""
+        self._local_workers.start(for_model=True)
 
     def close(self) -> None:
         self._resources.close()
@@ -55,11 +66,11 @@ class Cluster:
         waiting = iter(tasks)
         if not (queue := deque(islice(waiting, 1))):
             return
+        client, roster = self._connection
         from distributed import KilledWorker, wait
         from distributed.client import ClosedClientError
         from distributed.comm.core import CommClosedError
 
-        client, roster = self._connection
         running: _Running = {}
         # Dask blames a worker's death on all its tasks, so those that it gives up on run alone.
         blamed: deque[Callable[[], Result]] = deque()
@@ -152,13 +163,15 @@ class Cluster:
 
     @cached_property
     def _connection(self) -> "tuple[Client, Roster]":
+        self._local_workers.start()  # They import Dask while this process does.
         from distributed import Client
 
-        from stillery.jobs.embedded import embedded_cluster
+        from stillery.jobs.embedded import embedded_scheduler
 
         address, supply = self._settings.scheduler, None
         if not address:
-            address, supply = self._resources.enter_context(embedded_cluster(self._settings))
+            address = self._resources.enter_context(embedded_scheduler(self._local_workers))
+            supply = self._local_workers.count
         try:
             client = Client(address, timeout=self._connect_timeout_s, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:  # The last: TLS without certificates.

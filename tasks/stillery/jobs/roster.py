@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _ANSWER_TIMEOUT_S = 20
 _SCHEDULER_TIMEOUT_S = 60
-_PAUSE_S = 0.05
+_PAUSE_S = 0.02
 
 
 def scheduler_lost() -> StilleryError:

@@ -73,12 +73,19 @@ def decoding(files: Iterable[object]) -> AbstractContextManager[Guard]:
     return guarded(getattr(_task, "precautions", None), files)
 
 
-def start_torch(threads: int) -> None:
+def import_torch() -> None:
     with _importing:
-        import cv2
-        import torch
+        import cv2  # noqa: F401
 
-        from stillery.features import extractor, hardware, text  # noqa: F401
+        from stillery.features import extractor, text  # noqa: F401
+
+
+def start_torch(threads: int) -> None:
+    import_torch()
+    import cv2
+    import torch
+
+    from stillery.features import hardware
 
     torch.set_num_threads(threads)
     cv2.setNumThreads(1)

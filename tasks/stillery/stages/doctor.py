@@ -48,7 +48,8 @@ def examine(source: Location | None, store: Location | None, settings: Settings)
         settings.worker_wait_s, _WORKER_WAIT_S["own" if settings.scheduler else "embedded"]
     )
     hasty = settings.model_copy(update={"worker_wait_s": wait_s})
-    with closing(Cluster(hasty, store or Location.parse("."), _CONNECT_TIMEOUT_S)) as cluster:
+    place = store or Location.parse(".")
+    with closing(Cluster(hasty, place, connect_timeout_s=_CONNECT_TIMEOUT_S)) as cluster:
         if doctor.check("cluster", partial(doctor.workers, cluster)):
             doctor.check("worker access", partial(doctor.access, cluster, store))
             doctor.check("gpu", partial(doctor.gpus, cluster))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib import import_module
 
 import polars as pl
 
@@ -24,6 +25,10 @@ _GROWTH = 3
 def extract(run: Run) -> None:
     if not run.state.changed:
         return
+    if run.state.counts["to_read"]:
+        run.cluster.expect_model_work()
+        # The workers take longer to start than this, which a later stage would have to wait for.
+        import_module("scipy.cluster.hierarchy")
     settings = run.settings
     job = Extraction(
         run.source,

@@ -6,11 +6,11 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
-from os import PathLike
 from typing import Any
 
 from stillery.errors import StilleryError, UsageError
 from stillery.jobs.cluster import Cluster
+from stillery.jobs.local_workers import LocalWorkers
 from stillery.location import Location
 from stillery.settings import Settings
 from stillery.stages.analyze import analyze
@@ -40,13 +40,13 @@ log = logging.getLogger(__name__)
 def run_stages(
     stages: Sequence[str],
     run_id: str | None,
-    source: str | PathLike[str],
-    store: str | PathLike[str],
+    archive: Location,
+    location: Location,
     settings: Settings,
+    workers: LocalWorkers,
 ) -> dict[str, Any]:
     if unknown := set(stages) - STAGES.keys():
         raise UsageError(f"There is no stage {unknown.pop()!r}. They are: {', '.join(STAGES)}.")
-    archive, location = Location.parse(source), Location.parse(store)
     check_places(archive, location)
     metrics_file = Location.parse(settings.metrics_file) if settings.metrics_file else None
     if metrics_file and archive.contains(metrics_file):
@@ -55,9 +55,12 @@ def run_stages(
     log.info("run %s: %s", run_id, ", ".join(stages), extra={"run_id": run_id, "stage": None})
     starts_run, ends_run = "plan" in stages, "export" in stages
     with measured(location, metrics_file, ends_run=ends_run) as attempt:
-        opened = Store.open_or_create(location) if starts_run else Store.open(store)
+        opened = Store.open_or_create(location) if starts_run else Store.open(str(location))
         if starts_run and unfinished(location) and not Lease.is_held(location):
-            finish_forgetting(opened, settings)
+            try:
+                finish_forgetting(opened, settings)
+            except StilleryError as error:  # This run may be what mends the cause.
+                log.warning("An erasure is unfinished, and is left to this run: %s", error)
         last = None if starts_run else opened.published().run
         # A stage that is repeated after its run was published has nothing left to do.
         if last and last["run_id"] == run_id and not (location / "work").names():
@@ -69,10 +72,12 @@ def run_stages(
         lease = Lease(location, run_id)
         with (
             lease.held(starts_run=starts_run, ends_run=ends_run),
-            closing(Cluster(settings, location)) as cluster,
+            closing(Cluster(settings, location, workers)) as cluster,
         ):
             run = Run(run_id, archive, opened, settings, Writer(opened, lease), cluster)
             attempt.run = run
+            if "extract" in stages and not run.published.run:
+                workers.start(for_model=True)
             for stage in stages:
                 _run_stage(run, stage)
             if ends_run:

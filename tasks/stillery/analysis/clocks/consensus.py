@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import gammaincc, stdtrit
+import scipy
 
 from stillery.analysis.clocks.evidence import ALIKE, DAY, HOUR, Links, Moments
 from stillery.analysis.codes import cosines
@@ -137,7 +137,9 @@ class _Encounters:
         """Cameras shoot at any time during a stay. This bounds what that does, 99 times in 100."""
         near = np.abs(self.offset - offset_s) <= _TOLERANCES_S[-1]
         visits = max(len(np.unique(self.seconds[near] // _TOLERANCES_S[-1])), 2)
-        error_s = self.offset[near].std() / np.sqrt(visits - 1) * stdtrit(visits - 1, 0.995)
+        error_s = (
+            self.offset[near].std() / np.sqrt(visits - 1) * scipy.special.stdtrit(visits - 1, 0.995)
+        )
         # With two or three visits that bound is so wide that it says little.
         longest_s = 4 * np.hypot(self.offset[near].std(), self.spread[near].mean())
         return float(np.clip(min(error_s, longest_s), SAME_CLOCK_S, _TOLERANCES_S[-1]))
@@ -193,7 +195,7 @@ class _Encounters:
         if not len(odds) or against >= len(agreeing):
             return 0
         surprise = -np.log(np.minimum(odds, 1)).sum()
-        by_chance = gammaincc(len(odds) + against, surprise) + 1e-100
+        by_chance = scipy.special.gammaincc(len(odds) + against, surprise) + 1e-100
         return float(-np.log(by_chance * (1 if is_as_recorded else self.chances[rows].mean())))
 
 
