@@ -1,5 +1,6 @@
 """Find COCO objects and people."""
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,21 @@ from PIL import Image
 
 from stillery.errors import UsageError
 from stillery.features import hardware
-from stillery.features.towers import loading
 
 # Thumbnails are enlarged to this, since the detector was trained on large pictures.
 _SIZE = {"shortest_edge": 512, "longest_edge": 896}
 _LEAST_SCORE = 0.3
 _PERSON = "person"
+# transformers changes torch's default dtype while it loads, which affects every thread.
+_loading = threading.Lock()
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
 
 
 class Detector:
     def __init__(self, model: str, device: torch.device) -> None:
-        with loading():
+        with _loading:
             try:
                 self._processor = transformers.AutoImageProcessor.from_pretrained(model, size=_SIZE)
                 detector = transformers.AutoModelForObjectDetection.from_pretrained(model)

@@ -31,9 +31,13 @@ def fastest_float(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def has_exact_int8(device: torch.device) -> bool:
-    """Without VNNI, x86 sums 8-bit products in 16 bits, which overflow."""
-    return device.type == "cpu" and _cpu_has("avx512_vnni", "avx_vnni", "amx_int8")
+def has_int8(device: torch.device) -> bool:
+    return device.type == "cpu" and _cpu_has("avx2")
+
+
+def largest_int8_weight() -> int:
+    """Without VNNI, x86 sums pairs of 8-bit products in 16 bits, which larger weights overflow."""
+    return 127 if _cpu_has("avx512_vnni", "avx_vnni", "amx_int8") else 63
 
 
 def keep_freed_memory() -> None:

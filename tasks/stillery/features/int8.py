@@ -1,18 +1,19 @@
-"""Transformer layers in 8-bit integers, for processors with VNNI or AMX.
+"""Transformer layers in 8-bit integers, for x86 processors.
 
 Weights are scaled per output channel. Part of each input channel's range is first moved into the
 weights ("smoothing"), using statistics from a few sample photos. A picture's result does not
 depend on the others in its batch.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import Tensor
 
-# Adding this to a float32 rounds it and leaves the integer in the low bits.
-_ROUNDER = 1.5 * 2**23
+from stillery.features import hardware, kernels
+from stillery.features.layers import ACTIVATIONS, Layer, Linear, Norm
+from stillery.features.tokens import MOST_COSTS, Tokens
+
 _CENTRED = 128
 # Activation functions go only a little below zero, so their zero sits low in the byte.
 _MOSTLY_POSITIVE = 48
@@ -23,15 +24,18 @@ class _Weights:
     """A linear layer's weights as int8, for inputs that were divided by `input_scale`."""
 
     def __init__(self, weight: Tensor, input_scale: Tensor) -> None:
-        smoothed = weight * input_scale
-        self.scale = smoothed.abs().amax(1).clamp_min(1e-12) / 127
-        self.integers = smoothed.div_(self.scale[:, None]).round_().to(torch.int8)
-        self.zero_points = torch.zeros(len(weight), dtype=torch.long)
-        self.packed = torch.ops.onednn.qlinear_prepack(self.integers, None)
+        largest = hardware.largest_int8_weight()
+        levels, steps = kernels.rows_to_levels(
+            weight.numpy(), input_scale.numpy(), largest, largest
+        )
+        integers = torch.from_numpy(levels).sub_(largest).view(torch.int8)
+        self._packed = torch.ops.onednn.qlinear_prepack(integers, None)
+        self._scale = torch.from_numpy(steps)
+        self._zero_points = torch.zeros(len(weight), dtype=torch.long)
 
     def multiply(
         self,
-        inputs: Tensor,
+        levels: kernels.Levels,
         zero_point: int,
         bias: Tensor | None = None,
         dtype: torch.dtype = torch.float32,
@@ -39,8 +43,8 @@ class _Weights:
     ) -> Tensor:
         # The inputs must be unsigned: for signed ones oneDNN falls back to a very slow kernel.
         result: Tensor = torch.ops.onednn.qlinear_pointwise(
-            *(inputs, 1.0, zero_point),
-            *(self.packed, self.scale, self.zero_points, bias),
+            *(torch.from_numpy(levels), 1.0, zero_point),
+            *(self._packed, self._scale, self._zero_points, bias),
             *(1.0, 0, dtype),
             *("gelu" if gelu else "none", [], gelu or ""),
         )
@@ -50,94 +54,111 @@ class _Weights:
 class _NormThenLinear:
     """A normalised input has a steady range, so one fixed scale serves and folds into the norm."""
 
-    def __init__(self, norm: nn.LayerNorm, weight: Tensor, bias: Tensor, sample: Tensor) -> None:
-        gain, shift = norm.weight.float(), norm.bias.float()
-        normalised = functional.layer_norm(sample, gain.shape, gain, shift, norm.eps)
+    def __init__(self, norm: Norm, linear: Linear, sample: Tensor) -> None:
+        normalised = norm(sample)
         mean = normalised.mean(0)
-        centred = normalised - mean
-        scale = _smoothing(centred, weight, strength=0.65)
-        scale *= (centred / scale).abs().max().clamp_min(1e-6) / 127
-        self.norm = gain.shape, gain / scale, (shift - mean) / scale + _CENTRED, norm.eps
-        self.weights = _Weights(weight, scale)
-        self.bias = bias + weight @ mean
-        del self.weights.integers
+        scale = _smoothing(normalised.sub_(mean), linear.weight, strength=0.65)
+        scale *= normalised.div_(scale).abs_().max().clamp_min(1e-6) / 127
+        gain, shift = norm.gain / scale, (norm.shift - mean) / scale + _CENTRED
+        self._norm = gain.numpy(), shift.numpy(), norm.epsilon
+        self._weights = _Weights(linear.weight, scale)
+        self._bias = linear.bias + linear.weight @ mean
 
-    def __call__(self, hidden: Tensor, dtype: torch.dtype, gelu: str | None = None) -> Tensor:
-        levels = functional.layer_norm(hidden, *self.norm).clamp_(0, 255).add_(_ROUNDER)
-        return self.weights.multiply(_low_bytes(levels), _CENTRED, self.bias, dtype, gelu)
+    def __call__(self, tokens: Tensor, dtype: torch.dtype, gelu: str | None = None) -> Tensor:
+        levels = kernels.norm_to_levels(tokens.numpy(), *self._norm)
+        return self._weights.multiply(levels, _CENTRED, self._bias, dtype, gelu)
 
 
 class _LinearOntoResidual:
     """A few tokens carry huge values here, so each token gets a scale of its own."""
 
-    def __init__(self, linear: nn.Linear, sample: Tensor, zero_point: int) -> None:
-        weight = linear.weight.float()
-        per_token = sample / sample.abs().amax(1, keepdim=True).clamp_min(1e-12)
-        scale = _smoothing(per_token, weight, strength=0.5)
-        self.inverse_scale = 1 / scale
-        self.weights = _Weights(weight, scale)
-        self.zero_point = zero_point
+    def __init__(self, linear: Linear, sample: Tensor, zero_point: int) -> None:
+        size = torch.maximum(sample.amax(1), -sample.amin(1)).clamp_min_(1e-12)
+        scale = _smoothing(sample / size[:, None], linear.weight, strength=0.5)
+        self._gain, self._zero_point = (1 / scale).numpy(), zero_point
+        self._weights = _Weights(linear.weight, scale)
         # The bias also takes back the mean error of rounding the weights.
         mean = sample.mean(0)
-        rounded = self.weights.integers.float() @ (mean / scale) * self.weights.scale
-        self.bias = linear.bias.float() + weight @ mean - rounded
-        del self.weights.integers
+        rounded, step = self._product(mean[None])
+        self._bias = (linear.bias + linear.weight @ mean).numpy() - rounded[0] * step
 
-    def __call__(self, inputs: Tensor, residual: Tensor) -> Tensor:
-        smoothed = inputs.mul_(self.inverse_scale)
-        step = torch.maximum(
-            smoothed.amax(1, keepdim=True) / (255 - self.zero_point),
-            smoothed.amin(1, keepdim=True) / -self.zero_point,
-        ).clamp_min_(1e-12)
-        levels = smoothed.mul_(1 / step).add_(_ROUNDER + self.zero_point)
-        product = self.weights.multiply(_low_bytes(levels), self.zero_point)
-        return product.mul_(step).add_(residual).add_(self.bias)
+    def add(self, inputs: Tensor, residual: Tensor) -> None:
+        kernels.add_product(residual.numpy(), *self._product(inputs), self._bias)
+
+    def _product(self, inputs: Tensor) -> tuple[kernels.Floats, kernels.Floats]:
+        zero = self._zero_point
+        levels, steps = kernels.rows_to_levels(inputs.numpy(), self._gain, zero, 255 - zero)
+        return self._weights.multiply(levels, zero).numpy(), steps
 
 
-class Int8Layer(nn.Module):
-    """Stands in for a SigLIP or CLIP encoder layer. Its first call calibrates it."""
+class Int8Layers:
+    """Stand in for a tower's float32 layers. The first call calibrates them, and merges nothing."""
 
-    def __init__(self, layer: Any, float_dtype: torch.dtype) -> None:
-        super().__init__()
-        self.float_dtype = float_dtype
-        self.heads = layer.self_attn.num_heads
-        self.gelu = _FUSED_ACTIVATIONS.get(layer.mlp.config.hidden_act)
-        self.activation = nn.Identity() if self.gelu else layer.mlp.activation_fn
-        # In a list, so that it is no submodule and is freed once calibrated.
-        self.uncalibrated = [layer]
+    def __init__(self, layers: Sequence[Layer], float_dtype: torch.dtype) -> None:
+        self._layers = [_Int8Layer(layer, float_dtype) for layer in layers]
+        self.merges = False
 
-    def forward(self, hidden: Tensor, *_: Any, **__: Any) -> Tensor:
-        layer = self.uncalibrated.pop() if self.uncalibrated else None
-        tokens = hidden.flatten(0, 1).float()
+    def __call__(self, hidden: Tensor) -> Tensor:
+        tokens = Tokens.of(hidden)
+        for number, layer in enumerate(self._layers):
+            tokens = layer(tokens, MOST_COSTS.get(number) if self.merges else None)
+        return tokens.values[tokens.origins].view(hidden.shape)
+
+
+class _Int8Layer:
+    def __init__(self, layer: Layer, float_dtype: torch.dtype) -> None:
+        self._uncalibrated: Layer | None = layer
+        self._float_dtype, self._heads = float_dtype, layer.heads
+        self._gelu = _FUSED_ACTIVATIONS.get(layer.mlp.activation)
+        self._activation = ACTIVATIONS[layer.mlp.activation]
+
+    def __call__(self, tokens: Tokens, most_cost: float | None) -> Tokens:
+        """The tokens' values are changed in place."""
+        layer, self._uncalibrated = self._uncalibrated, None
         if layer:
-            self.qkv = _NormThenLinear(layer.layer_norm1, *_joined_qkv(layer.self_attn), tokens)
-        attended = self._attend(self.qkv(tokens, self.float_dtype), len(hidden))
+            self._qkv = _NormThenLinear(layer.norm, _with_scaled_queries(layer), tokens.values)
+        attended, received = self._attend(tokens, tells_received=most_cost is not None)
         if layer:
-            self.project = _LinearOntoResidual(layer.self_attn.out_proj, attended, _CENTRED)
-        tokens = self.project(attended, tokens)
+            self._project = _LinearOntoResidual(layer.project, attended, _CENTRED)
+        self._project.add(attended, tokens.values)
+        if most_cost is not None:
+            tokens = tokens.merged(received, most_cost, self._float_dtype)
         if layer:
-            weight, bias = layer.mlp.fc1.weight.float(), layer.mlp.fc1.bias.float()
-            self.expand = _NormThenLinear(layer.layer_norm2, weight, bias, tokens)
-        expanded = self.activation(self.expand(tokens, torch.float32, self.gelu))
+            self._expand = _NormThenLinear(layer.mlp.norm, layer.mlp.expand, tokens.values)
+        expanded = self._expand(tokens.values, torch.float32, self._gelu)
+        expanded = expanded if self._gelu else self._activation(expanded)
         if layer:
-            self.contract = _LinearOntoResidual(layer.mlp.fc2, expanded, _MOSTLY_POSITIVE)
-        return self.contract(expanded, tokens).view(hidden.shape)
+            self._contract = _LinearOntoResidual(layer.mlp.contract, expanded, _MOSTLY_POSITIVE)
+        self._contract.add(expanded, tokens.values)
+        return tokens
 
-    def _attend(self, qkv: Tensor, pictures: int) -> Tensor:
-        by_head = qkv.view(pictures, -1, 3, self.heads, qkv.shape[1] // (3 * self.heads))
-        attended = torch.empty(by_head[:, :, 0].shape)
+    def _attend(self, tokens: Tokens, tells_received: bool) -> tuple[Tensor, list[Tensor]]:
+        """The attention's output and, for each picture, how much of it each token received."""
+        qkv = self._qkv(tokens.values, self._float_dtype).unflatten(1, (3, self._heads, -1))
+        attended, received = torch.empty(qkv[:, 0].shape), []
         # One picture at a time stays in the cache, and beats torch's fused kernel at this length.
-        for picture, result in zip(by_head, attended, strict=True):
+        for picture, sizes, result in tokens.by_picture(qkv, tokens.sizes, attended):
             query, key, value = picture.permute(1, 2, 0, 3).contiguous()
-            result.transpose(0, 1).copy_((query @ key.mT).softmax(-1) @ value)
-        return attended.view(len(qkv), -1)
+            shares = _softmax(query @ key.mT, sizes)
+            result.transpose(0, 1).copy_(shares @ value)
+            if tells_received:
+                received.append(sizes @ shares.mean(0, dtype=torch.float32))
+        return attended.flatten(1), received
 
 
-def _joined_qkv(attention: Any) -> tuple[Tensor, Tensor]:
-    query, key, value = attention.q_proj, attention.k_proj, attention.v_proj
-    weight = torch.cat([query.weight * attention.scale, key.weight, value.weight])
-    bias = torch.cat([query.bias * attention.scale, key.bias, value.bias])
-    return weight.float(), bias.float()
+def _softmax(scores: Tensor, sizes: Tensor) -> Tensor:
+    """A merged token draws as much attention as its members would."""
+    if scores.dtype != torch.bfloat16:
+        return scores.add_(sizes.log()).softmax(-1)
+    kernels.softmax_bfloat16(scores.flatten(0, 1).view(torch.int16).numpy(), sizes.numpy())
+    return scores
+
+
+def _with_scaled_queries(layer: Layer) -> Linear:
+    width = len(layer.project.weight)
+    gain = torch.ones(3 * width)
+    gain[:width] = (width / layer.heads) ** -0.5
+    return Linear(layer.qkv.weight * gain[:, None], layer.qkv.bias * gain)
 
 
 def _smoothing(inputs: Tensor, weight: Tensor, strength: float) -> Tensor:
@@ -146,7 +167,3 @@ def _smoothing(inputs: Tensor, weight: Tensor, strength: float) -> Tensor:
     weight_size = weight.square().mean(0).sqrt().clamp_min(1e-5)
     scale: Tensor = input_size**strength / weight_size ** (1 - strength)
     return scale
-
-
-def _low_bytes(levels: Tensor) -> Tensor:
-    return levels.view(torch.int32).to(torch.uint8)

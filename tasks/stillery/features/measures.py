@@ -1,11 +1,12 @@
 """Quality measures, a colour descriptor and a thumbnail for each picture of a batch."""
 
+import io
 from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.nn import functional
-from torchvision.io import encode_jpeg
 
 from stillery.features.preprocess import resize
 
@@ -23,8 +24,8 @@ _HALF_DETAILED = 0.06
 
 def measure(pixels: Tensor) -> dict[str, list[Any]]:
     """Columns for a batch. All are taken at thumbnail size, so that cameras are comparable."""
-    small = _thumbnail_sized(pixels).contiguous()
-    red, green, blue = small.unbind(1)
+    small = _thumbnail_sized(pixels)
+    red, green, blue = small.contiguous().unbind(1)
     grey = (red * 0.299).add_(green, alpha=0.587).add_(blue, alpha=0.114)
     greys = _shares(grey, 256)
     levels = torch.arange(256.0, device=greys.device)
@@ -57,7 +58,7 @@ def measure(pixels: Tensor) -> dict[str, list[Any]]:
     return {
         **dict(zip(numbers, torch.stack(list(numbers.values())).tolist(), strict=True)),
         "colour": list(colours.view(-1, 4, 2, 4, 2, 4, 2).sum((2, 4, 6)).flatten(1).cpu().numpy()),
-        "thumbnail": _jpegs(small),
+        "thumbnail": _jpegs_on_gpu(small) if small.is_cuda else list(map(_jpeg, small)),
     }
 
 
@@ -87,9 +88,18 @@ def _laplacians(grey: Tensor) -> tuple[Tensor, Tensor]:
     return across.add_(down).mean((1, 2)) / 4, variance
 
 
-def _jpegs(pixels: Tensor) -> list[bytes]:
-    if pixels.is_cuda:  # The encoder reads from a stream of its own.
-        torch.cuda.current_stream().synchronize()
+def _jpeg(pixels: Tensor) -> bytes:
+    image = Image.fromarray(pixels.permute(1, 2, 0).numpy())
+    image.save(file := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY)
+    return file.getvalue()
+
+
+def _jpegs_on_gpu(pixels: Tensor) -> list[bytes]:
+    from torchvision.io import encode_jpeg
+
+    pixels = pixels.contiguous()
+    # The encoder reads from a stream of its own.
+    torch.cuda.current_stream().synchronize()
     encoded = encode_jpeg(list(pixels), _JPEG_QUALITY)
     joined = torch.cat(encoded).cpu().split([len(jpeg) for jpeg in encoded])
     return [jpeg.numpy().tobytes() for jpeg in joined]

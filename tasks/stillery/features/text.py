@@ -7,30 +7,46 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
+from torch import Tensor
+from torch.nn import functional
 
 from stillery.features import hardware
+from stillery.features.checkpoint import Checkpoint
+from stillery.features.layers import Loader, load_layers
 from stillery.features.recipe import read_config
-from stillery.features.towers import load_tower, unit_embeddings
 
 _BATCH = 8
 
 
 class TextEncoder:
     def __init__(self, folder: Path) -> None:
-        self._tower = load_tower(folder, "text")
-        self._tokenizer = _load_tokenizer(folder, self._tower.config.max_position_embeddings)
+        cpu, checkpoint = torch.device("cpu"), Checkpoint(folder, "text")
+        loader = Loader(checkpoint, cpu, hardware.fastest_float(cpu))
+        # Most of the model is this table. It stays in its file, and only a few rows are read.
+        self._words = Checkpoint(folder, "text")["embeddings.token_embedding.weight"]
+        self._positions = loader.vectors("embeddings.position_embedding.weight")
+        self._layers, self._norm = load_layers(loader), loader.norm("final_layer_norm")
+        self._is_clip = checkpoint.is_clip
+        self._project = loader.linear("text_projection" if self._is_clip else "head")
+        del checkpoint, loader
+        self._tokenizer = _load_tokenizer(folder, len(self._positions))
         hardware.return_freed_memory()
 
     @torch.inference_mode()
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         # SigLIP was trained on lower-case text, padded to full length.
-        tokens = [self._tokenizer.encode(text.lower()).ids for text in texts]
-        batches = torch.tensor(tokens).split(_BATCH)
-        reduced = hardware.fastest_float(torch.device("cpu")) == torch.bfloat16
-        # Autocast leaves the token table, which is most of the model, unread in its file.
-        with torch.autocast("cpu", torch.bfloat16, enabled=reduced, cache_enabled=False):
-            embeddings = [unit_embeddings(self._tower(input_ids=batch)) for batch in batches]
-        return torch.cat(embeddings).numpy()
+        encoded = [self._tokenizer.encode(text.lower()) for text in texts]
+        tokens = torch.tensor([one.ids for one in encoded]).split(_BATCH)
+        # CLIP pools at the end of the text, and SigLIP at the end of the padding.
+        ends = [sum(one.attention_mask) - 1 if self._is_clip else -1 for one in encoded]
+        return torch.cat(list(map(self._embed, tokens, torch.tensor(ends).split(_BATCH)))).numpy()
+
+    def _embed(self, tokens: Tensor, ends: Tensor) -> Tensor:
+        hidden = self._words[tokens] + self._positions
+        for layer in self._layers:
+            hidden = layer(hidden, is_causal=self._is_clip)
+        pooled = self._norm(hidden[torch.arange(len(hidden)), ends])
+        return functional.normalize(self._project(pooled).float())
 
 
 def _load_tokenizer(folder: Path, length: int) -> Tokenizer:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -22,14 +23,35 @@ def prompts_path(recipe: Recipe, prompts: Sequence[str]) -> str:
 
 def embed_prompts(store: Location, recipe: Recipe, prompts: Sequence[str]) -> int:
     """Store the embeddings. Returns 0, the number of pictures that this task finishes."""
-    worker.start_torch(worker.cores())
-    from stillery.features.text import TextEncoder
+    if (shipped := shipped_prompts(recipe, prompts)).exists():
+        embeddings = np.load(shipped).astype(np.float32)
+    else:
+        worker.start_torch(worker.cores())
+        from stillery.features.text import TextEncoder
 
-    with worker.loading:
-        embeddings = pa.array(list(TextEncoder(recipe.folder()).embed(prompts)), VECTOR)
-    write_parquet(store, prompts_path(recipe, prompts), pa.table({"embedding": embeddings}))
+        with worker.loading:
+            embeddings = TextEncoder(recipe.folder()).embed(prompts)
+    table = pa.table({"embedding": pa.array(list(embeddings), VECTOR)})
+    write_parquet(store, prompts_path(recipe, prompts), table)
     return 0
+
+
+def shipped_prompts(recipe: Recipe, prompts: Sequence[str]) -> Path:
+    """The default model's result for the built-in words. Running this module writes it anew."""
+    name = Path(prompts_path(recipe, prompts)).with_suffix(".npy").name
+    return Path(__file__).with_name("embedded_prompts") / name
 
 
 def read_prompts(store: Location, recipe: Recipe, prompts: Sequence[str]) -> NDArray[np.float32]:
     return as_matrix(read_parquet(store, prompts_path(recipe, prompts))["embedding"])
+
+
+if __name__ == "__main__":
+    from stillery.analysis.labels import Vocabulary
+    from stillery.features.recipe import resolve
+    from stillery.features.text import TextEncoder
+    from stillery.settings import Settings
+
+    default, built_in = resolve(Settings().model, None, None), Vocabulary.of([], []).prompts
+    vectors = TextEncoder(default.folder()).embed(built_in)
+    np.save(shipped_prompts(default, built_in), vectors.astype(np.float16))

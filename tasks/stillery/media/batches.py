@@ -9,7 +9,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
-from torchvision.io import ImageReadMode, decode_jpeg
 
 from stillery.media.pictures import Jpeg
 
@@ -62,6 +61,9 @@ def _upload(arrays: Sequence[NDArray[np.uint8]], device: torch.device) -> Tensor
 
 
 def _decode(jpegs: Sequence[Jpeg], device: torch.device, least_side: int) -> Tensor:
+    # Importing this takes a second, which only a GPU needs to spend.
+    from torchvision.io import ImageReadMode, decode_jpeg
+
     encoded = [torch.frombuffer(jpeg.data, dtype=torch.uint8) for jpeg in jpegs]
     stream = torch.cuda.current_stream()
     # The decoder writes from a stream of its own, into memory that ours may still be reading.

@@ -1,0 +1,149 @@
+"""The steps between int8 products, each fused into one pass over a row while it is in the cache."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Levels = NDArray[np.uint8]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_F = np.float32
+_FAR = _F(1e9)
+_LOG2_E = _F(np.log2(np.e))
+# A parabola through 2**x on [0, 1], which is closer than bfloat16 can tell.
+_POWER = _F(1.0017247), _F(0.6576363), _F(0.3371894)
+
+
+def _kernel(function: _Function) -> _Function:
+    compiled: Any = numba.njit(nogil=True, fastmath=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # With nowhere to write, each process compiles for itself.
+        compiled.enable_caching()
+    return cast(_Function, compiled)
+
+
+@_kernel
+def norm_to_levels(hidden: Floats, gain: Floats, shift: Floats, epsilon: float) -> Levels:
+    """Layer normalisation, rounded to bytes."""
+    levels = np.empty(hidden.shape, np.uint8)
+    width = hidden.shape[1]
+    for row in range(len(hidden)):
+        total = spread = _F(0)
+        for at in range(width):
+            total += hidden[row, at]
+        mean = total / _F(width)
+        for at in range(width):
+            spread += (hidden[row, at] - mean) * (hidden[row, at] - mean)
+        scale = _F(1) / np.sqrt(spread / _F(width) + _F(epsilon))
+        for at in range(width):
+            level = (hidden[row, at] - mean) * scale * gain[at] + shift[at] + _F(0.5)
+            levels[row, at] = np.int32(min(max(level, _F(0)), _F(255)))
+    return levels
+
+
+@_kernel
+def rows_to_levels(values: Floats, gain: Floats, below: int, above: int) -> tuple[Levels, Floats]:
+    """Each row times `gain`, in steps of its own size, `below` and `above` which zero lies."""
+    levels, steps = np.empty(values.shape, np.uint8), np.empty(len(values), np.float32)
+    down, up, zero = _F(-1 / below), _F(1 / above), _F(below + 0.5)
+    for row in range(len(values)):
+        # Positive floats have the order of their bits, and a maximum of integers is vectorised.
+        largest = _F(1e-12).view(np.int32)
+        for at in range(values.shape[1]):
+            value = values[row, at] * gain[at]
+            largest = max(largest, _F(max(value * up, value * down)).view(np.int32))
+        steps[row] = np.int32(largest).view(np.float32)
+        scale = _F(1) / steps[row]
+        for at in range(values.shape[1]):
+            levels[row, at] = np.int32(values[row, at] * gain[at] * scale + zero)
+    return levels, steps
+
+
+@_kernel
+def add_product(hidden: Floats, product: Floats, steps: Floats, bias: Floats) -> None:
+    for row in range(len(hidden)):
+        step = steps[row]
+        for at in range(hidden.shape[1]):
+            hidden[row, at] += product[row, at] * step + bias[at]
+
+
+@_kernel
+def softmax_bfloat16(scores: NDArray[np.int16], weights: Floats) -> None:
+    """In place, on the bits of each row. Those are the upper half of a float32's."""
+    width = scores.shape[1]
+    powers = np.empty(width, np.float32)
+    for row in range(len(scores)):
+        # Bits with the sign set run backwards.
+        top = np.int16(-(2**15))
+        for at in range(width):
+            top = max(top, np.int16(scores[row, at] ^ (scores[row, at] >> 15 & 0x7FFF)))
+        largest = np.int32((top ^ (top >> 15 & 0x7FFF)) << 16).view(np.float32)
+        total = _F(0)
+        for at in range(width):
+            score = np.int32(scores[row, at] << 16).view(np.float32)
+            exponent = max((score - largest) * _LOG2_E + _F(127), _F(64))
+            whole = np.int32(exponent)
+            part = exponent - _F(whole)
+            power = np.int32(whole << 23).view(np.float32)
+            powers[at] = weights[at] * power * (_POWER[0] + part * (_POWER[1] + part * _POWER[2]))
+            total += powers[at]
+        scale = _F(1) / total
+        for at in range(width):
+            scores[row, at] = np.int32(_F(powers[at] * scale).view(np.int32) + 0x8000) >> 16
+
+
+@_kernel
+def ward_groups(
+    likeness: Floats, weights: Floats, most_cost: float, step: int, fewest: int
+) -> NDArray[np.int64]:
+    """Number the groups that Ward's method joins cheaply, and use `weights` up.
+
+    Their count is a multiple of `step`.
+    """
+    count = total = len(weights)
+    groups = np.arange(total)
+    costs, bounds = np.empty((total, total), np.float32), np.zeros(total, np.float32)
+    for one in range(total):
+        for at in range(total):
+            pair = weights[one] * weights[at] / (weights[one] + weights[at])
+            costs[one, at] = (_F(1) - likeness[one, at]) * pair
+        costs[one, one] = _FAR
+    while count > fewest:
+        # Joining never lowers a cost, so a row's old minimum still bounds its new one.
+        one = _lowest(bounds)
+        other = _lowest(costs[one])
+        cost = costs[one, other]
+        if cost > bounds[one]:
+            bounds[one] = cost
+            continue
+        if cost > most_cost and count % step == 0:
+            break
+        first, second = weights[one], weights[other]
+        for at in range(total):
+            joined = (first + weights[at]) * costs[one, at] - weights[at] * cost
+            joined += (second + weights[at]) * costs[other, at]
+            is_gone = (at == one) | (at == other) or bounds[at] == _FAR
+            costs[one, at] = _FAR if is_gone else joined / (first + second + weights[at])
+            costs[at, one], costs[at, other] = costs[one, at], _FAR
+            groups[at] = one if groups[at] == other else groups[at]
+        weights[one], bounds[other], count = first + second, _FAR, count - 1
+    numbers = np.empty(total, np.int64)
+    count = 0
+    for at in range(total):
+        numbers[at] = count
+        count += groups[at] == at
+    for at in range(total):
+        groups[at] = numbers[groups[at]]
+    return groups
+
+
+@_kernel
+def _lowest(values: Floats) -> int:
+    found = 0
+    for at in range(len(values)):
+        found = at if values[at] < values[found] else found
+    return found
