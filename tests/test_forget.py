@@ -9,12 +9,12 @@ import pytest
 import stillery
 from archives import BLUE, GREEN, MORNING, by_key, cli, counts, exif, files_in, picture, table
 from stillery import StilleryError, UsageError
+from stillery.api import STAGES
 from stillery.asking import asking
 from stillery.location import Location
 from stillery.query import corrected
 from stillery.stages import publish
 from stillery.store.decisions import read_journals
-from stillery.store.lease import Lease
 from test_pictures import raw_file
 from traces import marks_of, traces
 from videos import joined_shots, write_video
@@ -45,7 +45,7 @@ def test_no_object_keeps_a_trace_of_a_key(archive, store, run, forget, place, re
     kept = archive.clip(MORNING, 5, owner="ann/") + archive.clip(MORNING, 3, GREEN, "bo/")
     secret = archive.photo("ann/Rash_0417.jpg", BLUE, taken=MORNING + timedelta(seconds=45))
     archive.write(f"{secret}.xmp", '<x GPSLatitude="53,20.5N" GPSLongitude="6,15.5W"/>')
-    archive.write("ann/log.csv", "time,steps,image\n2015-04-01 08:00,7,Rash_0417.jpg\n")
+    archive.write("ann/log.csv", "time,steps,photo\n2015-04-01 08:00,7,Rash_0417.jpg\n")
     run(store=store)
     kept += archive.clip(MORNING + HOUR, 2, owner="ann/")
     run(store=store)
@@ -60,9 +60,14 @@ def test_no_object_keeps_a_trace_of_a_key(archive, store, run, forget, place, re
     assert traces(store, marks) == []
     assert sorted(key for event in stillery.events(store) for key in event["keys"]) == sorted(kept)
     assert files_in(archive.root) == source
-    archive.write("ann/log.csv", "time,steps,image\n2015-04-01 08:00,8,Rash_0417.jpg\n")
+    archive.write("ann/log.csv", "time,steps,photo\n2015-04-01 08:00,8,Rash_0417.jpg\n")
     report = run(store=store)
     assert (counts(report), report["withheld"]) == ((0, len(kept), 0, 0), 1)
+    archive.remove(secret)
+    rows = "2015-04-01 08:00,9,Rash_0417.jpg\n2015-04-01 09:00,3,090000.jpg\n"
+    archive.write("ann/log.csv", "time,steps,photo\n" + rows)
+    run(store=store)
+    assert [row["steps"] for row in table(store, "context")] == [3]
     assert traces(store, marks) == []
 
 
@@ -74,6 +79,7 @@ def test_copies_partners_and_later_names_go_too(archive, store, run, forget, tmp
     tags = {"creation_time": f"{MORNING:%Y-%m-%dT%H:%M:%S}Z"}
     clip = write_video(tmp_path / "clip.mov", joined_shots([30]), metadata=tags).read_bytes()
     others = [archive.write("bo/copy.jpg", data), archive.write("ann/IMG_7.MOV", clip)]
+    others.append(archive.write("ann/IMG_7.NEF", b"damaged"))
     run()
     marks = marks_of(store, [photo, *others])
 
@@ -81,9 +87,9 @@ def test_copies_partners_and_later_names_go_too(archive, store, run, forget, tmp
 
     archive.move(photo, "ann/renamed.jpg")
     archive.move("ann/IMG_7.MOV", "ann/moved.mov")
-    archive.write("ann/raw/IMG_7.CR2", raw)
+    archive.write("ann/raw/IMG_7.RAW-02.ORIGINAL.dng", raw)
     report = run()
-    assert (by_key(store, "assets").keys(), report["withheld"]) == (set(kept), 4)
+    assert (by_key(store, "assets").keys(), report["withheld"]) == (set(kept), 5)
     assert traces(store, [*marks, "renamed", "moved.mov", "IMG_7"]) == []
     assert run()["to_read"] == 0
 
@@ -146,7 +152,9 @@ def test_an_owner_leaves_no_name_behind(archive, store, run, forget):
     kept = archive.clip(MORNING, 3, owner="bo/")
     gone = archive.clip(MORNING, 3, GREEN, "philippa/")
     archive.write("philippa/broken.jpg", b"no picture")
+    archive.write("philippa/README", "Nothing here")
     archive.write("logs/philippa.csv", DIARY)
+    archive.write("nobodys.csv", "start,end,place\n2015-04-01 07:00,2015-04-01 09:00,Moon\n")
     shared = "user,time,steps\nphilippa,2015-04-01 08:00,5\nbo,2015-04-01 08:00,9\n"
     archive.write("steps.csv", shared)
     run(clock_offsets={"philippa/*": 60})
@@ -159,7 +167,8 @@ def test_an_owner_leaves_no_name_behind(archive, store, run, forget):
     archive.write("steps.csv", shared + "\n")
     assert counts(run(clock_offsets={"philippa/*": 60})) == (0, 3, 0, 0)
     assert traces(store, marks) == []
-    assert by_key(store)[kept[0]]["steps"] == 9
+    forget(key=kept[1])
+    assert (by_key(store)[kept[0]]["steps"], by_key(store)[kept[0]]["place"]) == (9, None)
 
 
 def test_the_rest_stays_as_it_was_without_source_or_settings(archive, store, run, forget):
@@ -217,15 +226,40 @@ def test_the_next_command_finishes_an_interrupted_one(
     assert traces(store, marks) == []
 
 
-def test_a_rule_given_during_a_run_is_kept_for_later(archive, store, run, forget):
+def test_a_rule_given_during_a_run_is_kept_for_later(archive, store, run, forget, options):
     keys = archive.clip(MORNING, 3)
     run()
-    with Lease(Location.parse(store), "nightly").held(starts_run=True, ends_run=True):
-        with pytest.raises(StilleryError, match="recorded, but the erasure is not finished"):
-            forget(key=keys[0])
-        assert stillery.status(store)["counts"]["assets"] == 3
+    archive.move(keys[0], "renamed.jpg")
+    stillery.run_stage("plan", "nightly", archive.root, store, **options)
+    with pytest.raises(StilleryError, match="recorded, but the erasure is not finished"):
+        forget(key=keys[0])
+    assert stillery.status(store)["counts"]["assets"] == 3
+    assert [problem["table"] for problem in stillery.verify(store)["problems"]] == ["forgotten"]
+    for stage in STAGES[1:]:
+        stillery.run_stage(stage, "nightly", archive.root, store, **options)
     run()
-    assert traces(store, keys[:1]) == []
+    assert traces(store, [keys[0], "renamed"]) == []
+
+
+def test_a_folder_stays_forgotten(archive, store, run, forget):
+    kept = [*archive.clip(MORNING, 1), archive.photo("ward rounds/a.jpg")]
+    archive.photo("ward/a.jpg")
+    run()
+    forget(key="ward")
+    archive.photo("ward/later/b.jpg")
+    run()
+    assert by_key(store).keys() == set(kept)
+
+
+def test_a_log_in_utc_keeps_the_zone_of_the_frames_that_went(archive, store, run, forget):
+    archive.photo("tokyo.jpg", taken=datetime(2015, 4, 1, 12), offset="+09:00")
+    archive.photo("accra.jpg", taken=datetime(2015, 4, 6, 12), offset="+00:00")
+    pulse = "time,heart_rate\n2015-04-01T03:00:00Z,140\n2015-04-01T12:00:00Z,60\n"
+    archive.write("pulse.csv", pulse)
+    run()
+    forget(since="2015-04-01 11:30", until="2015-04-01 12:30")
+    run()
+    assert [row["heart_rate"] for row in table(store, "context")] == [60]
 
 
 def test_the_command_shows_first_and_refuses_what_is_misspelt(archive, store, run, scheduler):

@@ -92,6 +92,7 @@ def test_a_log_that_comes_before_its_owner_still_guards_them(archive, store, run
 
 def test_private_hours_go_by_the_corrected_clock(archive, store, run):
     kept, slow = archive.clip(MORNING, 2, owner="ann/"), archive.clip(MORNING, 2, GREEN, "bo/")
+    kept += archive.clip(MORNING + 4 * HOUR, 1, GREEN, "bo/")
     settings = {"private_zones": {"noon": {"hours": "12-13"}}, "clock_offsets": {"bo/*": 4 * 3600}}
     for _ in range(2):
         assert run(**settings)["withheld"] == 2
@@ -114,6 +115,16 @@ def test_a_zone_that_would_guard_nothing_is_refused(archive, run, zone, message)
         run(private_zones={"home": zone})
 
 
+def test_a_first_run_that_dies_while_publishing_blocks_nothing(archive, store, run, monkeypatch):
+    archive.clip(MORNING, 1)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("stillery.stages.publish.erase_decisions", lambda _: 1 / 0)
+        run(private_zones=AT_HOME)
+    assert stillery.status(store)["last_run"] is None
+    assert run(private_zones=AT_HOME)["frames"] == 1
+    assert stillery.verify(store)["ok"]
+
+
 def test_a_deleted_file_leaves_the_history_after_the_stated_time(archive, store, run):
     keys = archive.clip(MORNING, 3)
     run()
@@ -132,6 +143,8 @@ def test_another_source_is_refused_and_a_moved_one_is_not(archive, store, run, t
     other.clip(MORNING + DAY, 3)
     with pytest.raises(UsageError, match="lacks 3 of its 3 files"):
         run(other.root, keep_expired=True)
+    with pytest.raises(UsageError, match="lacks 3 of its 3 files"):
+        run(other.root, include="2015/04/02")
     assert by_key(store).keys() == set(keys)
 
     assert counts(run(shutil.copytree(archive.root, tmp_path / "moved"))) == (0, 3, 0, 0)

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from stillery.archive.kinds import FOLDER, STEM
+from stillery.archive.kinds import FOLDER, STEM, matches
+from stillery.settings import Settings
 
 _PUT_BACK_S, _YEAR_S = 600, 365 * 86400
 # More steps back than this mean that the numbers do not follow the order of shooting.
@@ -11,13 +12,13 @@ _MOST_RESETS, _SHORTEST_RUN = 2, 3
 
 def with_epochs(moments: pl.DataFrame) -> pl.DataFrame:
     """Add `epoch`, which rises by one after each such reset of the `camera`."""
-    files = moments.group_by("camera", "key").agg(pl.col("seconds").min())
-    files = files.with_columns(
-        series=FOLDER + STEM.str.replace(r"\d+$", ""),
-        counter=STEM.str.extract(r"(?:^|\D)(\d{1,5})$").cast(pl.Int64),
-    )
     series = ("camera", "series")
-    files = files.drop_nulls("counter").sort(*series, "counter")
+    counter = STEM.str.extract(r"(?:^|\D)(\d{1,5})$").cast(pl.Int64)
+    files = moments.select("camera", "key", "seconds", counter=counter).drop_nulls("counter")
+    files = files.group_by("camera", "key").agg(pl.col("seconds", "counter").min())
+    files = files.with_columns(series=(FOLDER + STEM.str.replace(r"\d+$", "")).hash())
+    # Where names hold a time, each file is a series of its own. Those are too short for a reset.
+    files = files.filter(pl.len().over(series) >= 2 * _SHORTEST_RUN).sort(*series, "counter")
     went_back = (pl.col("seconds").diff() < -_PUT_BACK_S).fill_null(False)
     files = files.with_columns(run=went_back.cum_sum().over(series))
     files = files.with_columns(length=pl.len().over(*series, "run"))
@@ -34,3 +35,14 @@ def with_epochs(moments: pl.DataFrame) -> pl.DataFrame:
         .with_columns(epoch=pl.coalesce("epoch", pl.when(is_later).then("last"), 0))
         .drop("since", "last")
     )
+
+
+def pinned_offset(settings: Settings) -> pl.Expr:
+    offsets, time = [], pl.col("local_time")
+    for pattern, pins in settings.clock_offsets.items():
+        for pin in pins:
+            applies = [matches(pl.col("camera"), [pattern])]
+            applies += [time >= pin.since] if pin.since else []
+            applies += [time < pin.before] if pin.before else []
+            offsets.append(pl.when(applies).then(pin.offset_s))
+    return pl.coalesce(*offsets, pl.lit(None, pl.Float64))

@@ -69,7 +69,7 @@ class ClipParts:
             log.warning(
                 "%d originals, such as %r, have changed or could not be read from %s. Their sound "
                 "and motion are left out until they can be.",
-                *(len(unread), min(unread), self.clips.source.without_credentials()),
+                *(len(unread), min(unread), self.clips.source),
             )
         return windows
 

@@ -22,6 +22,7 @@ from stillery.query.verify_files import (
 from stillery.store.caches import CLIP_SCORES_CACHE, DETECTIONS_CACHE
 from stillery.store.classifiers import Model
 from stillery.store.delta import Log
+from stillery.store.forgotten import unfinished
 from stillery.store.schemas import ASSETS, EVENTS, FRAMES, PICTURES, TABLES, Table
 from stillery.store.store import Snapshot, Store, as_frame, storage_errors
 from stillery.threads import ahead
@@ -46,6 +47,9 @@ def verify_store(store: Store) -> dict[str, Any]:
         problem = Problem("runs", None, f"cannot be read: {error}", REBUILD)
         return _report(Snapshot(store.location, {}), [problem], {})
     problems: list[Problem] = []
+    if unfinished(store.location):
+        remedy = "Any other command finishes it, once no run holds the store."
+        problems.append(Problem("forgotten", None, "an erasure is unfinished", remedy))
     # A table with a damaged file is left out of the comparisons, which would only repeat that.
     sound: dict[str, list[Checked]] = {}
     for table in TABLES:

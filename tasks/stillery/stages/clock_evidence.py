@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from stillery.analysis.clocks.evidence import DAY, LEAST_INLIERS, Links, Moments, link_weights
-from stillery.archive.epochs import with_epochs
+from stillery.archive.epochs import pinned_offset, with_epochs
 from stillery.archive.kinds import matches
 from stillery.archive.towns import in_space
 from stillery.settings import Settings
@@ -43,22 +43,11 @@ def ordered_moments(
     is_nameless = pl.col("camera").str.ends_with("/unknown")
     trust = pl.col("zone_source").replace_strict(_TRUST, default=1.0, return_dtype=pl.Float64)
     return moments.with_row_index("row").with_columns(
-        pinned=_pinned(settings),
-        is_sure=is_sure.fill_null(False) & _pinned(settings).is_null(),
+        pinned=pinned_offset(settings),
+        is_sure=is_sure.fill_null(False) & pinned_offset(settings).is_null(),
         is_nameless=is_nameless,
         trust=trust * pl.when(is_nameless).then(_NAMELESS_TRUST).otherwise(1),
     )
-
-
-def _pinned(settings: Settings) -> pl.Expr:
-    offsets, time = [], pl.col("local_time")
-    for pattern, pins in settings.clock_offsets.items():
-        for pin in pins:
-            applies = [matches(pl.col("camera"), [pattern])]
-            applies += [time >= pin.since] if pin.since else []
-            applies += [time < pin.before] if pin.before else []
-            offsets.append(pl.when(applies).then(pin.offset_s))
-    return pl.coalesce(*offsets, pl.lit(None, pl.Float64))
 
 
 def as_moments(moments: pl.DataFrame, anchors: pl.DataFrame) -> Moments:

@@ -53,7 +53,8 @@ def finish_forgetting(store: Store, given: Settings) -> None:
     lease = Lease(store.location, run_id)
     with lease.held(starts_run=True, ends_run=True):
         tables = store.published()
-        assert tables.run is not None
+        if tables.run is None:  # The first run died while it published. The next will finish.
+            return
         source, settings = Location.parse(tables.run["source"]), remembered_settings(tables, given)
         with closing(Cluster(settings, store.location)) as cluster:
             run = Run(run_id, source, store, settings, Writer(store, lease), cluster)
@@ -68,6 +69,7 @@ def _plan_from_tables(run: Run) -> None:
     assert tables.run is not None and tables.recipe is not None
     clear_scratch(run)
     run.writer.restore(TABLES, tables)
+    before = tables.run["counts"]
     idle = dict.fromkeys(("removed", "to_read", "resumed", "effort"), 0)
     run.state = State(
         started=datetime.now(UTC).isoformat(),
@@ -75,7 +77,7 @@ def _plan_from_tables(run: Run) -> None:
         inputs=run.id,
         changed=True,
         versions=dict(tables.versions),
-        counts=idle | {"hidden": tables.run["counts"]["withheld"]},
+        counts=idle | {"hidden": before["withheld"], "owners": before["owners"]},
         skipped=tables.run["skipped"],
         zones=remembered_zones(tables),
         erasures=forgotten.unfinished(tables.location),
@@ -85,10 +87,11 @@ def _plan_from_tables(run: Run) -> None:
         cold=pl.col("state") == "archived", is_recording=False, due=False
     )
     everyone = pl.concat([assets.select("owner"), tables.read(CONTEXT, ["owner"])])
+    if before["owners"] > 1:  # Whoever is left must not pass for the owner of every log.
+        everyone = pl.concat([everyone, pl.DataFrame({"owner": "/"})])
     for name, rows in {
         "media": media.drop("state", "owner"),
         "work": media.clear(),
-        "hidden": media.clear(),
         "redone": tables.read(ASSETS, ["content_id"], []),
         "owners": everyone.drop_nulls().unique(),
         "companions": tables.read(COMPANIONS).with_columns(reread=False),

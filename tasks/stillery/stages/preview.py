@@ -29,6 +29,10 @@ from stillery.store.schemas import (
 )
 from stillery.store.store import Snapshot, storage_errors
 
+_IF_DELETED = (
+    "A key is a path within the source. If the file was deleted there, `stillery clean "
+    "--keep-days 0` removes it from the store's history."
+)
 _OUT_OF_REACH = (
     "the originals in the source",
     "exports and copies outside the store",
@@ -56,9 +60,7 @@ def rule_of(
         one for rule in read_rules(tables.location) for one in rule.keys + rule.owners + rule.places
     }
     if scope is None:
-        files = pl.concat(tables.read(table, ["key"]) for table in (ASSETS, COMPANIONS))
-        found = (one for key in keys for one in _keys_at(key, files, earlier))
-        return Rule(keys=sorted({mark("key", key) for key in found}))
+        return _rule_of_keys(tables, keys, earlier)
     given: dict[Kind, list[str]] = {"owner": scope.owner, "place": scope.place}
     for kind, names in given.items():
         known = _names(tables, kind) if names else set()
@@ -81,7 +83,7 @@ def preview(tables: Snapshot, rule: Rule, given: Settings) -> dict[str, Any]:
     )
     sieve = Sieve([rule], tables.read(WITHHELD), tables.read(BLACKOUTS))
     nothing = held.assets.select("key").clear()
-    sifted = sieve.sift(held, tables.read(CORRECTIONS), nothing, nothing)
+    sifted = sieve.sift(held, tables.read(CORRECTIONS), nothing)
     spans = held.spans.join(sifted.kept.spans, held.spans.columns, "anti", nulls_equal=True)
     contents = set(sifted.gone["content_id"])
     return {
@@ -98,15 +100,22 @@ def preview(tables: Snapshot, rule: Rule, given: Settings) -> dict[str, Any]:
     }
 
 
-def _keys_at(key: str, files: pl.DataFrame, earlier: set[str]) -> list[str]:
-    """The file itself, or those in the folder."""
-    found = files.filter((key == KEY) | KEY.str.starts_with(key.rstrip("/") + "/"))["key"]
-    if found.is_empty() and mark("key", key) not in earlier:
-        name = key.replace("\\", "/").rpartition("/")[2].lower()
-        alike = files.filter(KEY.str.to_lowercase().str.ends_with(name))["key"].sort().head(3)
-        hint = f" Did you mean {' or '.join(alike)}?" if name and len(alike) else ""
-        raise UsageError(f"The store has no file {key!r}. A key is a path within the source.{hint}")
-    return found.to_list() or [key]
+def _rule_of_keys(tables: Snapshot, keys: Sequence[str], earlier: set[str]) -> Rule:
+    parts = tables.read(ASSETS, ["key", "content_id"]), tables.read(COMPANIONS, ["key"])
+    files = pl.concat(parts, how="diagonal")
+    marks, contents = set(), set()
+    for key in keys:
+        folder = key.rstrip("/") + "/"
+        own = {mark("key", key), mark("key", folder)}
+        found = files.filter(KEY.eq(key) | KEY.str.starts_with(folder))
+        if found.is_empty() and not own & earlier:
+            name = key.replace("\\", "/").rpartition("/")[2].lower()
+            alike = files.filter(KEY.str.to_lowercase().str.ends_with(name))["key"].sort().head(3)
+            hint = f"Did you mean {' or '.join(alike)}?" if name and len(alike) else _IF_DELETED
+            raise UsageError(f"The store has no file {key!r}. {hint}")
+        marks |= own
+        contents.update(found["content_id"].drop_nulls())
+    return Rule(keys=sorted(marks), contents=sorted(contents))
 
 
 def _names(tables: Snapshot, kind: str) -> set[str]:

@@ -30,6 +30,7 @@ def publish(run: Run, lease: Lease) -> None:
             "source": str(run.source),
         }
     )
+    lease.check()  # The scratch folders may be a successor's by now.
     clear_scratch(run)
     if erasures:
         remove_history(run.store, lease, 0)

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from stillery.archive.logs import reader
 from stillery.archive.privacy.rules import Rule, mark
 from stillery.archive.privacy.sifting import Sieve
 from stillery.settings import OPERATIONAL_SETTINGS, QUESTION_SETTINGS, Settings, validated
@@ -20,6 +21,7 @@ _OF_A_RUN: dict[str, Any] = {
     **dict.fromkeys(("detect_all", "confirm_fewer_zones"), False),
     **dict.fromkeys(("budget_gigabytes", "budget_minutes")),
 }
+_LOG_EXTENSION = re.compile(rf"(?i)\.(?:{'|'.join(reader.EXTENSIONS)})$")
 _ZONES = "private_zones"
 _NAMING_OWNERS = (
     *("owner", "log_owners", "camera_timezones", "video_clocks"),
@@ -63,7 +65,9 @@ def read_sieve(tables: Snapshot, settings: Settings) -> Sieve:
 
 def names_owner(text: object, owners: Collection[str]) -> bool:
     """Whether it is one of the marked owners, or a camera or path of theirs."""
-    parts = [text, *re.split(r"[/.]", text)] if isinstance(text, str) else []
+    if not isinstance(text, str):
+        return False
+    parts = [text, *_LOG_EXTENSION.sub("", text).split("/")]
     return any(mark("owner", part) in owners for part in parts)
 
 

@@ -35,7 +35,7 @@ def sifted(run: Run, held: Holdings) -> tuple[Holdings, pl.DataFrame]:
     if not sieve.is_open:
         known = run.published.read(ASSETS, ["key"])
         new = held.assets.select("key").join(known, on="key", how="anti")
-        outcome = sieve.sift(held, known_offsets(run), new, run.load("hidden"))
+        outcome = sieve.sift(held, known_offsets(run), new)
         kept, companions, gone = outcome.kept, outcome.companions, outcome.gone
         rows |= {WITHHELD.name: outcome.withheld, BLACKOUTS.name: outcome.blackouts}
         state.counts["erased"] = gone.join(known, on="key").height
@@ -63,10 +63,10 @@ def has_new_offsets(run: Run) -> bool:
     if not any(rule.is_by_time or rule.is_by_place for rule in run.sieve.rules):
         return False
     before, now = known_offsets(run), run.unpublished().read(CORRECTIONS)
-    if now.join(before, on=now.columns, how="anti").is_empty():
-        return False
-    run.save("offsets", pl.concat([now, before]).unique("frame_id", keep="first"))
-    return True
+    if not now.join(before, on=now.columns, how="anti").is_empty():
+        run.save("offsets", pl.concat([now, before]).unique("frame_id", keep="first"))
+    # An earlier attempt at this stage may have saved them.
+    return run.store.location.exists(run.path("offsets.parquet"))
 
 
 def erase_decisions(run: Run) -> None:

@@ -341,6 +341,7 @@ WITHHELD = Table(
         "file": TEXT,
         "size": COUNT,
         "content_id": TEXT,
+        "name": TEXT,
         "shot": TEXT,
         "extension": TEXT,
         "is_zone": pa.bool_(),

@@ -1,23 +1,27 @@
 """Which files rules reach, with their copies and partners."""
 
+import re
 from collections.abc import Sequence
 
 import polars as pl
 
 from stillery.analysis.intervals import Windows
-from stillery.archive.kinds import EXTENSION, KEY, STEM
+from stillery.archive.epochs import pinned_offset
+from stillery.archive.kinds import EXTENSION, FOLDER, KEY, STEM
 from stillery.archive.privacy.rules import DAY_US, PLACES, Rule, is_marked, mark
 from stillery.archive.privacy.spans import bounds
 from stillery.archive.towns import with_towns
+from stillery.settings import Settings
 
 # A Live Photo's clip starts a little before its still.
 _SAME_SHOT_S = 10
-_SEEN = ("key", "owner", "local_time", "utc_time", "time_known", "lat", "lon", *PLACES)
+_SEEN = ("key", "owner", "camera", "local_time", "utc_time", "time_known", "lat", "lon", *PLACES)
+_SHOT = STEM.str.to_lowercase().str.replace(r"\.raw-\d+\..*|(?:_hevc|\.heic|\.jpe?g)$", "")
 _IS_TIMED = pl.col("time_known") == "full"
 
 
 def sightings(
-    frames: pl.DataFrame, recordings: pl.DataFrame, offsets: pl.DataFrame
+    frames: pl.DataFrame, recordings: pl.DataFrame, offsets: pl.DataFrame, settings: Settings
 ) -> pl.DataFrame:
     """When and where each frame and each whole recording was, by corrected clocks."""
     by_key = frames.join(offsets, on="frame_id").select("key", "offset_s").unique("key")
@@ -25,7 +29,9 @@ def sightings(
     rows = pl.concat(
         [frames.select(_SEEN), recordings.select(*_SEEN, "duration_s")], how="diagonal"
     ).join(by_key, on="key", how="left")
-    shift = pl.duration(microseconds=(pl.col("offset_s").fill_null(0) * 1e6).round())
+    shift = pl.duration(
+        microseconds=(pl.coalesce(pinned_offset(settings), "offset_s", 0) * 1e6).round()
+    )
     lasts_us = (pl.col("duration_s").fill_null(0) * 1e6).round().clip(1)
     length = pl.duration(microseconds=pl.when(_IS_TIMED).then(lasts_us).otherwise(DAY_US))
     local = pl.col("local_time")
@@ -59,10 +65,20 @@ def in_blackouts(seen: pl.DataFrame, blackouts: pl.DataFrame) -> pl.Series:
 
 
 def named(files: pl.DataFrame, rules: Sequence[Rule]) -> pl.Series:
-    """Whether a rule names each file's key, or all that its owner has."""
-    keys = [key for rule in rules for key in rule.keys]
+    """Whether a rule names each file's key or folder, or all that its owner has."""
+    keys = {key for rule in rules for key in rule.keys}
     owners = [owner for rule in rules if rule.is_by_owner_alone for owner in rule.owners]
-    return is_marked(files["key"], "key", keys) | is_marked(files["owner"], "owner", owners)
+    folders = files.select(FOLDER).to_series()
+    inside = [
+        folder
+        for folder in (folders.unique() if keys else ())
+        if any(mark("key", folder[: slash.end()]) in keys for slash in re.finditer("/", folder))
+    ]
+    return (
+        is_marked(files["key"], "key", keys)
+        | folders.is_in(pl.Series(inside, dtype=pl.String).implode())
+        | is_marked(files["owner"], "owner", owners)
+    )
 
 
 def followed(keys: pl.Series, assets: pl.DataFrame, members: pl.DataFrame) -> pl.Series:
@@ -73,7 +89,13 @@ def followed(keys: pl.Series, assets: pl.DataFrame, members: pl.DataFrame) -> pl
             values = rows.filter(KEY.is_in(keys.implode()))[shared].drop_nulls().implode()
             keys = pl.concat([keys, rows.filter(pl.col(shared).is_in(values))["key"]]).unique()
         if len(keys) == count:
-            return keys
+            break
+    # A partner that could not be read has no time, and is known by its name alone.
+    name = pl.concat_str(FOLDER, _SHOT)
+    names = pl.DataFrame({"key": keys}).select(name.implode()).to_series()
+    return pl.concat(
+        [keys, assets.filter(pl.col("kind").is_null()).filter(name.is_in(names))["key"]]
+    )
 
 
 def file_names(files: pl.DataFrame) -> pl.Series:
@@ -85,7 +107,7 @@ def shots(seen: pl.DataFrame, shift_s: int = 0) -> pl.DataFrame:
     """Each file's `extension`, and the mark of the `shot` that its partners share."""
     rows = seen.filter(_IS_TIMED).sort("local_time").unique("key", keep="first")
     minute = (pl.col("local_time") + pl.duration(seconds=shift_s)).dt.truncate("1m")
-    names = rows.select(pl.format("{}\0{}\0{}", "owner", STEM.str.to_lowercase(), minute))
+    names = rows.select(pl.format("{}\0{}\0{}", "owner", _SHOT, minute))
     marks = pl.Series([mark("shot", name) for name in names.to_series()], dtype=pl.String)
     return rows.select("key", extension=EXTENSION, shot=marks)
 

@@ -17,7 +17,7 @@ from stillery.errors import UsageError
 from stillery.filters import parse_day, parse_hours, weekday_numbers
 from stillery.settings import PrivateZone
 
-Kind = Literal["key", "file", "shot", "owner", "place"]
+Kind = Literal["key", "file", "name", "shot", "owner", "place"]
 
 PLACES = ("place", "town", "country")
 DAY_US = 86_400 * 10**6
@@ -41,9 +41,11 @@ def is_marked(values: pl.Series, kind: Kind, marks: Collection[str]) -> pl.Serie
 
 
 class Rule(BaseModel, frozen=True, extra="forbid"):
-    """It reaches its `keys`, or else what meets all of its conditions."""
+    """It reaches its `keys` and their `contents`, or else what meets all of its conditions."""
 
+    # A folder's ends in a slash.
     keys: list[str] = []
+    contents: list[str] = []
     owners: list[str] = []
     places: list[str] = []
     # Latitude, longitude and radius in metres.

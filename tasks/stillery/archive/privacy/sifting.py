@@ -7,7 +7,7 @@ from functools import cached_property
 import polars as pl
 
 from stillery.archive import owners
-from stillery.archive.kinds import EXTENSION, IS_NAMED_AS_MEDIA, KEY
+from stillery.archive.kinds import EXTENSION, IS_NAMED_AS_MEDIA, IS_OUTSIDE, KEY, STEM
 from stillery.archive.privacy import files
 from stillery.archive.privacy.rules import Kind, Rule, is_marked, mark
 from stillery.archive.privacy.spans import without_mentions, without_private
@@ -72,42 +72,38 @@ class Sieve:
             return listing, listing.clear()
         unknown = listing.join(known, on="key", how="anti")
         marks = self.withheld["file"].to_list()
-        owner = owners.owner(settings)
-        # A log at the top of the archive may well be someone else's.
-        is_own = IS_NAMED_AS_MEDIA | (owner != owners.DEFAULT_OWNER)
         hidden = unknown.filter(
-            files.named(unknown.with_columns(owner=pl.when(is_own).then(owner)), self.rules)
+            files.named(unknown.with_columns(owner=_owner(settings)), self.rules)
             | is_marked(files.file_names(unknown), "file", marks)
             | is_marked(unknown["key"], "key", marks)
         )
         return listing.join(hidden, on="key", how="anti", maintain_order="left"), hidden
 
-    def sift(
-        self, held: Holdings, offsets: pl.DataFrame, new: pl.DataFrame, hidden: pl.DataFrame
-    ) -> Sifted:
-        """`new` has the keys that the store did not know, and `hidden` those that were not read."""
+    def sift(self, held: Holdings, offsets: pl.DataFrame, new: pl.DataFrame) -> Sifted:
+        """`offsets` are the known clock corrections, and `new` the keys that the store lacked."""
         frames, members, recordings = held.timeline
         logs = self._private_logs(held)
         spans, blackouts = without_private(
             held.spans, self.blackouts, self.rules, frames, held.settings.timezone
         )
-        seen = files.sightings(frames, recordings, offsets)
+        seen = files.sightings(frames, recordings, offsets, held.settings)
         forgotten, in_zones = (
             files.followed(self._reached(held, seen, new, blackouts, is_zone), held.assets, members)
             for is_zone in (False, True)
         )
         is_gone = KEY.is_in(pl.concat([forgotten, in_zones]).implode())
         gone, assets = held.assets.filter(is_gone), held.assets.filter(~is_gone)
-        unnamed = pl.concat([hidden.filter(IS_NAMED_AS_MEDIA).select("key"), gone.select("key")])
-        spans = without_mentions(spans.join(logs, "key", "anti"), unnamed, assets)
         companions = _without_orphans(held.companions.join(logs, "key", "anti"), assets)
         companions = companions.filter(~is_gone)
 
         rows = gone.join(files.shots(seen.filter(is_gone)), on="key", how="left").with_columns(
-            file=_marks("file", files.file_names(gone)), is_zone=~KEY.is_in(forgotten.implode())
+            file=_marks("file", files.file_names(gone)),
+            name=_marks("name", gone.select(STEM).to_series()),
+            is_zone=~KEY.is_in(forgotten.implode()),
         )
         rows = pl.concat([rows, logs.with_columns(file=_marks("key", logs["key"]))], how="diagonal")
         withheld = pl.concat([self.withheld, rows.select(self.withheld.columns)])
+        spans = without_mentions(spans.join(logs, "key", "anti"), withheld["name"], assets)
         is_same = gone.is_empty() and spans.equals(held.spans)
         kept = held if is_same else replace(held, assets=assets, companions=companions, spans=spans)
         return Sifted(kept, companions, gone, withheld.unique(maintain_order=True), blackouts)
@@ -122,9 +118,11 @@ class Sieve:
     ) -> pl.Series:
         rules = [rule for rule in self.rules if rule.is_zone == is_zone]
         withheld = self.withheld.filter(is_zone=is_zone)
+        contents = [content for rule in rules for content in rule.contents]
         return pl.concat(
             [
                 held.assets.filter(files.named(held.assets, rules))["key"],
+                held.assets.filter(pl.col("content_id").is_in(contents))["key"],
                 held.assets.join(withheld, on="content_id", how="semi")["key"],
                 files.late_partners(seen.join(new, on="key", how="semi"), withheld),
                 files.in_blackouts(seen, blackouts.filter(is_zone=is_zone)),
@@ -133,17 +131,25 @@ class Sieve:
         )
 
     def _private_logs(self, held: Holdings) -> pl.DataFrame:
-        """Companions that a rule names, and logs with nothing but such an owner's rows."""
-        found = []
-        for is_zone in (False, True):
-            rules = [rule for rule in self.rules if rule.is_zone == is_zone]
-            others = held.companions.select("key", owner=pl.lit(None, pl.String))
-            logs = held.spans.select("key", owner=pl.coalesce("owner", "user")).unique()
-            for rows in (others, logs):
-                rows = rows.with_columns(is_named=files.named(rows, rules))
-                keys = rows.group_by("key").agg(pl.all("is_named")).filter("is_named")
-                found.append(keys.select("key", is_zone=is_zone))
-        return pl.concat(found).unique("key", keep="first", maintain_order=True)
+        """Companions that a rule names, and logs that are named after such an owner."""
+        own = held.companions.select("key", owner=_owner(held.settings))
+        logs = held.spans.select("key", owner=pl.coalesce("owner", "user")).unique()
+        names_owner = KEY.str.to_lowercase().str.contains(
+            pl.col("owner").str.to_lowercase(), literal=True
+        )
+        rows = pl.concat([own, logs.filter(KEY.is_unique(), names_owner)])
+        found = (
+            rows.filter(files.named(rows, [rule])).select("key", is_zone=rule.is_zone)
+            for rule in self.rules
+        )
+        nothing = rows.clear().select("key", is_zone=False)
+        return pl.concat([nothing, *found]).sort("is_zone").unique("key", keep="first")
+
+
+def _owner(settings: Settings) -> pl.Expr:
+    """A log at the top of the archive, or outside it, may well be someone else's."""
+    owner = owners.owner(settings)
+    return pl.when(IS_NAMED_AS_MEDIA | (owner != owners.DEFAULT_OWNER), ~IS_OUTSIDE).then(owner)
 
 
 def _without_orphans(companions: pl.DataFrame, assets: pl.DataFrame) -> pl.DataFrame:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from stillery.analysis.intervals import Integers, Windows
-from stillery.archive.kinds import FILE_NAME, KEY, STEM
+from stillery.archive.kinds import EXTENSION, KEY, STEM
 from stillery.archive.privacy.rules import Rule, is_marked, mark
 from stillery.archive.towns import with_towns
 from stillery.archive.zones import offset_in_zone, zone_at
@@ -31,47 +31,58 @@ def without_private(
     """The spans that may stay, cut short where need be, and all blackouts."""
     if spans.is_empty() or not any(not rule.keys for rule in rules):
         return spans, blackouts
-    timed = _on_wall_clock(spans, frames, timezone)
-    found = (_blackouts(timed, rule) for rule in rules if rule.is_by_place)
+    timed = _on_wall_clock(spans, frames, blackouts, timezone)
+    # A blackout also remembers a zone that only withheld frames knew.
+    found = (
+        _blackouts(timed if rule.is_by_place else timed.filter("borrows_zone"), rule)
+        for rule in rules
+        if rule.is_by_place or rule.is_by_time
+    )
     blackouts = _joined(pl.concat([blackouts, *found]))
     for rule in rules:
         if not (rule.keys or rule.is_by_place):
             timed = _cut_out(timed, _is_whose(timed, rule), rule.windows(*bounds(timed)))
     for (owner,), own in blackouts.partition_by("owner", as_dict=True).items():
-        is_own = is_marked(timed["owner"].fill_null(""), "owner", [owner])
-        timed = _cut_out(timed, is_own, Windows.covering(*bounds(own)))
+        timed = _cut_out(timed, timed["marked"] == owner, Windows.covering(*bounds(own)))
     return timed.sort("row", "start").select(spans.columns), blackouts
 
 
-def without_mentions(spans: pl.DataFrame, gone: pl.DataFrame, kept: pl.DataFrame) -> pl.DataFrame:
-    """Some logs have a row for each picture, with its name."""
-    if gone.is_empty() or not spans["context"].count():
+def without_mentions(spans: pl.DataFrame, names: pl.Series, kept: pl.DataFrame) -> pl.DataFrame:
+    """Some logs name each minute's pictures. `names` are the marks of withheld files' stems."""
+    if not (names.count() and spans["context"].count()):
         return spans
-    own = gone.filter(~STEM.is_in(kept.select(STEM.implode()).to_series()))
-    texts = [
-        gone.select(pl.format('{}"', KEY)).filter(KEY.str.contains("/")),
-        own.select(pl.format('"{}"', FILE_NAME)),
-        own.select(pl.format('/{}"', FILE_NAME)),
-        own.filter(STEM.str.len_chars() >= _TELLING_STEM).select(pl.format('"{}"', STEM)),
-    ]
-    mentions = pl.concat(text.to_series() for text in texts).implode()
-    return spans.filter(~pl.col("context").str.contains_any(mentions).fill_null(False))
+    texts = spans.select(pl.row_index("row"), key=pl.col("context").str.extract_all(r':"[^"]+"'))
+    texts = texts.explode("key").drop_nulls().with_columns(KEY.str.slice(2).str.head(-1))
+    texts = texts.filter((EXTENSION != "") | (STEM.str.len_chars() >= _TELLING_STEM))
+    texts = texts.filter(is_marked(texts.select(STEM).to_series(), "name", names))
+    # Other files may have the same name, and then only a path tells them apart.
+    is_shared = STEM.is_in(kept.select(STEM.implode()).to_series())
+    means_kept = KEY.is_in(kept["key"].implode()) | (is_shared & ~KEY.str.contains("/"))
+    return spans.filter(~pl.row_index().is_in(texts.filter(~means_kept)["row"].implode()))
 
 
 def bounds(rows: pl.DataFrame) -> tuple[Integers, Integers]:
     return rows["start"].cast(pl.Int64).to_numpy(), rows["end"].cast(pl.Int64).to_numpy()
 
 
-def _on_wall_clock(spans: pl.DataFrame, frames: pl.DataFrame, timezone: str | None) -> pl.DataFrame:
+def _on_wall_clock(
+    spans: pl.DataFrame, frames: pl.DataFrame, blackouts: pl.DataFrame, timezone: str | None
+) -> pl.DataFrame:
     """Add `start` and `end`. A span in UTC takes its zone, or else that of the nearest frame."""
     local, utc = pl.col("local_start"), pl.col("utc_start")
     instant = pl.col("utc_time").dt.replace_time_zone(None)
-    known = frames.select("owner", utc_start=instant, near=pl.col("local_time") - instant)
-    spans = spans.with_row_index("row").sort("utc_start")
+    offset = pl.duration(seconds="offset_s")
+    known = [
+        frames.select(
+            marked=_marked(frames), utc_start=instant, near=pl.col("local_time") - instant
+        ),
+        blackouts.select(marked="owner", utc_start=pl.col("start") - offset, near=offset),
+    ]
+    spans = spans.with_columns(marked=_marked(spans)).with_row_index("row").sort("utc_start")
     spans = spans.join_asof(
-        known.drop_nulls().sort("utc_start"),
+        pl.concat(known).drop_nulls().sort("utc_start"),
         on="utc_start",
-        by="owner",
+        by="marked",
         strategy="nearest",
         check_sortedness=False,
     )
@@ -79,7 +90,14 @@ def _on_wall_clock(spans: pl.DataFrame, frames: pl.DataFrame, timezone: str | No
     ahead = pl.duration(seconds=pl.lit(offset_in_zone(spans["utc_start"], zones.to_series())))
     start = pl.coalesce(local, utc + ahead, utc + pl.col("near"), utc)
     length = pl.duration(microseconds=(pl.col("duration_s") * 1e6).round().clip(1))
-    return spans.with_columns(start=start, end=start + length)
+    borrows_zone = local.is_null() & ahead.is_null() & pl.col("near").is_not_null()
+    return spans.with_columns(start=start, end=start + length, borrows_zone=borrows_zone)
+
+
+def _marked(rows: pl.DataFrame) -> pl.Series:
+    owners = rows["owner"].fill_null("")
+    marks = {owner: mark("owner", owner) for owner in owners.unique()}
+    return owners.replace_strict(marks, default=None, return_dtype=pl.String)
 
 
 def _is_whose(spans: pl.DataFrame, rule: Rule) -> pl.Series:
@@ -93,10 +111,8 @@ def _blackouts(spans: pl.DataFrame, rule: Rule) -> pl.DataFrame:
     spans = pl.concat([spans, arrivals])
     spans = spans.filter(rule.is_where(with_towns(spans) if rule.places else spans))
     rows, starts, ends = rule.windows(*bounds(spans)).cut(*bounds(spans))
-    owners = spans["owner"].fill_null("")
-    marks = {owner: mark("owner", owner) for owner in owners.unique()}
     clocks = spans.select(
-        owner=owners.replace_strict(marks, default=None, return_dtype=pl.String),
+        owner="marked",
         offset_s=(pl.col("start") - pl.col("utc_start")).dt.total_seconds(),
     )
     return _with_bounds(clocks[rows].with_columns(is_zone=rule.is_zone), starts, ends)
