@@ -6,9 +6,11 @@ STORE ?= .demo/$(if $(SOURCE),store-$(shell (cd "$(SOURCE)" 2>/dev/null && pwd -
 IMAGE ?= stillery
 BUILDER ?= docker
 GPUS ?= 1
+BENCHMARKS ?= throughput workers small scale search
+RESULTS := build/bench
 ORCHESTRATORS := .venv/with-airflow .venv/with-kubeflow .venv/with-kubernetes
 
-.PHONY: stack images pipeline demo test lint bench constraints
+.PHONY: stack images pipeline demo test lint bench bench-gpu constraints
 
 demo: .venv/with-core
 	$(if $(SOURCE),,$(BIN)/python -m stillery.demo .demo/archive)
@@ -26,10 +28,24 @@ lint: .venv/with-lint $(ORCHESTRATORS)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Goes on after a miss, and fails at the end.
 bench: .venv/with-bench
-	$(BIN)/python benchmarks/throughput.py
-	$(BIN)/python benchmarks/scale.py
-	$(BIN)/python benchmarks/search.py
+	@mkdir -p $(RESULTS); missed=; \
+	for name in $(BENCHMARKS); do \
+	  echo "== $$name"; rm -f $(RESULTS)/$$name.*; \
+	  case $$name in search) out=;; *) out="--out $(RESULTS)/$$name.json";; esac; \
+	  $(BIN)/python benchmarks/$$name.py $$out || missed="$$missed $$name"; \
+	done; \
+	if [ -f $(RESULTS)/throughput.json ]; then \
+	  $(BIN)/python benchmarks/report.py $(RESULTS)/throughput.json --svg $(RESULTS)/throughput.svg \
+	    || missed="$$missed report"; \
+	fi; \
+	if [ -n "$$missed" ]; then echo "Missed or failed:$$missed" >&2; exit 1; fi
+
+# Installs nothing, so that it uses the torch that a GPU host comes with.
+bench-gpu:
+	PYTHONPATH=tasks:$$PYTHONPATH $(or $(wildcard $(BIN)/python),$(PYTHON)) benchmarks/gpu.py \
+	  --out $(RESULTS)/gpu.json $(ARGS)
 
 images:
 	for target in cpu cuda airflow; do \

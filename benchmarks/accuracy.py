@@ -5,6 +5,7 @@ Needs STILLERY_DATA, the folder that holds `edub-seg-day` and the other labelled
 
 import argparse
 import os
+import random
 import shutil
 import tempfile
 from pathlib import Path
@@ -32,20 +33,34 @@ def event_f1(data, store):
     return stillery.evaluate(store, data / "edub-seg-day/labels.csv")["boundary_f1"]
 
 
+def stored_embeddings(store):
+    frames = Store.open(store).published().read(FRAMES, ["key", "embedding"])
+    return dict(zip(frames["key"], frames["embedding"], strict=True))
+
+
 @torch.inference_mode()
-def cosines(source, store, most):
-    """Stored embeddings against the float32 model with its own preprocessing."""
-    frames = Store.open(store).published().read(FRAMES, ["key", "embedding"]).sort("key")
-    frames = frames.sample(min(most, frames.height), seed=0)
+def reference_embeddings(source, keys, most, seed=0):
+    """For a sample of the keys, what the float32 model gives with its own preprocessing."""
     transformers.logging.set_verbosity_error()
-    tower = transformers.SiglipVisionModel.from_pretrained(Settings().model)
+    transformers.logging.disable_progress_bar()
+    tower = transformers.SiglipVisionModel.from_pretrained(Settings().model, dtype=torch.float32)
     processor = transformers.AutoImageProcessor.from_pretrained(Settings().model)
-    found = []
-    for key, stored in frames.iter_rows():
+    expected = {}
+    for key in random.Random(seed).sample(sorted(keys), min(most, len(keys))):
         photo = ImageOps.exif_transpose(Image.open(source / key)).convert("RGB")
-        expected = tower(**processor(photo, return_tensors="pt")).pooler_output
-        found.append(torch.cosine_similarity(expected, torch.tensor([stored])).item())
-    return np.array(found)
+        expected[key] = tower(**processor(photo, return_tensors="pt")).pooler_output[0].numpy()
+    return expected
+
+
+def agreement(found, expected):
+    """The cosine of each expected embedding with the one found under its key."""
+    pairs = ((np.asarray(found[key]), vector) for key, vector in expected.items())
+    return np.array([a @ b / (np.linalg.norm(a) * np.linalg.norm(b)) for a, b in pairs])
+
+
+def cosines(source, store, most):
+    stored = stored_embeddings(store)
+    return agreement(stored, reference_embeddings(source, stored, most))
 
 
 def main():

@@ -2,28 +2,66 @@
 
 import io
 import random
+from datetime import datetime, timedelta
 
-from PIL import Image, ImageEnhance
+import numpy as np
+from PIL import Image
+from PIL.ExifTags import IFD, Base
 
 from stillery.features.samples import sample_photo
 
+FRAME, PHOTO = (1024, 768), (4032, 3024)
 NAMES = ("astronaut.png", "coffee.png", "chelsea.png", "rocket.jpg", "motorcycle_left.png")
+MORNING, INTERVAL = datetime(2026, 6, 1, 7), timedelta(seconds=30)
+
+_ZOOMS = (1.15, 1.4, 1.7)
+# Sensor noise, in levels. It is what makes a 12 MP file 3 to 4 MB, and slow to decode.
+_GRAIN = 6
 
 
-def distinct_jpegs(count, size=(1024, 768), seed=0):
-    """Collages of four random crops, which have about the detail and file size of camera frames."""
+def distinct_jpegs(count, size=FRAME, seed=0, start=None):
+    """Collages of four random crops, with a camera's fine detail and file size.
+
+    Given a `start`, each has an EXIF time, one `INTERVAL` after the last.
+    """
     rng = random.Random(seed)
-    photos = [sample_photo(name) for name in NAMES]
-    tile = (size[0] // 2, size[1] // 2)
-    for _ in range(count):
+    width, height = tile = (size[0] // 2, size[1] // 2)
+    scenes = _scenes(tile, np.random.default_rng(rng.getrandbits(64)))
+    for index in range(count):
         collage = Image.new("RGB", size)
-        for corner in ((0, 0), (tile[0], 0), (0, tile[1]), tile):
-            photo = rng.choice(photos)
-            left, top, right, bottom = (rng.uniform(0, 0.15) * side for side in photo.size * 2)
-            box = (left, top, photo.width - right, photo.height - bottom)
-            collage.paste(photo.resize(tile, Image.Resampling.BILINEAR, box), corner)
-        jpeg = io.BytesIO()
-        ImageEnhance.Brightness(collage).enhance(rng.uniform(0.7, 1.2)).save(
-            jpeg, "JPEG", quality=90
-        )
+        for corner in ((0, 0), (width, 0), (0, height), tile):
+            scene = rng.choice(scenes)
+            left, top = rng.randint(0, scene.width - width), rng.randint(0, scene.height - height)
+            collage.paste(scene.crop((left, top, left + width, top + height)), corner)
+        exif = _exif(start + index * INTERVAL) if start else b""
+        collage.save(jpeg := io.BytesIO(), "JPEG", quality=90, exif=exif)
         yield jpeg.getvalue()
+
+
+def write_archive(folder, count, size=FRAME, seed=0, start=MORNING):
+    """Lay the pictures out by day, and return their keys."""
+    keys = [f"{start + index * INTERVAL:%Y/%m/%d/%H%M%S}.jpg" for index in range(count)]
+    for key, jpeg in zip(keys, distinct_jpegs(count, size, seed, start), strict=True):
+        (folder / key).parent.mkdir(parents=True, exist_ok=True)
+        (folder / key).write_bytes(jpeg)
+    return keys
+
+
+def _scenes(tile, rng):
+    """Enlarging and adding noise are slow, so they are done once and not for each picture."""
+    scenes = []
+    for zoom in _ZOOMS:
+        width, height = (round(zoom * side) for side in tile)
+        grain = _GRAIN * rng.standard_normal((height, width, 1), np.float32)
+        for name in NAMES:
+            enlarged = sample_photo(name).resize((width, height), Image.Resampling.BILINEAR)
+            pixels = np.asarray(enlarged) * np.float32(rng.uniform(0.7, 1.2)) + grain
+            scenes.append(Image.fromarray(pixels.clip(0, 255).astype(np.uint8)))
+    return scenes
+
+
+def _exif(taken):
+    exif = Image.Exif()
+    exif.update({Base.Make: "Stillery", Base.Model: "Benchmark", Base.Orientation: 1})
+    exif.get_ifd(IFD.Exif)[Base.DateTimeOriginal] = f"{taken:%Y:%m:%d %H:%M:%S}"
+    return exif
