@@ -16,6 +16,7 @@ from faults_lane import BUCKET, RUN_LIMIT_S, Lane, two_nights, view
 from faults_processes import forks, warm_up
 from faults_tables import difference, tables, without_history
 from stillery.location import Location
+from stillery.store.store import Store
 
 _LATEST_S = 0.01
 _ENVIRONMENT = {
@@ -163,6 +164,7 @@ class Trial:
         self._result.is_exact = repr(both[0]) == repr(both[1])
         if found := difference(*(map(without_history, both) if was_partial else both)):
             self._result.problems.append(f"In the tables, {found}")
+        Store(self.store).remove_abandoned_files()  # As the next sweep will.
         if self.store.is_local and (
             left := [one for one in Path(self.store.root).rglob("*.partial") if one.stat().st_size]
         ):

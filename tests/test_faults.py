@@ -18,6 +18,7 @@ from services import HOST
 from stillery import StilleryError, s3
 from stillery.location import Location
 from stillery.store import lease
+from stillery.store.cleaning import clean_store
 from stillery.store.files import read_parquet, write_parquet
 from stillery.store.lease import Lease
 from stillery.store.store import Store, storage_errors
@@ -140,8 +141,7 @@ def test_only_dead_writers_unfinished_files_are_removed(place):
     with place.writing("decisions/a") as file:
         file.write(b"half")
         file.flush()
-        with Lease(place, "night").held(starts_run=True, ends_run=True):
-            pass
+        clean_store(Store(place), keep_days=0)
     assert place.read("decisions/a") == b"half"
     assert not place.exists(dead)
 

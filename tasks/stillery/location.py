@@ -63,9 +63,6 @@ class Location:
     def __repr__(self) -> str:
         return f"Location({str(self)!r})"
 
-    def without_credentials(self) -> str:
-        return str(self)
-
     def __truediv__(self, name: str) -> "Location":
         return Location(self.protocol, self.path(name))
 
@@ -117,6 +114,8 @@ class Location:
         """Every finished file below this location."""
         if self.is_local:
             root, paths = self.root, disk.files_below(self.root)
+        elif self.protocol == "s3":
+            root, paths = self.root, self.fs.paths_below(self.root)
         else:
             with self._plain_errors():
                 root, paths = self.fs._strip_protocol(self.root), self.fs.find(self.root)

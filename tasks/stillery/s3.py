@@ -13,6 +13,7 @@ from typing import Any
 from aiohttp import ClientError
 from botocore.exceptions import BotoCoreError
 from botocore.parsers import ResponseParserError
+from fsspec.asyn import sync
 from s3fs import S3FileSystem
 
 from stillery.errors import without_secrets
@@ -51,6 +52,17 @@ class S3(S3FileSystem):  # type: ignore[misc]
                 raise error from error.__cause__
         return True
 
+    def paths_below(self, path: str) -> list[str]:
+        """Where there is nothing, `find` would make two more requests."""
+        return [entry["name"] for entry in sync(self.loop, self._lsdir, path, delimiter="")]
+
+    def end_of(self, path: str, length: int) -> tuple[bytes, int]:
+        """An object's last bytes and its size, from one request."""
+        bucket, key, _ = self.split_path(path)
+        request = {"Bucket": bucket, "Key": key, "Range": f"bytes=-{length}"}
+        answer = sync(self.loop, self._call_s3, "get_object", **request)
+        return answer["Body"].data, object_size(answer)
+
     async def _call_s3(self, method: str, *arguments: Any, **options: Any) -> Any:
         pauses = list(_PAUSES_S)
         while True:
@@ -62,6 +74,11 @@ class S3(S3FileSystem):  # type: ignore[misc]
                 if answer is None or not pauses:
                     raise OSError(errno.EIO, without_secrets(str(error) or repr(error))) from None
             await asyncio.sleep(pauses.pop(0))
+
+
+def object_size(answer: dict[str, Any]) -> int:
+    """Of the whole object, also where a range was asked for."""
+    return int(answer.get("ContentRange", "").partition("/")[2] or answer["ContentLength"])
 
 
 async def _completed(method: str, answer: dict[str, Any]) -> dict[str, Any]:

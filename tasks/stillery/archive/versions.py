@@ -70,11 +70,12 @@ class Version:
 
     async def _download(self, start: int, end: int) -> tuple[bytes, str]:
         """The answer names the version that it is from, so checking takes no further request."""
+        from stillery.s3 import object_size
+
         bucket, key, _ = self.source.fs.split_path(self.source.path(self.key))
         span = {"Range": f"bytes={start}-{end - 1}"} if end - start < self.size else {}
         answer = await self.source.fs._call_s3("get_object", Bucket=bucket, Key=key, **span)
-        size = answer.get("ContentRange", "").partition("/")[2] or answer["ContentLength"]
-        return await answer["Body"].read(), bucket_token(int(size), answer["ETag"])
+        return await answer["Body"].read(), bucket_token(object_size(answer), answer["ETag"])
 
 
 class _LocalFile(io.BufferedReader):

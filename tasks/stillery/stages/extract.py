@@ -17,6 +17,7 @@ from stillery.progress import progress
 from stillery.stages.run import Run
 from stillery.stages.staged import read_staged
 from stillery.stages.videos import planned_pieces
+from stillery.store.schemas import TABLES
 
 _FIRST_EFFORT: float = 32
 _GROWTH = 3
@@ -25,6 +26,7 @@ _GROWTH = 3
 def extract(run: Run) -> None:
     if not run.state.changed:
         return
+    run.writer.create_missing(TABLES)
     if run.state.counts["to_read"]:
         run.cluster.expect_model_work()
         # The workers take longer to start than this, which a later stage would have to wait for.

@@ -54,9 +54,9 @@ class Run:
     writer: Writer
     cluster: Cluster
 
-    @cached_property
+    @property
     def published(self) -> Snapshot:
-        return self.store.published()
+        return self.writer.published
 
     @cached_property
     def state(self) -> State:
@@ -94,7 +94,7 @@ class Run:
 
     def unpublished(self) -> Snapshot:
         """The tables as this run's stages have left them so far."""
-        return Snapshot(self.store.location, dict(self.state.versions))
+        return self.writer.snapshot(self.state.versions)
 
     def path(self, name: str) -> str:
         return f"work/{digest(self.id)}/{name}"

@@ -24,6 +24,7 @@ from stillery.stages.publish import publish
 from stillery.stages.run import Run
 from stillery.store.forgotten import unfinished
 from stillery.store.lease import Lease
+from stillery.store.schemas import TABLES
 from stillery.store.store import Store, storage_errors
 from stillery.store.writer import Writer
 
@@ -78,6 +79,8 @@ def run_stages(
             attempt.run = run
             if "extract" in stages and not run.published.run:
                 workers.start(for_model=True)
+            if run.published.run and not location.is_local:
+                run.writer.open_all(TABLES)
             for stage in stages:
                 _run_stage(run, stage)
             if ends_run:
@@ -102,7 +105,8 @@ def _run_stage(run: Run, stage: str) -> None:
         raise UsageError(f"The {missing[0]} stage of run {run.id} must finish before {stage}.")
     log.info("%s: started", stage, extra={"stage": stage})
     started = time.monotonic()
-    STAGES[stage](run)
+    with run.writer.overlapping():
+        STAGES[stage](run)
     # Later stages have to follow again.
     run.state.seconds = {name: run.state.seconds[name] for name in earlier}
     run.state.seconds[stage] = round(time.monotonic() - started, 2)

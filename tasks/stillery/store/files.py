@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from fsspec.spec import AbstractBufferedFile
 from numpy.typing import NDArray
 
 from stillery.location import Location
@@ -25,6 +26,8 @@ from stillery.threads import ahead
 _THUMBNAIL_INDEX = b"stillery.thumbnails"
 # Enough for the footer of a day of about 4,000 pictures.
 _TAIL_BYTES = 256 << 10
+# Most of a file that is streamed is wanted.
+_STREAMED_TAIL_BYTES = 2 << 20
 _FOOTERS_KEPT = 64
 # Bytes between thumbnails are read along with them if they are few. In object storage, more are
 # if that brings a file down to a few requests.
@@ -64,7 +67,7 @@ def read_parquet(store: Location, path: str, columns: Sequence[str] | None = Non
 
 def stream_parquet(store: Location, path: str, columns: Sequence[str]) -> Iterator[pa.Table]:
     """A file in pieces, so that its size does not matter."""
-    with _open(store, path) as file:
+    with _open(store, path, _STREAMED_TAIL_BYTES) as file:
         parquet = pq.ParquetFile(file, pre_buffer=True)
         for group in range(parquet.num_row_groups):
             yield parquet.read_row_group(group, columns, use_threads=False)
@@ -183,14 +186,36 @@ def parquet_writer(
         compression=compression,
         use_dictionary=[field.name for field in schema if field.type == pa.string()],
         write_statistics=False,
+        write_page_checksum=True,
     )
 
 
 @contextmanager
-def _open(store: Location, path: str) -> Iterator[IO[bytes]]:
-    options = {} if store.is_local else {"cache_type": "none"}
-    with _damage(path), store.fs.open(store.path(path), "rb", **options) as file:
+def _open(store: Location, path: str, tail_bytes: int = _TAIL_BYTES) -> Iterator[IO[bytes]]:
+    if store.protocol == "s3":
+        opening = _ObjectWithTail(store, path, tail_bytes)
+    else:
+        options = {} if store.is_local else {"cache_type": "none"}
+        opening = store.fs.open(store.path(path), "rb", **options)
+    with _damage(path), opening as file:
         yield file
+
+
+class _ObjectWithTail(AbstractBufferedFile):  # type: ignore[misc]
+    """One request brings the size, the footer, and all of a small file."""
+
+    def __init__(self, store: Location, path: str, tail_bytes: int) -> None:
+        self._tail, size = store.fs.end_of(store.path(path), tail_bytes)
+        super().__init__(store.fs, store.path(path), cache_type="none", size=size)
+
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        border = self.size - len(self._tail)
+        head = (
+            self.fs.cat_file(self.path, start=start, end=min(end, border))
+            if start < border
+            else b""
+        )
+        return bytes(head + self._tail[max(start - border, 0) : max(end - border, 0)])
 
 
 @contextmanager

@@ -20,7 +20,7 @@ import psutil
 
 from stillery.errors import StilleryError
 from stillery.location import Location
-from stillery.store.store import Store, storage_errors
+from stillery.store.store import storage_errors
 
 LIFETIME_S = 600
 _RENEW_EVERY_S = 60
@@ -57,7 +57,6 @@ class _Claim:
 
 class Lease:
     def __init__(self, store: Location, run_id: str) -> None:
-        self._store = Store(store)
         self._folder = store / "lease"
         self._run_id = run_id
         self._holder = uuid.uuid4().hex
@@ -83,9 +82,7 @@ class Lease:
             self._take(starts_run)
             renewer.start()
             yield
-            if ends_run:
-                self._store.remove_abandoned_files()
-            else:
+            if not ends_run:
                 expires = time.time() + LIFETIME_S
         finally:
             stop.set()

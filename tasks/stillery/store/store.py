@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import compress
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -26,6 +27,9 @@ from stillery.threads import ahead
 
 FORMAT = 3
 JSON_RUN_COLUMNS = ("versions", "counts", "skipped", "seconds")
+
+# The files of tables, by name and version, and then by partition.
+Listings = dict[tuple[str, int], dict[str, DataFile]]
 
 _MARKER = "stillery.json"
 _PRIVATE = 0o700
@@ -68,10 +72,12 @@ class Store:
     @storage_errors()
     def open(cls, place: str | PathLike[str]) -> Self:
         location = Location.parse(place)
-        if not location.exists(_MARKER):
-            raise UsageError(f"There is no store at {location}. `stillery run` makes one.")
         try:
             found = int(json.loads(location.read(_MARKER))["format"])
+        except (FileNotFoundError, NotADirectoryError):
+            raise UsageError(
+                f"There is no store at {location}. `stillery run` makes one."
+            ) from None
         except (ValueError, TypeError, KeyError) as error:
             raise StilleryError(f"{location / _MARKER} is damaged: it names no format.") from error
         if found > FORMAT:
@@ -105,21 +111,38 @@ class Store:
 
     @storage_errors()
     def runs(self) -> pa.Table:
-        files = log.files() if (log := Log.open(self.location, "runs")) else []
-        return read_parquet(self.location, files[0].path) if files else RUNS.empty_table()
+        return read_runs(self.location, Log.open(self.location, "runs"))
 
     def published(self) -> "Snapshot":
-        if not (runs := self.runs()).num_rows:
-            return Snapshot(self.location, {})
-        (run,) = runs.slice(runs.num_rows - 1).to_pylist()
-        run |= {name: json.loads(run[name]) for name in JSON_RUN_COLUMNS}
-        return Snapshot(self.location, run["versions"], run)
+        run = last_run(self.runs())
+        return Snapshot(self.location, run["versions"] if run else {}, run)
+
+
+def read_runs(location: Location, log: Log | None) -> pa.Table:
+    files = log.files() if log else []
+    return read_parquet(location, files[0].path) if files else RUNS.empty_table()
+
+
+def last_run(runs: pa.Table) -> dict[str, Any] | None:
+    if not runs.num_rows:
+        return None
+    (run,) = runs.slice(runs.num_rows - 1).to_pylist()
+    return {**run, **{name: json.loads(run[name]) for name in JSON_RUN_COLUMNS}}
+
+
+def by_partition(files: Sequence[DataFile]) -> dict[str, DataFile]:
+    """In the order of their names. Of two files for one partition, the later counts."""
+    latest = {file.partition: file for file in files}
+    return dict(sorted(latest.items(), key=lambda item: item[1].name))
 
 
 def taken_folders(location: Location) -> list[str]:
     """Some S3 servers go on showing a folder for a while after it was emptied."""
-    found = (name for name in FOLDERS if location.exists(name))
-    return [name for name in found if location.is_local or (location / name).names()]
+
+    def is_taken(name: str) -> bool:
+        return location.exists(name) and (location.is_local or bool((location / name).names()))
+
+    return list(compress(FOLDERS, ahead(is_taken, FOLDERS)))
 
 
 def _make_private(root: Path) -> None:
@@ -145,7 +168,7 @@ class Snapshot:
     location: Location
     versions: dict[str, int]
     run: dict[str, Any] | None = None
-    _files: dict[str, dict[str, DataFile]] = field(default_factory=dict, repr=False)
+    _listings: Listings = field(default_factory=dict, repr=False)
 
     @property
     def recipe(self) -> Recipe | None:
@@ -156,11 +179,11 @@ class Snapshot:
         """The table's files by partition."""
         if table.name not in self.versions:
             return {}
-        if table.name not in self._files:
-            if not (log := Log.open(self.location, table.name, self.versions[table.name])):
+        if (key := (table.name, self.versions[table.name])) not in self._listings:
+            if not (log := Log.open(self.location, *key)):
                 raise StilleryError(f"The table {table.name} is missing from {self.location}.")
-            self._files[table.name] = {file.partition: file for file in log.files()}
-        return self._files[table.name]
+            self._listings[key] = by_partition(log.files())
+        return self._listings[key]
 
     def count(self, table: Table) -> int:
         return sum(file.rows for file in self.files(table).values())
