@@ -8,7 +8,7 @@ import polars as pl
 from botocore.exceptions import BotoCoreError
 
 from stillery.archive import sidecars
-from stillery.archive.kinds import EXTENSION, IS_NAMED_AS_MEDIA, KEY, in_scope
+from stillery.archive.kinds import EXTENSION, IS_NAMED_AS_MEDIA, KEY, has_extension, in_scope
 from stillery.archive.logs import reader
 from stillery.archive.subtitles import CUES, match_subtitles
 from stillery.errors import BadFileError
@@ -44,8 +44,8 @@ def worth_opening(listing: pl.DataFrame, include: list[str]) -> pl.DataFrame:
     """The files that are not named as media but may matter, with the `role` to try them in."""
     included = in_scope(include, [])
     files = listing.filter(~IS_NAMED_AS_MEDIA)
-    media = listing.filter(included, ~EXTENSION.is_in(_SURELY_NO_MEDIA))
-    recordings = media.filter(~EXTENSION.is_in(list(formats.PICTURE_EXTENSIONS)))
+    media = listing.select("key").filter(included, ~has_extension(_SURELY_NO_MEDIA))
+    recordings = media.filter(~has_extension(formats.PICTURE_EXTENSIONS))
     matched = [sidecars.match_sidecars(media, files), match_subtitles(recordings, files)]
     beside = pl.concat(matched)["sidecar"]
     role = (
@@ -53,7 +53,7 @@ def worth_opening(listing: pl.DataFrame, include: list[str]) -> pl.DataFrame:
         .then(EXTENSION)
         .when(EXTENSION.is_in(reader.EXTENSIONS))
         .then(pl.lit("log"))
-        .when(included & ~EXTENSION.is_in(_SURELY_NO_MEDIA))
+        .when(included & ~has_extension(_SURELY_NO_MEDIA))
         .then(pl.lit("media"))
     )
     return files.with_columns(role=role).drop_nulls("role")

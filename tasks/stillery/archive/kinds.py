@@ -1,7 +1,7 @@
 """Tell from a key what kind of file it is, and whether a run should look at it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
@@ -27,8 +27,15 @@ EXTENSION = KEY.str.extract(r"\.([^./]*)$").str.to_lowercase().fill_null("")
 IS_LITTER = KEY.str.contains(rf"(?i)(?:^|/)(?:(?:{_LITTER_FOLDER})/|(?:{_LITTER_FILE})$)")
 # A log that a setting names outside the archive has its whole path or URL as its key.
 IS_OUTSIDE = KEY.str.contains("^/|://")
-IS_NAMED_AS_RECORDING = EXTENSION.is_in(list(RECORDING_EXTENSIONS))
-IS_NAMED_AS_MEDIA = EXTENSION.is_in(list(PICTURE_EXTENSIONS | RECORDING_EXTENSIONS))
+
+
+def has_extension(extensions: Iterable[str]) -> pl.Expr:
+    """Quicker than comparing `EXTENSION`, as it makes no new strings."""
+    return KEY.str.contains(rf"(?i-u)\.(?:{'|'.join(sorted(extensions))})$")
+
+
+IS_NAMED_AS_RECORDING = has_extension(RECORDING_EXTENSIONS)
+IS_NAMED_AS_MEDIA = has_extension(PICTURE_EXTENSIONS | RECORDING_EXTENSIONS)
 
 
 def is_litter_folder(name: str) -> bool:

@@ -32,7 +32,7 @@ _ENTRIES_PER_CHUNK = 50_000
 
 
 def list_objects(source: Location) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The objects, and the folders and links below the source that could not be entered."""
+    """The objects in no set order, and the folders and links that could not be entered."""
     unreachable: list[_Unreachable] = []
     entries = list_entries(source, unreachable)
     chunks = [pl.DataFrame(schema=_SCHEMA)]
@@ -41,7 +41,7 @@ def list_objects(source: Location) -> tuple[pl.DataFrame, pl.DataFrame]:
             chunks.append(pl.DataFrame(chunk, _SCHEMA, orient="row"))
     except (OSError, BotoCoreError) as error:
         raise StilleryError(f"Could not list {source}, so nothing was changed: {error}") from error
-    objects = pl.concat(chunks).cast({"modified": pl.Datetime("us", "UTC")}).sort("key")
+    objects = pl.concat(chunks).cast({"modified": pl.Datetime("us", "UTC")})
     schema = {"key": str, "error": str, "is_link": bool}
     return objects, pl.DataFrame(unreachable, schema, orient="row")
 
@@ -80,11 +80,12 @@ def describe_file(file: Location) -> tuple[int, str]:
     """The size and change token of one file that a setting names."""
     try:
         info = file.fs.info(file.root)
-    except FileNotFoundError as error:
-        raise UsageError(f"The log {file} does not exist.") from error
+    except FileNotFoundError:
+        raise UsageError(f"The log {file} does not exist.") from None  # The cause has the URL.
     if info["type"] != "file":
         raise UsageError(f"The log {file} is a folder. Name each file in it.")
-    return info["size"], f"{info['size']}-{info.get('ETag') or file.fs.modified(file.root)}"
+    version = info.get("ETag") or info.get("Last-Modified") or file.fs.modified(file.root)
+    return info["size"], f"{info['size']}-{version}"
 
 
 def _list_folder(source: Location, unreachable: list[_Unreachable]) -> Iterator[Entry]:

@@ -46,7 +46,7 @@ def check_removals(known: pl.DataFrame, missing: pl.DataFrame, arrived: pl.DataF
 
 def check_source(before: str, now: str, known: pl.DataFrame, listed: pl.DataFrame) -> None:
     """At another address, it is the same archive only if it has every file that the store knows."""
-    if before == now or known.is_empty():
+    if known.is_empty():
         return
     expected = known.filter(pl.col("state") != "expired")
     absent = expected.join(listed, on=["key", "size"], how="anti").height

@@ -48,9 +48,11 @@ class Models:
 
     def rivals(self) -> Floats:
         """Everyday descriptions, which a true match should fit about as well as any."""
-        vocabulary = Vocabulary.of([], [], self.settings.event_types)
-        # A run has stored the whole list, which begins with these.
-        return self._prompts(vocabulary.prompts)[: len(vocabulary.label_prompts)]
+        built_in = Vocabulary.of([], [])
+        # A run has stored either these alone, or the whole list that begins with them.
+        has_all = self.tables.location.exists(prompts_path(self.recipe, built_in.prompts))
+        prompts = built_in.prompts if has_all else built_in.label_prompts
+        return self._prompts(prompts)[: len(built_in.label_prompts)]
 
     def picture(self, path: Path) -> Floats:
         extractor, row = _extractor(self.recipe), dict[str, Any]()

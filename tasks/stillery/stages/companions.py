@@ -43,7 +43,7 @@ def update_companions(run: Run, everything: pl.DataFrame, everyone: list[str]) -
     """Open what is new or changed. `include` does not apply: a picture needs its sidecar."""
     settings = run.settings
     known = run.published.read(COMPANIONS)
-    named = _named_logs(run)
+    named = named_logs(run)
     files = worth_opening(everything.filter(kinds.in_scope([], settings.exclude)), settings.include)
     # A log that has become empty or unrecognisable is an error, and not just another file.
     was_log = KEY.is_in(known.filter(kind="log")["key"].implode())
@@ -51,7 +51,7 @@ def update_companions(run: Run, everything: pl.DataFrame, everyone: list[str]) -
     files = files.with_columns(role=role, is_outside=False)
     files = pl.concat([named, files.select(named.columns)]).unique("key", keep="first")
     # Another date order can give another result from the same bytes.
-    reading_as = settings.log_date_order or ""
+    reading_as: str = settings.log_date_order or ""
     # Private rows are not stored, so a log is read again if they may have another zone or owner.
     if any(not rule.keys for rule in run.sieve.rules):
         reading_as += digest(run.sieve.zones, everyone, settings.log_owners)
@@ -61,7 +61,8 @@ def update_companions(run: Run, everything: pl.DataFrame, everyone: list[str]) -
     is_settled = pl.col("error").is_null() if settings.retry_failed else ~pl.col("retry")
     due = files.join(known.filter(is_settled), on=["key", "token"], how="anti").sort("key")
     kept = known.join(due, on="key", how="anti")
-    is_present = KEY.is_in(pl.concat([everything["key"], named["key"]]).implode())
+    listed = everything.select("key").join(known, on="key", how="semi")
+    is_present = KEY.is_in(pl.concat([listed["key"], named["key"]]).implode())
     has_expired = ~kinds.IS_OUTSIDE & pl.col("kind").is_in(["xmp", "takeout", "subtitles", "log"])
     is_left_out = ~kinds.IS_OUTSIDE & ~kinds.in_scope(settings.include, settings.exclude)
     kept = kept.filter(is_present | is_left_out | (has_expired & settings.keep_expired))
@@ -96,10 +97,13 @@ def update_companions(run: Run, everything: pl.DataFrame, everyone: list[str]) -
 
 
 def _open(run: Run, due: pl.DataFrame) -> list[Reading]:
+    # A key lacks the secrets of its URL.
+    outside = {str(place): place for place in map(Location.parse, run.settings.logs)}
+
     def open_one(file: dict[str, Any]) -> Reading:
         folder, name = run.source, file["key"]
         if file["is_outside"]:
-            folder, name = Location.parse(name).split()
+            folder, name = outside[name].split()
         return open_companion(folder, name, file["size"], file["role"], run.settings.log_date_order)
 
     readings = []
@@ -110,7 +114,7 @@ def _open(run: Run, due: pl.DataFrame) -> list[Reading]:
     return readings
 
 
-def _named_logs(run: Run) -> pl.DataFrame:
+def named_logs(run: Run) -> pl.DataFrame:
     rows = []
     for place in run.settings.logs:
         location = Location.parse(place)

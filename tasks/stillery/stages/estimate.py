@@ -11,9 +11,10 @@ from stillery.archive.listing import list_objects
 from stillery.features import recipe
 from stillery.location import Location
 from stillery.settings import Settings
-from stillery.stages.plan import KNOWN, budgeted, due_files, media_files
+from stillery.stages.changes import Changes, media_files, readable
+from stillery.stages.plan import budgeted
 from stillery.stages.remembered import read_sieve
-from stillery.store.schemas import ASSETS, COMPANIONS
+from stillery.store.schemas import COMPANIONS
 from stillery.store.store import Snapshot, Store, storage_errors
 from stillery.threads import usable_cores
 
@@ -30,17 +31,14 @@ def estimate(
     opened = Store.open(store) if Store.is_at(store) else None
     tables = opened.published() if opened else Snapshot(location, {})
     scope = kinds.in_scope(settings.include, settings.exclude)
-    everything = list_objects(archive)[0].filter(~kinds.IS_LITTER, scope)
-    known = tables.read(ASSETS, KNOWN)
-    everything, _ = read_sieve(tables, settings).split(everything, known, settings)
-    media = media_files(everything, tables.read(COMPANIONS, ["key", "kind"]))
-    missing = known.filter(scope).join(media, on="key", how="anti")
-    if (held := tables.recipe) and recipe.resolve(
-        settings.model, settings.revision, held
-    ).id != held.id:
-        known = known.clear()
-    due = due_files(media, known, settings)
-    work = budgeted(due, known, missing, archive, settings)
+    listing = list_objects(archive)[0].filter(scope)
+    listing, _ = readable(listing, tables, read_sieve(tables, settings), settings)
+    media = media_files(listing, tables.read(COMPANIONS, ["key", "kind"]))
+    changes, held = Changes.of(media, tables, settings), tables.recipe
+    if held and recipe.resolve(settings.model, settings.revision, held).id != held.id:
+        changes = changes.for_another_model()
+    due = changes.due
+    work = budgeted(due, changes, archive, settings)
     rate, basis = _rate(opened, settings)
     if settings.budget_minutes:
         work = within(work, EFFORT, settings.budget_minutes * 60 * rate)
@@ -50,7 +48,7 @@ def estimate(
         "bytes": work["size"].sum(),
         "backlog": due.height - work.height,
         "unchanged": media.height - due.height,
-        "removed": 0 if settings.keep_expired else missing.height,
+        "removed": 0 if settings.keep_expired else changes.missing.height,
         "estimate_s": round(work.select(EFFORT.sum()).item() / rate),
         "basis": basis,
     }

@@ -19,12 +19,13 @@ from stillery.location import Location
 from stillery.query.topics import Topic, read_topics
 from stillery.settings import Settings
 from stillery.stages.remembered import read_sieve
-from stillery.store.files import read_parquet, write_parquet
-from stillery.store.store import Snapshot, Store, as_frame
+from stillery.store.files import parquet_writer
+from stillery.store.store import Snapshot, Store
 from stillery.store.writer import Writer, digest
 
 _FRAMES_PER_TASK = 4096
 _DAYS_PER_TASK = 32
+_ROWS_AT_ONCE = 250_000
 
 
 @dataclass
@@ -87,10 +88,17 @@ class Run:
         return read_sieve(self.published, self.settings)
 
     def prompt_tasks(self) -> list[Callable[[], int]]:
-        """The task that embeds the vocabulary, unless the store has its result."""
-        store, prompts = self.store.location, self.vocabulary.prompts
-        is_stored = store.exists(prompts_path(self.recipe, prompts))
-        return [] if is_stored else [partial(embed_prompts, store, self.recipe, prompts)]
+        """The tasks that embed the vocabulary, unless the store has their results."""
+        store, built_in = self.store.location, Vocabulary.of([], [])
+        lists = [self.vocabulary.prompts]
+        # Summaries use the built-in labels, and should not have to embed them each time.
+        if built_in.prompts not in lists:
+            lists.append(built_in.label_prompts)
+        return [
+            partial(embed_prompts, store, self.recipe, prompts)
+            for prompts in lists
+            if not store.exists(prompts_path(self.recipe, prompts))
+        ]
 
     def unpublished(self) -> Snapshot:
         """The tables as this run's stages have left them so far."""
@@ -103,11 +111,17 @@ class Run:
         self.store.location.write(self.path("state.json"), json.dumps(asdict(self.state)).encode())
 
     def save(self, name: str, rows: pl.DataFrame) -> None:
-        write_parquet(self.store.location, self.path(f"{name}.parquet"), rows.to_arrow())
+        """In slices, since Arrow's copy of ten million keys would not fit beside them."""
+        with (
+            self.store.location.writing(self.path(f"{name}.parquet")) as file,
+            parquet_writer(file, rows.clear().to_arrow().schema) as writer,
+        ):
+            for part in rows.iter_slices(_ROWS_AT_ONCE):
+                writer.write_table(part.to_arrow())
         pa.default_memory_pool().release_unused()
 
     def load(self, name: str) -> pl.DataFrame:
-        return as_frame(read_parquet(self.store.location, self.path(f"{name}.parquet")))
+        return pl.read_parquet(self.store.location.read(self.path(f"{name}.parquet")))
 
 
 def day_groups(frames_per_day: Mapping[str, int]) -> Iterator[list[str]]:
