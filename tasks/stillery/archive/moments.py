@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from stillery.archive.kinds import EXTENSION, FOLDER, STEM
+from stillery.archive.kinds import FOLDER, STEM, has_extension
 from stillery.media.formats import RAW_EXTENSIONS
 
 _SAME_SHOT = timedelta(seconds=2)
@@ -47,7 +47,8 @@ def frame_id(owner: str, content_id: str, position_s: float | None = None) -> st
 
 def _raw_partners(pictures: pl.DataFrame) -> pl.DataFrame:
     """For each RAW file, the content of the JPEG or HEIC that the camera wrote with it."""
-    is_raw = EXTENSION.is_in(list(RAW_EXTENSIONS))
+    is_raw = has_extension(RAW_EXTENSIONS)
+    pictures = pictures if pictures.select(is_raw.any()).item() else pictures.clear()
     shot = STEM.str.to_lowercase().str.replace(r"\.raw-\d+\..*", "")
     files = pictures.select(
         "owner", "content_id", "exif_time", raw=is_raw, shot=shot, folder=FOLDER

@@ -22,10 +22,10 @@ _UNIX_MILLISECONDS = r"^(?:[A-Za-z_]+[-_])?(1[2-9][0-9]{11})$"
 
 def times_in_names(keys: pl.DataFrame, source_root: str) -> pl.DataFrame:
     """Columns `name_time`, `name_instant` (UTC), `name_date` and `name_time_of_day`."""
+    parts, stem = keys.select(stem=STEM, folder=FOLDER), pl.col("stem")
     # A hash may hold eight digits that happen to make a date.
-    stem = pl.when(~STEM.str.contains(_HASH)).then(STEM).otherwise(pl.lit(""))
-    parts = keys.select(stem=stem.str.replace(_NO_SECONDS, "${1}00"), folder=FOLDER)
-    stem = pl.col("stem")
+    telling = pl.when(~stem.str.contains(_HASH)).then(stem).otherwise(pl.lit(""))
+    parts = parts.with_columns(telling.str.replace(_NO_SECONDS, "${1}00"))
     parts = parts.with_columns(
         stamp=stem.str.extract_groups(_DATE_AND_TIME),
         clock=stem.str.extract_groups(_TIME_OF_DAY),

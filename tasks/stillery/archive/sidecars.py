@@ -20,6 +20,10 @@ _EDITED = (
     r"|editat|edytowane|redigerad|redigeret|redigert|muokattu|upraveno|編集済み)"
 )
 _NAME = pl.col("name")
+# However a sidecar's name is made from its picture's, this much of the two is the same.
+_SHARED_START = (
+    FILE_NAME.str.to_lowercase().str.extract(r"^([^.(-]*)").str.head(_TAKEOUT_NAME_LENGTH)
+)
 
 
 def match_sidecars(pictures: pl.DataFrame, files: pl.DataFrame) -> pl.DataFrame:
@@ -73,7 +77,9 @@ def _first_match(
         sidecars = named(sidecars).sort("key")
         offers = pl.concat(sidecars.select("folder", name=name, sidecar="key") for name in offered)
         offers = offers.unique(["folder", "name"], keep="first")
-        left = named(pictures).join(offers, on="folder", how="semi")
+        kin = pl.struct(folder.alias("folder"), _SHARED_START).hash()
+        is_near = kin.is_in(sidecars.select(kin).to_series().implode())
+        left = named(pictures.lazy().select("key").filter(is_near).collect(engine="streaming"))
         for name in wanted:
             found = left.with_columns(name=name).join(offers, on=["folder", "name"])
             matched.append(found.select("key", "sidecar"))

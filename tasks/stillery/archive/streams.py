@@ -43,10 +43,12 @@ def with_periods(frames: pl.DataFrame, gap_s: float) -> pl.DataFrame:
     pause = pl.col("seconds").sort().diff().median().over(_STREAM)
     is_copied = (pl.col("time_known") == "none") & (pause < _BULK_COPY_S) & ~is_video
     # Padded numbers put 9.jpg before 10.jpg.
-    name = KEY.str.replace_all(r"\d+", "000000000000$0").str.replace_all(r"0*(\d{12})", "$1")
-    frames = frames.with_columns(seconds=pl.when(is_copied).then(0.0).otherwise("seconds")).sort(
-        *_STREAM, "seconds", name, KEY
-    )
+    name = pl.col("tied").str.replace_all(r"\d+", "000000000000$0")
+    name = name.str.replace_all(r"0*(\d{12})", "$1")
+    frames = frames.with_columns(seconds=pl.when(is_copied).then(0.0).otherwise("seconds"))
+    # Padding is slow, and only breaks ties.
+    frames = frames.with_columns(tied=pl.when(pl.col("seconds").is_duplicated()).then(KEY))
+    frames = frames.sort(*_STREAM, "seconds", name, "tied")
 
     starts_stream = pl.struct(_STREAM).is_first_distinct()
     session = (starts_stream | (pl.col("seconds").diff() >= gap_s)).cum_sum()

@@ -17,6 +17,7 @@ def match_subtitles(videos: pl.DataFrame, files: pl.DataFrame) -> pl.DataFrame:
     left = files.filter(EXTENSION.is_in(["srt", "vtt"])).select(
         sidecar="key", folder=folder, name=STEM.str.normalize().str.to_lowercase()
     )
+    videos = videos.clear() if left.is_empty() else videos
     names = pl.concat(
         videos.select("key", folder=folder, name=name.str.normalize().str.to_lowercase())
         for name in (FILE_NAME, STEM)

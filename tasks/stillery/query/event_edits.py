@@ -37,7 +37,7 @@ def split_event(tables: Snapshot, frame_id: str) -> None:
     members = holding["frame_ids"][0].to_list()
     if not (place := members.index(frame_id)):
         raise UsageError("An event starts at that frame already.")
-    _record(tables, Edit("split", tuple(members[place : place + _WITNESSES])))
+    _record(tables, holding, Edit("split", tuple(members[place : place + _WITNESSES])))
 
 
 def merge_events(tables: Snapshot, event_id: str, other_id: str) -> None:
@@ -46,7 +46,8 @@ def merge_events(tables: Snapshot, event_id: str, other_id: str) -> None:
     one, other = _event(events, event_id), _event(events, other_id)
     if any(one[name] != other[name] for name in _STREAM) or abs(one["place"] - other["place"]) != 1:
         raise UsageError("Only neighbouring events of one owner and one day can be merged.")
-    _record(tables, Edit("merge", _witnesses(one) + _witnesses(other)))
+    both = events.filter(pl.col("event_id").is_in([event_id, other_id]))
+    _record(tables, both, Edit("merge", _witnesses(one) + _witnesses(other)))
 
 
 def rename_event(
@@ -55,10 +56,11 @@ def rename_event(
     """An empty label brings back the name that the event was found under."""
     if len(label := " ".join(label.split())) > LONGEST_LABEL:
         raise UsageError(f"A name may have up to {LONGEST_LABEL} characters.")
-    event = _event(edited_events(tables), event_id)
+    events = edited_events(tables).filter(event_id=event_id)
+    event = _event(events, event_id)
     if frame_count not in (None, event["frame_count"]):
         raise UsageError("That event has been split or merged meanwhile. Reload the page.")
-    _record(tables, Edit("rename", _witnesses(event), label or None))
+    _record(tables, events, Edit("rename", _witnesses(event), label or None))
 
 
 def can_undo_event_edit(tables: Snapshot) -> bool:
@@ -110,11 +112,10 @@ def edited_events(tables: Snapshot, months: set[str] | None = None) -> pl.DataFr
     touched = events.filter(is_touched)
     if touched.is_empty():
         return events
-    frames = _frames(tables, touched["frame_ids"].explode()).rows_by_key(
-        "frame_id", named=True, unique=True
-    )
+    frames = _frames(tables, touched, touched["frame_ids"].explode())
+    by_id = frames.rows_by_key("frame_id", named=True, unique=True)
     streams = (stream.to_dicts() for stream in touched.partition_by(_STREAM))
-    rows = [event for stream in streams for event in _redrawn(stream, frames, edits)]
+    rows = [event for stream in streams for event in _redrawn(stream, by_id, edits)]
     return pl.concat([events.filter(~is_touched), pl.DataFrame(rows, events.schema)])
 
 
@@ -157,10 +158,15 @@ def _redrawn(events: Sequence[Row], frames: dict[str, Row], edits: Sequence[Edit
         yield event
 
 
-def _frames(tables: Snapshot, frame_ids: pl.Series) -> pl.DataFrame:
+def _frames(tables: Snapshot, events: pl.DataFrame, frame_ids: pl.Series) -> pl.DataFrame:
+    """Members of `events`. They are nearly always stored on the days of those events' stills."""
     is_wanted = pl.col("frame_id").is_in(frame_ids.implode())
-    days = set(tables.read(FRAMES, ["frame_id", "day"]).filter(is_wanted)["day"])
-    return corrected(tables.read(FRAMES, _FRAME, days).filter(is_wanted), tables.read(CORRECTIONS))
+    days = set(events["stills"].explode().struct.field("day"))
+    frames = tables.read(FRAMES, _FRAME, days).filter(is_wanted)
+    if frames.height < frame_ids.n_unique():
+        days = set(tables.read(FRAMES, ["frame_id", "day"]).filter(is_wanted)["day"])
+        frames = tables.read(FRAMES, _FRAME, days).filter(is_wanted)
+    return corrected(frames, tables.read(CORRECTIONS))
 
 
 def _event(events: pl.DataFrame, event_id: str) -> Row:
@@ -174,7 +180,8 @@ def _witnesses(event: Row) -> tuple[str, ...]:
     return tuple(ids[:: -(-len(ids) // _WITNESSES)])
 
 
-def _record(tables: Snapshot, edit: Edit) -> None:
-    frames = _frames(tables, pl.Series(edit.frame_ids)).select("frame_id", "picture_id", "day")
+def _record(tables: Snapshot, events: pl.DataFrame, edit: Edit) -> None:
+    frames = _frames(tables, events, pl.Series(edit.frame_ids))
+    frames = frames.select("frame_id", "picture_id", "day")
     entry = {"action": edit.action, "label": edit.label, "frames": frames.to_dicts()}
     add_entry(tables.location, _JOURNAL, entry)

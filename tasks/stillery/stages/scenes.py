@@ -6,12 +6,13 @@ import numpy as np
 import polars as pl
 
 from stillery.analysis.scenes import assign_scenes
+from stillery.query.owners import described_scenes
 from stillery.stages.run import Run
 from stillery.store.files import as_matrix
 from stillery.store.schemas import EVENTS, SCENES
 from stillery.store.writer import digest
 
-_MEMBER = ("event_id", "scene_id", "label", "day", "period")
+_MEMBER = ("scene_id", "label", "day", "period")
 
 
 def updated_scenes(
@@ -34,12 +35,7 @@ def updated_scenes(
     fresh = pl.concat([settled, new]).select(EVENTS.columns.keys())
 
     kept = run.published.read(EVENTS, _MEMBER).filter(~pl.col("period").is_in(list(stale)))
-    summary = (
-        pl.concat([kept, fresh.select(_MEMBER)])
-        .group_by("scene_id")
-        .agg(pl.col("label").mode().min(), events=pl.len(), days=pl.col("day").n_unique())
-        .sort("scene_id")
-    )
+    summary = described_scenes(pl.concat([kept, fresh.select(_MEMBER)]))
     return fresh, summary.with_columns(
         embedding=_means(summary, scenes, new, gone),
         similarity=similarity,

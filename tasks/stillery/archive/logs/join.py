@@ -23,7 +23,9 @@ def with_log_zones(frames: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFrame:
     apart_s = (local - utc).dt.total_seconds()
     # A row with a wrong date in one of its clocks must not move pictures by days or centuries.
     fixed = pl.when(apart_s.abs() <= LARGEST_OFFSET_S).then(apart_s).cast(pl.String)
-    zone = pl.coalesce("zone", fixed, zone_at(spans))
+    stated = pl.coalesce("zone", fixed)
+    unstated = spans.select(pl.when(stated.is_null()).then(pl.col("lat", "lon")))
+    zone = pl.coalesce(stated, zone_at(unstated))
     spans = spans.select("owner", local, utc, "duration_s", zone=zone).drop_nulls("zone")
     offset = pl.duration(seconds=pl.lit(offset_in_zone(spans["utc_start"], spans["zone"])))
     spans = spans.with_columns(time=local.fill_null(utc + offset)).sort("time")
