@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from sklearn.cluster import KMeans
 
 from stillery.features.dictionary import choose_in_shot, describe, salient_dictionary
-from stillery.features.shots import REACH_S, Transition, find_transitions
+from stillery.features.footage import Transition
+from stillery.features.shots import REACH_S, find_transitions
 
 FPS = 30
 BLACK = np.array([16, 128, 128], np.float32)[:, None, None]

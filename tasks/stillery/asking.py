@@ -22,8 +22,10 @@ from stillery.query.owners import may_show
 from stillery.query.pools import Sources
 from stillery.query.summarize import METHODS, Method
 from stillery.query.topics import Topic, read_topics
-from stillery.settings import QUESTION_SETTINGS, load_settings, near_matches, validated
+from stillery.settings import QUESTION_SETTINGS, load_settings
 from stillery.store.store import Snapshot, storage_errors
+from stillery.validation import validated
+from stillery.wording import near_matches
 
 Place = str | PathLike[str]
 

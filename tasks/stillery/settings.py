@@ -1,30 +1,16 @@
 """Every setting, once. The TOML file, environment variables, flags and docs all come from here."""
 
-import difflib
-import re
-import tomllib
-import zoneinfo
-from collections.abc import Iterable, Mapping
-from datetime import date
-from functools import cache
+from collections.abc import Mapping
 from os import PathLike
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Any, Literal
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    NaiveDatetime,
-    ValidationError,
-    model_validator,
-)
-from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
+from pydantic import Field
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 from pydantic_settings.exceptions import SettingsError
 
 from stillery.errors import UsageError
+from stillery.setting_types import Blurred, DateOrder, Pins, PrivateZone, VideoClock, Zone
+from stillery.validation import Text, Texts, read_toml, validated
 
 ENV_PREFIX = "STILLERY_"
 # The settings that bear on questions as well as on runs.
@@ -36,116 +22,6 @@ OPERATIONAL_SETTINGS = {
     *("confirm_model_change", "confirm_removals", "confirm_source", "confirm_fewer_zones"),
     *("budget_gigabytes", "budget_minutes", "reextract_since", "reextract_until"),
 }
-_LARGEST_OFFSET_S = 200 * 365 * 86400
-# Python reads a dotted key in quadratic time, and cannot print a number of thousands of digits.
-_PAST_TOML_LIMITS = re.compile(
-    r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}|\b0[xob]\w{1000}"""
-)
-
-Model = TypeVar("Model", bound=BaseModel)
-
-
-def near_matches(word: str, choices: Iterable[str]) -> str:
-    spellings = {choice.casefold(): choice for choice in choices}
-    matches = [spellings[near] for near in difflib.get_close_matches(word.casefold(), spellings)]
-    return f" Did you mean {' or '.join(matches)}?" if matches else ""
-
-
-@cache
-def _zone_names() -> dict[str, str]:
-    placeholders = {"localtime", "Factory"}
-    return {zone.casefold(): zone for zone in zoneinfo.available_timezones() - placeholders}
-
-
-def zone_name(name: str) -> str:
-    zones = _zone_names()
-    if (zone := zones.get(name.strip().casefold())) is None:
-        hint = near_matches(name, zones.values())
-        raise ValueError(f"{name!r} is not a time zone name such as Europe/Dublin.{hint}")
-    return zone
-
-
-def _as_list(value: Any) -> Any:
-    values = [value] if isinstance(value, str | PathLike) else value
-    return [_as_text(one) for one in values] if isinstance(values, list | tuple) else values
-
-
-def _as_text(value: Any) -> Any:
-    if isinstance(value, str):
-        value.encode()  # Half a character is a ValueError here, and not a crash later.
-    return str(value) if isinstance(value, PathLike) else value
-
-
-def _lower(value: Any) -> Any:
-    return value.lower() if isinstance(value, str) else value
-
-
-Zone = Annotated[str, AfterValidator(zone_name)]
-Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
-Texts = Annotated[list[Text], NoDecode, BeforeValidator(_as_list)]
-Blurred = Annotated[Literal["faces", "people"], BeforeValidator(_lower)]
-
-
-class Pin(BaseModel):
-    """An offset for all of a camera's frames, or for those recorded in a range."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    offset_s: float = Field(ge=-_LARGEST_OFFSET_S, le=_LARGEST_OFFSET_S)
-    since: NaiveDatetime | None = None
-    before: NaiveDatetime | None = None
-
-
-def _as_pins(value: Any) -> Any:
-    pins = value if isinstance(value, list | tuple) else [value]
-    return [pin if isinstance(pin, dict | Pin) else {"offset_s": pin} for pin in pins]
-
-
-Pins = Annotated[list[Pin], BeforeValidator(_as_pins)]
-
-
-def _as_written(value: Any) -> Any:
-    return value.isoformat() if isinstance(value, date) else value
-
-
-When = Annotated[Text, BeforeValidator(_as_written)]
-
-
-class PrivateZone(BaseModel):
-    """A frame is inside if it meets every condition, and any one value of a list."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
-
-    owner: Texts = []
-    """An owner."""
-    place: Texts = []
-    """A place from a log, a town or a country."""
-    since: When | None = None
-    """The first local day or time, such as 2015-04-01 or 2015-04-01T08:30."""
-    until: When | None = None
-    """The last local day or time, which is included."""
-    hours: Text | None = None
-    """A time of day, such as 08:00-12:30 or 22-06."""
-    weekday: Texts = []
-    """A day of the week, `weekend` or `weekdays`."""
-    lat: float | None = Field(None, ge=-90, le=90)
-    lon: float | None = Field(None, ge=-180, le=180)
-    radius_m: float | None = Field(None, gt=0, le=1e6)
-
-    @property
-    def area(self) -> tuple[float, float, float] | None:
-        if self.lat is None or self.lon is None or self.radius_m is None:
-            return None
-        return self.lat, self.lon, self.radius_m
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        given = self.model_dump(exclude_defaults=True).keys()
-        if not given:
-            raise ValueError("give it a place, an area, a time or an owner")
-        if not self.area and given & {"lat", "lon", "radius_m"}:
-            raise ValueError("an area needs all of lat, lon and radius_m")
-        return self
 
 
 class Settings(BaseSettings):
@@ -175,7 +51,7 @@ class Settings(BaseSettings):
     """The zone of photos that name neither an offset nor a position, such as `Europe/Dublin`."""
     camera_timezones: dict[str, Zone] = {}
     """Zones that replace `timezone` for some cameras, by name or pattern."""
-    video_clocks: dict[str, Annotated[Literal["local", "utc"], BeforeValidator(_lower)]] = {}
+    video_clocks: dict[str, VideoClock] = {}
     """Whether a camera's videos are tagged in `local` time or in `utc`, by name or pattern."""
     owner: Text | None = None
     """One owner for the whole archive."""
@@ -186,7 +62,7 @@ class Settings(BaseSettings):
     """Context logs to use besides those found in the archive, as paths or URLs."""
     log_owners: dict[str, str] = {}
     """The owner of each log whose content, folder and name do not say, by name or pattern."""
-    log_date_order: Annotated[Literal["dmy", "mdy"], BeforeValidator(_lower)] | None = None
+    log_date_order: DateOrder | None = None
     """`dmy` or `mdy`: how to read a log whose dates, such as 01/04/2015, could be either."""
 
     include: Texts = []
@@ -230,7 +106,7 @@ class Settings(BaseSettings):
 
     private_zones: dict[str, PrivateZone] = {}
     """Places, areas and hours whose frames and log rows are kept out of the store, by any name."""
-    blur: Annotated[list[Blurred], NoDecode, BeforeValidator(_as_list)] = []
+    blur: Blurred = []
     """`faces` or `people`: what to blur in the pictures of exports and pages."""
     face_detector: Text = "opencv/face_detection_yunet"
     """The YuNet model that finds faces: a Hugging Face name, or a folder."""
@@ -273,37 +149,3 @@ def load_settings(config: str | PathLike[str] | None, overrides: Mapping[str, An
     return validated(
         Settings, (read_toml(config) if config else {}) | environment | given, "setting"
     )
-
-
-def validated(model: type[Model], values: Mapping[str, Any], kind: str) -> Model:
-    """Build a model, or say which field is unknown or wrong."""
-    _check_names(model, values, kind)
-    try:
-        return model(**values)
-    except ValidationError as error:
-        problems = (
-            f"The {kind} {'.'.join(map(str, problem['loc']))} = {problem['input']!r}: "
-            + problem["msg"].removeprefix("Value error, ")
-            for problem in error.errors()
-        )
-        raise UsageError("\n".join(problems)) from error
-
-
-def _check_names(model: type[BaseModel], values: Mapping[str, Any], kind: str) -> None:
-    for name, value in values.items():
-        if (field := model.model_fields.get(name)) is None:
-            raise UsageError(
-                f"There is no {kind} {name!r}.{near_matches(name, model.model_fields)}"
-            )
-        if isinstance(field.default, BaseModel) and isinstance(value, dict):
-            _check_names(type(field.default), value, kind)
-
-
-def read_toml(file: str | PathLike[str]) -> dict[str, Any]:
-    try:
-        text = Path(file).expanduser().read_text(encoding="utf-8-sig")
-        if _PAST_TOML_LIMITS.search(text):
-            raise ValueError("a key has over 100 parts, or a number 1,000 digits")
-        return tomllib.loads(text)
-    except (OSError, ValueError, RecursionError) as error:
-        raise UsageError(f"Cannot read {file} as UTF-8 TOML: {error}") from error

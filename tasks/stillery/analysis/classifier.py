@@ -6,10 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from stillery.analysis.events import Floats
+from stillery.analysis.arrays import Floats, Indices
 from stillery.analysis.fusion import Fusion, fit_fusion
 from stillery.analysis.parts import CLIP_PARTS, PARTS, TEXT, Part, Tensors
-from stillery.analysis.relevance import Indices
 
 # For each part, a row per item. The row is all NaN where the part has nothing to go by.
 Features = Mapping[str, Floats]

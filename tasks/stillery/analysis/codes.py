@@ -5,8 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from stillery.analysis.events import Floats
-from stillery.analysis.relevance import Indices
+from stillery.analysis.arrays import Floats, Indices
 
 Codes = NDArray[np.uint8]
 

@@ -1,21 +1,18 @@
 """Tell what kind of occasion an event is, from descriptions alone."""
 
 import math
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from importlib.resources import files
 from itertools import groupby
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from stillery.analysis.events import Floats
+from stillery.analysis.arrays import Floats
+from stillery.analysis.zero_shot import ODDS_PER_COSINE, built_in_words, shares
 
 NONE = "none"
-# The scale at which SigLIP and CLIP models turn similarities into odds.
-SHARPNESS = 100
 
 # The odds in favour of a type in its season, and against a broad one.
 _FAVOUR = 4
@@ -59,9 +56,7 @@ class EventTypes:
     @classmethod
     def of(cls, own: Mapping[str, Sequence[str]], labels: Sequence[tuple[str, str]]) -> Self:
         """The built-in types and the user's. `labels` are everyday words with their prompts."""
-        built_in = tomllib.loads(
-            (files("stillery.analysis") / "event_types.toml").read_text("utf-8")
-        )
+        built_in = built_in_words("event_types.toml")
         types = {name: EventType(name, **fields) for name, fields in built_in["types"].items()}
         for name, descriptions in own.items():
             types[name.casefold()] = EventType(name, tuple(descriptions or [name]))
@@ -89,7 +84,7 @@ class EventTypes:
 
     def votes(self, embeddings: Floats, anchors: Floats, day: date | None) -> Floats:
         """How each frame divides its one vote among the types, the neutral and the everyday."""
-        odds = shares(SHARPNESS * embeddings @ anchors.T)
+        odds = shares(ODDS_PER_COSINE * embeddings @ anchors.T)
         odds = np.add.reduceat(odds, np.cumsum([0, *self._sizes, len(self.neutral)]), axis=1)
         odds[:, :_NEUTRAL] *= [_FAVOUR if kind.is_in_season(day) else 1 for kind in self.types]
         return np.asarray(odds / odds.sum(1, keepdims=True))
@@ -132,11 +127,6 @@ class EventTypes:
             kind.name == verdict.name and not kind.broad and total >= _OWN_EVIDENCE
             for kind, total in zip(self.types, votes[:, :_NEUTRAL].sum(0), strict=True)
         )
-
-
-def shares(logits: Floats) -> Floats:
-    odds = np.exp(logits - logits.max(1, keepdims=True))
-    return np.asarray(odds / odds.sum(1, keepdims=True))
 
 
 def _is_everyday(votes: Floats) -> bool:

@@ -3,9 +3,8 @@
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.floating]
+from stillery.analysis.arrays import Floats
 
 _COLOUR_WEIGHT = 0.3
 # What a boundary must explain, in units of the usual change from one frame to the next.

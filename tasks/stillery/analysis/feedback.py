@@ -5,14 +5,12 @@ from math import ceil
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stillery.analysis import summaries
-from stillery.analysis.events import Floats
-from stillery.analysis.relevance import Indices, number_runs, ranks_within, top
+from stillery.analysis.arrays import Floats, Indices, Mask
+from stillery.analysis.relevance import number_runs, ranks_within, top
 
 Refill = Literal["recluster", "first"]
-Mask = NDArray[np.bool_]
 
 # In units of relevance: how far above or below a bare match a decision puts its frame.
 _KEPT_LEAD, _DROPPED_LEAD = 4.0, -3.0

@@ -9,10 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy
-from numpy.typing import NDArray
 
-from stillery.analysis.events import Floats
-from stillery.analysis.relevance import Indices
+from stillery.analysis.arrays import Floats, Indices, Mask
 
 _LOG_SCALES = (-6.0, 3.0)
 # How many examples' worth of doubt holds a scale near 1, and a weight near its usual one.
@@ -107,7 +105,7 @@ def means(values: Floats, groups: Indices) -> Floats:
     return sums / np.bincount(groups)[:, None]
 
 
-def _answers(scores: Floats) -> NDArray[np.bool_]:
+def _answers(scores: Floats) -> Mask:
     return np.asarray(~np.isnan(scores).all(axis=-1))
 
 

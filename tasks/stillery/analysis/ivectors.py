@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stillery.analysis.events import Floats
+from stillery.analysis.arrays import Floats, Indices
 from stillery.analysis.parts import SEED, Tensors
 from stillery.analysis.plda import fit_plda, score_plda
-from stillery.analysis.relevance import Indices
 
 Frames = NDArray[Any]
 

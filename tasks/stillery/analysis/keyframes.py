@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stillery.analysis.events import Floats
+from stillery.analysis.arrays import Floats, Indices
 
 _MOST_COMPARED = 400
 # A candidate has at least this share of the quality of the event's better frames.
@@ -32,5 +32,5 @@ def choose_keyframes(embeddings: Floats, quality: Floats, most: int) -> list[int
     return chosen
 
 
-def _thinned(indices: np.ndarray) -> np.ndarray:
+def _thinned(indices: Indices) -> Indices:
     return indices[:: -(-len(indices) // _MOST_COMPARED)]

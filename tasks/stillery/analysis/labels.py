@@ -1,15 +1,14 @@
 """Name an event from a vocabulary of places and activities."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Self
 
 import numpy as np
 
-from stillery.analysis.event_types import SHARPNESS, EventTypes, shares
-from stillery.analysis.events import Floats
+from stillery.analysis.arrays import Floats
+from stillery.analysis.event_types import EventTypes
+from stillery.analysis.zero_shot import ODDS_PER_COSINE, built_in_words, shares
 
 # Most frames show a place and no activity, so an activity is named only when it is clear.
 _CLEAR_ACTIVITY = 0.4
@@ -28,9 +27,7 @@ class Vocabulary:
         activities: Sequence[str],
         event_types: Mapping[str, Sequence[str]] | None = None,
     ) -> Self:
-        built_in = tomllib.loads(
-            (files("stillery.analysis") / "vocabulary.toml").read_text("utf-8")
-        )
+        built_in = built_in_words("vocabulary.toml")
         # Types are judged against the built-in words, so that renaming places does not move them.
         types = EventTypes.of(event_types or {}, _captions(**built_in))
         return cls(
@@ -57,7 +54,7 @@ class Vocabulary:
     ) -> tuple[str, str | None]:
         """The place and the activity that most of an event's usable frames vote for."""
         split = len(self.places)
-        logits = SHARPNESS * embeddings @ prompts[: split + len(self.activities)].T
+        logits = ODDS_PER_COSINE * embeddings @ prompts[: split + len(self.activities)].T
         weights = quality + 0.05
         place = int(_votes(logits[:, :split], weights).argmax())
         # An activity has to beat the likelier places as well as the other activities.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stillery.analysis.events import Floats
+from stillery.analysis.arrays import Floats
 
 GOOD = 0.5
 

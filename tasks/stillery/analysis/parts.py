@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stillery.analysis.events import Floats
-from stillery.analysis.relevance import Indices
+from stillery.analysis.arrays import Floats, Indices
+from stillery.analysis.zero_shot import ODDS_PER_COSINE
 
 Tensors = Mapping[str, NDArray[Any]]
 
@@ -26,8 +26,6 @@ _MOST_LEAVES = 256
 _LEAST_VOTE = 0.02
 # About the log odds that a margin of 1 is worth, which is where calibration starts from.
 _ODDS_PER_MARGIN = 3
-# About the temperature that SigLIP and CLIP learn.
-_ODDS_PER_COSINE = 100
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ def capture_features(day_of_year: Floats, hour: Floats, *camera_settings: Floats
 
 
 def zero_shot(descriptions: Floats) -> Tensors:
-    slopes = descriptions * _ODDS_PER_COSINE / _ODDS_PER_MARGIN
+    slopes = descriptions * ODDS_PER_COSINE / _ODDS_PER_MARGIN
     return {"slopes": slopes, "offsets": np.zeros(len(slopes))}
 
 

@@ -5,9 +5,8 @@ A class's centre is drawn from one Gaussian, and its examples from another aroun
 
 import numpy as np
 
-from stillery.analysis.events import Floats
+from stillery.analysis.arrays import Floats, Indices
 from stillery.analysis.parts import Tensors
-from stillery.analysis.relevance import Indices
 
 # Both covariances are pulled towards a sphere, as if by this many examples per dimension.
 _PRIOR_EXAMPLES = 1.0

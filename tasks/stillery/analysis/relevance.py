@@ -3,17 +3,14 @@
 from collections.abc import Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stillery.analysis.events import Floats
-
-Indices = NDArray[np.intp]
+from stillery.analysis.arrays import Floats, Indices, Mask
 
 _SYNONYM_DEVIATIONS = 2.5
 _SYNONYM_PULL = 0.5
 
 
-def passes_quality(quality: Floats, percentile: float) -> NDArray[np.bool_]:
+def passes_quality(quality: Floats, percentile: float) -> Mask:
     return np.asarray(quality >= np.percentile(quality, percentile))
 
 
@@ -56,7 +53,7 @@ def ranks_within(groups: Indices, scores: Floats) -> Indices:
     return ranks
 
 
-def are_synonyms(descriptions: Floats, queries: Floats) -> NDArray[np.bool_]:
+def are_synonyms(descriptions: Floats, queries: Floats) -> Mask:
     """Which descriptions stand out from the others as saying what some query says."""
     centred = descriptions - descriptions.mean(0)
     products = (queries - descriptions.mean(0)) @ (

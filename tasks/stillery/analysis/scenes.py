@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stillery.analysis.events import Floats
+from stillery.analysis.arrays import Floats
 
 _EVENTS_AT_ONCE = 2048
 

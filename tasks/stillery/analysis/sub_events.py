@@ -7,11 +7,9 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stillery.analysis.events import Floats, event_starts
-
-Indices = NDArray[np.intp]
+from stillery.analysis.arrays import Floats, Indices
+from stillery.analysis.events import event_starts
 
 # Nothing joins frames that are further apart than this.
 REACH_S = 600
@@ -41,8 +39,7 @@ class Frames:
 
 def sub_events(frames: Frames, method: str = "stages") -> list[Indices]:
     """The frames of each sub-event. A frame that no other camera was with is in none."""
-    stays = list(_stays(frames))
-    stays.sort(key=lambda stay: stay[0])
+    stays = sorted(_stays(frames), key=lambda stay: stay[0])
     labels = _METHODS[method](_Groups.of(frames, stays))
     label_of = np.empty(len(frames.seconds), np.intp)
     label_of[np.concatenate(stays)] = np.repeat(labels, [len(stay) for stay in stays])

@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from stillery.analysis.events import Floats
-from stillery.analysis.relevance import Indices, ranks_within
+from stillery.analysis.arrays import Floats, Indices
+from stillery.analysis.relevance import ranks_within
 
 OCCASION_GAP_S = 20 * 60
 # A frame stands for its occasion only with this share of the quality of the occasion's best.

@@ -6,11 +6,13 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+from stillery.wording import amount
+
 _FAILURES_SHOWN = 20
 
 
 def run_lines(report: Mapping[str, Any]) -> Iterator[str]:
-    yield counted(report, "extracted", "unchanged", "removed", "failed") + "."
+    yield _listed(report, "extracted", "unchanged", "removed", "failed") + "."
     yield f"The store holds {counted(report, 'frames', 'events', 'scenes')}."
     yield _stage_times(report["seconds"])
     if any(report[name] for name in ("failed", "partial", "archived", "problems")):
@@ -19,13 +21,13 @@ def run_lines(report: Mapping[str, Any]) -> Iterator[str]:
         yield f"Kept out as forgotten or private: {report['withheld']:,}."
     if report["backlog"]:
         size = f"{report['backlog_bytes'] / 1e9:,.1f} GB"
-        yield f"The budget left {report['backlog']:,} files ({size}) for later runs."
+        yield f"The budget left {amount(report['backlog'], 'file')} ({size}) for later runs."
     yield f"Open {report['site']}"
 
 
 def estimate_lines(report: Mapping[str, Any]) -> Iterator[str]:
-    yield counted(report, "listed", "unchanged", "removed", "backlog") + "."
-    yield f"A run would read {report['to_read']:,} files ({report['bytes'] / 1e9:,.2f} GB)."
+    yield _listed(report, "listed", "unchanged", "removed", "backlog") + "."
+    yield f"A run would read {amount(report['to_read'], 'file')} ({report['bytes'] / 1e9:,.2f} GB)."
     time = timedelta(seconds=report["estimate_s"])
     yield f"Extraction may take {time}, going by {report['basis']}."
 
@@ -44,10 +46,10 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
         return
     counts = status["counts"]
     yield f"Last run  {run['run_id']}, finished {run['finished']}"
-    yield f"          {counted(run, 'extracted', 'unchanged', 'removed', 'failed')}"
+    yield f"          {_listed(run, 'extracted', 'unchanged', 'removed', 'failed')}"
     yield f"          {_stage_times(run['seconds'])}"
     yield f"Model     {run['model']} ({run['revision'][:8]})"
-    yield f"Files     {counted(counts, 'ok', 'partial', 'failed', 'archived', 'expired')}"
+    yield f"Files     {_listed(counts, 'ok', 'partial', 'failed', 'archived', 'expired')}"
     yield f"          {counted(counts, 'pictures', 'videos', 'sounds')}"
     yield f"Beside    {counted(counts, 'sidecars', 'logs')}"
     yield f"Tables    {counted(counts, 'frames', 'events', 'scenes', 'days', 'owners')}"
@@ -59,7 +61,7 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
         if model["problem"]:
             yield f"          {model['problem']}"
     if skipped := status["skipped"]:
-        yield f"Skipped   {counted(skipped, *skipped)}"
+        yield f"Skipped   {_listed(skipped, *skipped)}"
     for files in (status["failures"], status["problems"]):
         for file in files[:_FAILURES_SHOWN]:
             yield f"{file.get('state', 'problem').capitalize():9} {file['key']}: {file['error']}"
@@ -78,21 +80,8 @@ def event_lines(events: Sequence[Mapping[str, Any]]) -> Iterator[str]:
         hours = hours if known in {"full", "time_of_day"} else ""
         owner = f"{event['owner']}: " if names_owner else ""
         name = event["label"] + f" ({event['event_type']})" * (event["event_type"] != "none")
-        yield f"{day:10}  {hours:11}  {event['frame_count']:5} frames  {owner}{name}"
-
-
-def printable(line: str) -> str:
-    """File names may hold control characters, which a terminal would obey."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
-
-
-def counted(values: Mapping[str, Any], *names: str) -> str:
-    return ", ".join(f"{values[name]:,} {name}" for name in names)
-
-
-def _stage_times(seconds: Mapping[str, float]) -> str:
-    stages = ", ".join(f"{stage} {time:.1f}" for stage, time in seconds.items())
-    return f"Took {sum(seconds.values()):.1f} s: {stages}."
+        frames = f"{event['frame_count']:5} {'frame' if event['frame_count'] == 1 else 'frames':6}"
+        yield f"{day:10}  {hours:11}  {frames}  {owner}{name}"
 
 
 def result_lines(results: Sequence[Mapping[str, Any]], explain: bool = False) -> Iterator[str]:
@@ -124,13 +113,12 @@ def score_lines(scores: Mapping[str, Any]) -> Iterator[str]:
         yield f"Precision {share}, accuracy {accuracy}"
         return
     if "jaccard" in scores:
-        counts = counted(scores, "items", "missing")
+        counts = f"{counted(scores, 'items')}, {_listed(scores, 'missing')}"
         yield "F1 {f1:.3f}, Jaccard {jaccard:.3f}, Rand {rand:.3f}: ".format(**scores) + counts
         return
     if "boundary_f1" in scores:
-        yield "Boundary F1 {boundary_f1:.3f}: {found} found, {true} true, {frames} frames".format(
-            **scores
-        )
+        counts = f"{_listed(scores, 'found', 'true')}, {counted(scores, 'frames')}"
+        yield f"Boundary F1 {scores['boundary_f1']:.3f}: {counts}"
         return
     for metric in ("P", "CR", "F1"):
         names = [name for name in scores["mean"] if name.startswith(f"{metric}@")]
@@ -142,9 +130,9 @@ def score_lines(scores: Mapping[str, Any]) -> Iterator[str]:
 
 def tuning_lines(report: Mapping[str, Any]) -> Iterator[str]:
     for name, part in (("training", "training"), ("held-out", "held_out")):
-        days, scores = len(report[f"{part}_days"]), report[part]
+        days, scores = amount(len(report[f"{part}_days"]), f"{name} day"), report[part]
         change = "{before:.3f} before, {after:.3f} after".format(**scores)
-        yield f"{report['metric']} on {days} {name} days: {change}"
+        yield f"{report['metric']} on {days}: {change}"
     yield f"Wrote {report['file']}"
 
 
@@ -154,7 +142,7 @@ def training_lines(report: Mapping[str, Any]) -> Iterator[str]:
         yield f"Made {report['name']}, which tells apart {', '.join(labels)}."
         yield from report["notes"]
         return
-    yield f"Trained {report['name']} on {counted(report['examples'], *labels)}."
+    yield f"Trained {report['name']} on {_listed(report['examples'], *labels)}."
     yield ""
     yield f"{report['folds']} folds{'':7}{'count':>8}{'accuracy':>10}{'average precision':>19}"
     wholes = {name: report[name] for name in ("fusion", "with_events", "collections")}
@@ -186,3 +174,23 @@ def label_lines(files: Sequence[Mapping[str, Any]]) -> Iterator[str]:
             best = max(segment["scores"][segment["label"]] for segment in run)
             span = f"{run[0]['start_s']:.1f} to {run[-1]['end_s']:.1f} s"
             yield f"      {best:.2f}  {run[0]['label']}  {span}"
+
+
+def printable(line: str) -> str:
+    """File names may hold control characters, which a terminal would obey."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
+
+
+def counted(values: Mapping[str, Any], *plurals: str) -> str:
+    """Such as "1 event, 12 frames"."""
+    return ", ".join(amount(values[plural], plural.removesuffix("s")) for plural in plurals)
+
+
+def _listed(values: Mapping[str, Any], *names: str) -> str:
+    """The same for words that have no plural, such as "3 failed"."""
+    return ", ".join(f"{values[name]:,} {name}" for name in names)
+
+
+def _stage_times(seconds: Mapping[str, float]) -> str:
+    stages = ", ".join(f"{stage} {time:.1f}" for stage, time in seconds.items())
+    return f"Took {sum(seconds.values()):.1f} s: {stages}."

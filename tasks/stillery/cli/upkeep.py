@@ -10,7 +10,8 @@ from stillery import api
 from stillery.cli import show
 from stillery.cli.options import given, json_option, model_options, print_result
 from stillery.errors import UsageError
-from stillery.settings import PrivateZone, Settings
+from stillery.setting_types import PrivateZone
+from stillery.settings import Settings
 
 _NAMES_SHOWN = 20
 

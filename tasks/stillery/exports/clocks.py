@@ -1,6 +1,5 @@
 """The Clocks pages: each camera's offset, and the matching pairs behind it."""
 
-import base64
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,9 +10,8 @@ import polars as pl
 
 from stillery.exports.blur import Blur
 from stillery.exports.footage import Row
-from stillery.exports.pictures import outgoing_thumbnails
-from stillery.exports.render import render
-from stillery.exports.storyboards import page_name
+from stillery.exports.pictures import as_base64, outgoing_thumbnails
+from stillery.exports.render import page_name, render
 from stillery.jobs.cluster import Cluster
 from stillery.location import Location
 from stillery.store.schemas import ASSETS, CAMERAS, FRAMES, PICTURES
@@ -49,7 +47,7 @@ class ClockPages:
         shown = self._shown(set[str]().union(*ids.values()))
         tasks = (
             partial(
-                write_clock_page,
+                _write_page,
                 self.tables.location,
                 name,
                 page,
@@ -101,14 +99,11 @@ def _paired(cameras: Sequence[Row]) -> set[str]:
     return {pair[side] for pair in pairs for side in ("id", "other_id")}
 
 
-def write_clock_page(
-    store: Location, name: str, page: Row, shown: Mapping[str, Row], blur: Blur
-) -> int:
+def _write_page(store: Location, name: str, page: Row, shown: Mapping[str, Row], blur: Blur) -> int:
     wanted = defaultdict(list)
     for item in shown.values():
         if "file" in item:
             wanted[item["file"]].append(item["picture_id"])
-    jpegs = outgoing_thumbnails(store, wanted, blur)
-    data = {picture_id: base64.b64encode(jpeg).decode() for picture_id, jpeg in jpegs.items()}
+    data = as_base64(outgoing_thumbnails(store, wanted, blur))
     store.write(f"site/{name}", render("clocks.html", shown=shown, data=data, **page))
     return 1

@@ -1,6 +1,5 @@
 """Write summaries as files."""
 
-import base64
 import csv
 import io
 import json
@@ -14,7 +13,7 @@ import polars as pl
 from stillery.errors import UsageError
 from stillery.exports.blur import Blur
 from stillery.exports.destination import Destination
-from stillery.exports.pictures import by_file, outgoing_thumbnails
+from stillery.exports.pictures import as_base64, by_file, outgoing_thumbnails
 from stillery.exports.render import render
 from stillery.exports.videos import storyboard_links
 from stillery.filters import Filters
@@ -40,20 +39,12 @@ FILE_NAMES = {
 }
 COORDINATES = ("lat", "lon")
 _CSV_COLUMNS = (
-    "topic",
-    "frame_id",
-    "key",
-    "local_time",
-    "time_known",
-    "score",
-    "owner",
-    "place",
-    "activity",
-    "position_s",
+    *("topic", "frame_id", "key", "local_time", "time_known", "score"),
+    *("owner", "place", "activity", "position_s"),
 )
 
 
-def write_file(path: str | PathLike[str], data: bytes, suffix: str = "") -> str:
+def write_file(path: str | PathLike[str], data: bytes, suffix: str) -> str:
     if not str(path).lower().endswith(suffix):
         raise UsageError(f"The name of the file to write must end in {suffix}, unlike {path}.")
     folder, name = Location.parse(path).split()
@@ -79,7 +70,7 @@ def write_summaries(
     def run_file() -> bytes:
         # A name must be unique in the whole archive, or it could be scored as another picture.
         keys = whole(tables).read(FRAMES, ["key"]).to_series()
-        return as_imageclef(results, ImageNames(keys), ids)
+        return _as_imageclef(results, ImageNames(keys), ids)
 
     def sheet() -> bytes:
         jpegs = outgoing_thumbnails(tables.location, by_file(tables, results), blur)
@@ -87,7 +78,7 @@ def write_summaries(
 
     writers: dict[str, Callable[[], bytes]] = {
         "json": lambda: json.dumps(results, indent=1).encode(),
-        "csv": lambda: as_csv(results, columns),
+        "csv": lambda: _as_csv(results, columns),
         "imageclef": run_file,
         "sheet": sheet,
     }
@@ -104,30 +95,30 @@ def write_time_use(out: Destination, library: Library, filters: Filters) -> dict
             .select("owner", day=pl.col("local_time").dt.date().cast(pl.String))
         )
         minutes = minutes.join(days, on=["owner", "day"], how="semi")
-    data = as_csv(minutes.sort("owner", "day", "label").to_dicts(), minutes.columns)
+    data = _as_csv(minutes.sort("owner", "day", "label").to_dicts(), minutes.columns)
     return {"file": out.write(FILE_NAMES["time-use"], data), "rows": minutes.height}
 
 
-def as_csv(rows: Sequence[Result], columns: Sequence[str]) -> bytes:
-    lines = [columns, *([_as_text(row[name]) for name in columns] for row in rows)]
+def _as_csv(rows: Sequence[Result], columns: Sequence[str]) -> bytes:
+    lines = [columns, *([_defused(row[name]) for name in columns] for row in rows)]
     return _csv(lines).encode("utf-8-sig")
 
 
-def as_imageclef(
-    results: Sequence[Result], keys: ImageNames, ids: Mapping[str, str] | None
+def _as_imageclef(
+    results: Sequence[Result], names: ImageNames, ids: Mapping[str, str] | None
 ) -> bytes:
     """`topic,image,confidence` rows. Confidence falls with rank, as scorers may sort by it."""
     ranks: dict[str, int] = defaultdict(int)
     paths, lines = ImageNames(ids or {}), []
     for result in results:
         ranks[result["topic"]] += 1
-        image = keys.shortest(result["key"])
+        image = names.shortest(result["key"])
         if ids is not None:
             if (path := paths.find(result["key"])) is None:
                 raise UsageError(f"The file of image ids has none for {result['key']!r}.")
             image = ids[path]
         topic = str(int(result["topic"])) if result["topic"].isdecimal() else result["topic"]
-        lines.append((_as_text(topic), _as_text(image), f"{1 / ranks[result['topic']]:.6f}"))
+        lines.append((_defused(topic), _defused(image), f"{1 / ranks[result['topic']]:.6f}"))
     return _csv(lines, "\n").encode()
 
 
@@ -135,7 +126,7 @@ def as_sheet(
     tables: Snapshot, summaries: Summaries, jpegs: Mapping[str, bytes], template: str = "sheet.html"
 ) -> bytes:
     results = [result for _, some in summaries for result in some]
-    data = {picture_id: base64.b64encode(jpeg).decode() for picture_id, jpeg in jpegs.items()}
+    data = as_base64(jpegs)
     links = storyboard_links(
         tables, [row["key"] for row in results if row["position_s"] is not None]
     )
@@ -150,7 +141,7 @@ def _with_coordinates(tables: Snapshot, results: Sequence[Result]) -> list[Resul
     return [result | positions[result["frame_id"]] for result in results]
 
 
-def _as_text(value: Any) -> Any:
+def _defused(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula."""
     return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 

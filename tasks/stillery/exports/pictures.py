@@ -1,5 +1,6 @@
 """Pixels on their way out of the store or the archive."""
 
+import base64
 import io
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -51,6 +52,11 @@ def by_file(tables: Snapshot, frames: Iterable[Mapping[str, Any]]) -> dict[str, 
     for frame in frames:
         wanted[files[frame["day"]].path].append(frame["picture_id"])
     return wanted
+
+
+def as_base64(jpegs: Mapping[str, bytes]) -> dict[str, str]:
+    """For a page that holds its own pictures."""
+    return {name: base64.b64encode(jpeg).decode() for name, jpeg in jpegs.items()}
 
 
 def encoded(image: Image.Image, format: Literal["JPEG", "PNG"]) -> bytes:

@@ -6,6 +6,8 @@ from typing import Any
 
 import jinja2
 
+from stillery.wording import amount
+
 COVER_SIZE = (240, 180)
 COVERS_PER_ROW = 6
 
@@ -42,8 +44,9 @@ def position(seconds: float) -> str:
     return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def page_name(stem: str, part: int) -> str:
+    """A list that is too long for one page is cut into parts, which count from 0."""
+    return f"{stem}_{part + 1}.html" if part else f"{stem}.html"
 
 
 def page_title(page: str, pattern: str = "%A, {day} %B %Y") -> str:
@@ -70,7 +73,7 @@ def _environment() -> jinja2.Environment:
         exact_duration=exact_duration,
         percent="{:.0%}".format,
         position=position,
-        counted=counted,
+        counted=amount,
         page_title=page_title,
     )
     environment.globals["covers_per_row"] = COVERS_PER_ROW

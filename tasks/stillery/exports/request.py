@@ -19,7 +19,8 @@ from stillery.query.benchmark_files import read_image_ids
 from stillery.query.filters import passing_rows
 from stillery.query.library import Library
 from stillery.query.topics import Topic
-from stillery.settings import Settings, near_matches
+from stillery.settings import Settings
+from stillery.wording import near_matches
 
 Place = str | PathLike[str]
 

@@ -34,7 +34,7 @@ def _file_name(key: str, suffix: str) -> str:
     return f"{stem or 'video'}-{digest(key)}.{suffix}"
 
 
-def as_vtt(video: Row, shots: Sequence[Row]) -> bytes:
+def _as_vtt(video: Row, shots: Sequence[Row]) -> bytes:
     cues = (
         f"{shot['number']}\n{_stamp(shot['start_s'])} --> {_stamp(shot['end_s'])}\n"
         f"Shot {shot['number']}\n"
@@ -44,7 +44,7 @@ def as_vtt(video: Row, shots: Sequence[Row]) -> bytes:
     return "\n".join(["WEBVTT\n", f"NOTE {note}\n", *cues]).encode()
 
 
-def as_edl(video: Row, shots: Sequence[Row]) -> bytes:
+def _as_edl(video: Row, shots: Sequence[Row]) -> bytes:
     """Every event is a cut, since a dissolve is already in the pictures."""
     rate, first = video["frame_rate"] or _USUAL_RATE, video["timecode"] or "00:00:00:00"
     # A variable rate is a mean, such as 24.7, which timecodes count as 25.
@@ -84,4 +84,4 @@ def _one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-WRITERS = {"vtt": as_vtt, "edl": as_edl}
+WRITERS = {"vtt": _as_vtt, "edl": _as_edl}

@@ -18,11 +18,11 @@ from stillery.exports.excerpts import Excerpt, Moment, plan_excerpts
 from stillery.exports.footage import Footage
 from stillery.exports.formats import FILE_NAMES, Result
 from stillery.exports.movie import FRAME_RATE, SIZE, Movie, sound_of
-from stillery.exports.pictures import Pixels, by_file, decoded, outgoing, outgoing_film
+from stillery.exports.pictures import Pixels, decoded, outgoing, outgoing_film
 from stillery.jobs.originals import Originals
 from stillery.progress import progress
 from stillery.query.library import Library
-from stillery.store.files import read_thumbnails
+from stillery.query.thumbnails import thumbnails
 from stillery.threads import usable_cores
 
 _USUAL_ITEM_S = 3
@@ -99,7 +99,7 @@ def _add(
         is_original = True
     except BadFileError as error:
         log.warning("The thumbnail of %r stands in for it: %s", item["key"], error)
-        (jpeg,) = read_thumbnails(library.tables.location, by_file(library.tables, [item])).values()
+        (jpeg,) = thumbnails(library, [item["frame_id"]]).values()
         movie.show(outgoing(decoded(jpeg), blur, SIZE))
         is_original = False
     while movie.frames < end:

@@ -1,6 +1,5 @@
 """The export task: write videos' storyboards, each with a cover and a mean-colour bar."""
 
-import base64
 import io
 from bisect import bisect
 from collections import defaultdict
@@ -13,8 +12,8 @@ from PIL import Image
 
 from stillery.exports.blur import Blur
 from stillery.exports.footage import Row
-from stillery.exports.pictures import outgoing_thumbnails
-from stillery.exports.render import render
+from stillery.exports.pictures import as_base64, outgoing_thumbnails
+from stillery.exports.render import page_name, render
 from stillery.location import Location
 from stillery.store.writer import digest
 
@@ -32,10 +31,6 @@ class Storyboard:
     keyframes: pa.Table
     cues: pa.Table
     flags: pa.Table
-
-
-def page_name(stem: str, part: int) -> str:
-    return f"{stem}_{part + 1}.html" if part else f"{stem}.html"
 
 
 def write_storyboards(store: Location, boards: Sequence[Storyboard], blur: Blur) -> int:
@@ -64,8 +59,7 @@ def _write(store: Location, board: Storyboard, blur: Blur) -> None:
         jpegs = outgoing_thumbnails(store, wanted, blur)
         if cover["picture_id"] in jpegs:
             store.write(f"site/videos/{stem}.jpg", jpegs[cover["picture_id"]])
-        data = {picture_id: base64.b64encode(jpeg).decode() for picture_id, jpeg in jpegs.items()}
-        page = render("storyboard.html", cards=some, data=data, part=part, **shared)
+        page = render("storyboard.html", cards=some, data=as_base64(jpegs), part=part, **shared)
         store.write(f"site/videos/{page_name(stem, part)}", page)
     store.write(f"site/videos/{stem}.png", _colour_bar(shots))
 

@@ -11,8 +11,8 @@ from stillery.archive.streams import corrected
 from stillery.archive.timeline import IS_DATED
 from stillery.exports.blur import Blur
 from stillery.exports.footage import Footage
-from stillery.exports.render import render
-from stillery.exports.storyboards import CARDS_PER_PAGE, Storyboard, page_name, write_storyboards
+from stillery.exports.render import page_name, render
+from stillery.exports.storyboards import CARDS_PER_PAGE, Storyboard, write_storyboards
 from stillery.jobs.cluster import Cluster
 from stillery.progress import progress
 from stillery.query.verdicts import has_label

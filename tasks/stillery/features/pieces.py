@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stillery.features.dictionary import choose_in_shot
-from stillery.features.scan import Scan, scan
-from stillery.features.shots import REACH_S, Transition
+from stillery.features.footage import Transition
+from stillery.features.scan import scan
+from stillery.features.shots import REACH_S
 from stillery.media.video import Video
 
 SIGNATURE_ROWS = 12
@@ -39,7 +40,7 @@ class Piece:
 
     def __init__(self, video: Video, start_s: float, end_s: float, least_side: int) -> None:
         self._video, self._least_side = video, least_side
-        self._scan: Scan = scan(video, max(start_s - _MARGIN_S, 0), end_s + _MARGIN_S, least_side)
+        self._scan = scan(video, max(start_s - _MARGIN_S, 0), end_s + _MARGIN_S, least_side)
         self._start_s = _snapped(start_s, self._scan.transitions) if start_s else -math.inf
         self._end_s = _snapped(end_s, self._scan.transitions)
         self.is_damaged = self._scan.is_damaged
@@ -70,7 +71,8 @@ class Piece:
             chosen = choose_in_shot(glimpses, sharpness, end_s - times[0])
             pixels = {candidates[n]: video.upright(kept[candidates[n]]) for n in chosen}
         else:
-            clean = clean if len(clean := self._unblended(times)) else times
+            unblended = self._unblended(times)
+            clean = unblended if len(unblended) else times
             middle = float(clean[len(clean) // 2])
             pixels = {middle: video.upright(video.frame_at(middle), self._least_side)}
             looks = looks or {middle: _look(pixels[middle])}
@@ -86,13 +88,9 @@ class Piece:
         seconds = np.arange(math.ceil(start_s), math.ceil(end_s))
         shown = (np.searchsorted(self._scan.times, seconds, "right") - 1).clip(0)
         rows = self._scan.glimpses[shown, 0].mean(2)
-        return bytes(
-            rows.reshape(len(rows), SIGNATURE_ROWS, -1 if len(rows) else 1)
-            .mean(2)
-            .round()
-            .astype(np.uint8)
-            .tobytes()
-        )
+        bands = rows.reshape(len(rows), SIGNATURE_ROWS, -1 if len(rows) else 1).mean(2)
+        levels: NDArray[np.uint8] = bands.round().astype(np.uint8)
+        return levels.tobytes()
 
     def _unblended(self, times: NDArray[np.float64]) -> NDArray[np.float64]:
         for one in self._scan.transitions:

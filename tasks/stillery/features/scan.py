@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from stillery.features.shots import Transition, find_transitions
-from stillery.media.video import Kept, Video
-from stillery.media.video_pixels import GLIMPSE_SHAPE, Glimpser
+from stillery.features.footage import Transition
+from stillery.features.shots import find_transitions
+from stillery.media.video import Video
+from stillery.media.video_pixels import GLIMPSE_SHAPE, Glimpser, Kept
 from stillery.media.video_reading import Reading
 
 # A transition next to a frame that was left out is judged again on all frames this near.

@@ -12,8 +12,6 @@ from stillery.features.dissolves import find_dissolves
 from stillery.features.fades import Fades
 from stillery.features.footage import Footage, Transition
 
-__all__ = ["REACH_S", "Transition", "find_transitions"]
-
 # No frame further than this from a transition's `at_s` has a say in it.
 REACH_S = 4.0
 

@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from stillery.analysis.arrays import Floats
 from stillery.analysis.edits import Edit, edited, event_id
 from stillery.analysis.event_types import Verdict
-from stillery.analysis.events import Floats, event_starts
+from stillery.analysis.events import event_starts
 from stillery.analysis.keyframes import choose_keyframes
 from stillery.analysis.labels import Vocabulary, title
 from stillery.features.recipe import Recipe

@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stillery.analysis.arrays import Floats, Indices
 from stillery.analysis.classifier import Classifier, Features
-from stillery.analysis.events import Floats
 from stillery.analysis.fusion import likeliest, with_collections
 from stillery.analysis.parts import CLIP_PARTS, capture_features
-from stillery.analysis.relevance import Indices
 from stillery.location import Location
 from stillery.store.files import DataFile, as_matrix, read_parquet, write_parquet
 from stillery.store.schemas import FRAMES, SCORES

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stillery.analysis.arrays import Floats, Indices
 from stillery.analysis.classifier import Fitted, Trial, balanced
-from stillery.analysis.events import Floats
 from stillery.analysis.parts import Tensors
-from stillery.analysis.relevance import Indices
 from stillery.errors import BadFileError
 from stillery.jobs import worker
 from stillery.jobs.clip_features import Description, Piece, describe_piece

@@ -21,8 +21,6 @@ from stillery.media.video_reading import REORDER_S, Clock, Reading, Step
 from stillery.media.video_skimming import runs, sparing
 from stillery.threads import ahead
 
-__all__ = ["Kept", "Video"]
-
 Seen = TypeVar("Seen")
 
 _USUAL_RATE = 25

@@ -9,7 +9,8 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from stillery.errors import UsageError
-from stillery.settings import ENV_PREFIX, Settings, Text, Texts, read_toml, validated
+from stillery.settings import ENV_PREFIX, Settings
+from stillery.validation import Text, Texts, read_toml, validated
 
 NIGHTLY = "0 2 * * *"
 

@@ -5,8 +5,8 @@ from typing import Any, cast, get_args
 
 import numpy as np
 
-from stillery.analysis.feedback import Mask, Refill, learned_lead, matching_occasions, refilled
-from stillery.analysis.relevance import Indices
+from stillery.analysis.arrays import Indices, Mask
+from stillery.analysis.feedback import Refill, learned_lead, matching_occasions, refilled
 from stillery.errors import UsageError
 from stillery.location import Location
 from stillery.query.owners import may_show

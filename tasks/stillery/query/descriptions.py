@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from stillery.analysis.events import Floats
+from stillery.analysis.arrays import Floats
 from stillery.errors import UsageError
 from stillery.query.benchmark_files import folded, read_grouped_labels
 from stillery.query.models import Models
 from stillery.query.records import File, read_records
-from stillery.settings import near_matches
+from stillery.wording import near_matches
 
 Descriptions = Mapping[str, str | Sequence[str]]
 

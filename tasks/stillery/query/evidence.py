@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from stillery.analysis.events import Floats
-from stillery.analysis.relevance import Indices, are_synonyms, with_synonyms
+from stillery.analysis.arrays import Floats, Indices
+from stillery.analysis.relevance import are_synonyms, with_synonyms
 from stillery.query.filters import PLACE_COLUMNS, is_named, passing_rows
 from stillery.query.library import Library
 from stillery.query.models import Models

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from stillery.analysis.relevance import Indices
+from stillery.analysis.arrays import Indices
 from stillery.filters import Filters, parse_hours
 from stillery.query.codes import Mask
 from stillery.query.filters import PLACE_COLUMNS, date_tests

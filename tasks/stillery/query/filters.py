@@ -6,14 +6,14 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 
-from stillery.analysis.relevance import Indices
+from stillery.analysis.arrays import Indices
 from stillery.errors import UsageError
 from stillery.filters import Filters, parse_hours, weekday_numbers
 from stillery.query.codes import Mask
 from stillery.query.library import Library
 from stillery.query.spoken import saying
 from stillery.query.verdicts import check_labels, has_label
-from stillery.settings import near_matches
+from stillery.wording import near_matches
 
 PLACE_COLUMNS = ("place", "town", "country")
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from stillery.errors import UsageError
 from stillery.query.benchmark_files import ImageNames, folded
-from stillery.settings import near_matches
+from stillery.wording import near_matches
 
 _UNKNOWN_SHOWN = 5
 _MOST_COMPARED = 20_000

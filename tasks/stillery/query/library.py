@@ -11,8 +11,7 @@ import polars as pl
 import simsimd
 from numpy.typing import NDArray
 
-from stillery.analysis.events import Floats
-from stillery.analysis.relevance import Indices
+from stillery.analysis.arrays import Floats, Indices
 from stillery.archive.streams import corrected
 from stillery.archive.timeline import IS_DATED
 from stillery.errors import UsageError

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from stillery.analysis.events import Floats
+from stillery.analysis.arrays import Floats
 from stillery.analysis.labels import Vocabulary
 from stillery.errors import BadFileError, UsageError
 from stillery.features.recipe import Recipe, detector_folder, read_config
@@ -17,10 +17,11 @@ from stillery.jobs.cluster import Cluster
 from stillery.jobs.detect import detect_objects
 from stillery.jobs.prompts import embed_prompts, prompts_path, read_prompts
 from stillery.progress import progress
-from stillery.settings import Settings, near_matches
+from stillery.settings import Settings
 from stillery.store.detections import add_detections, read_detections
 from stillery.store.schemas import PICTURES
 from stillery.store.store import Snapshot
+from stillery.wording import near_matches
 
 if TYPE_CHECKING:
     from stillery.features.extractor import Extractor

@@ -8,10 +8,10 @@ import polars as pl
 
 from stillery.errors import UsageError
 from stillery.filters import Filters
-from stillery.settings import validated
 from stillery.store.files import DataFile
 from stillery.store.schemas import ASSETS, EVENTS, FRAMES, PICTURES, SCENES, SCORES, Table
 from stillery.store.store import Snapshot, storage_errors
+from stillery.validation import validated
 
 # The column that says whose a row is. Other tables mix owners in a row, and so read as empty.
 _TOLD_BY = {

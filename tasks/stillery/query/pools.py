@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import polars as pl
 
+from stillery.analysis.arrays import Indices
 from stillery.analysis.feedback import Candidates
-from stillery.analysis.relevance import Indices
 from stillery.query.evidence import PERSON, SECONDS, Evidence
 from stillery.query.library import Library
 from stillery.query.models import Models

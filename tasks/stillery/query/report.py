@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from stillery.analysis.arrays import Floats, Indices
 from stillery.analysis.classifier import Examples, HeldOut
-from stillery.analysis.events import Floats
 from stillery.analysis.fusion import means, with_collections
 from stillery.analysis.parts import TEXT
-from stillery.analysis.relevance import Indices
 
 
 def cross_validated(

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from stillery.analysis.events import Floats
-from stillery.analysis.relevance import Indices, top
+from stillery.analysis.arrays import Floats, Indices
+from stillery.analysis.relevance import top
 from stillery.errors import UsageError
 from stillery.filters import Filters
 from stillery.query.codes import Mask
@@ -18,7 +18,7 @@ from stillery.query.library import Library
 from stillery.query.models import Models
 from stillery.query.sequences import find_pairs
 from stillery.query.spoken import saying
-from stillery.settings import near_matches
+from stillery.wording import near_matches
 
 # Cosines with a text spread about a third as widely as cosines with a picture.
 _TEXT_WEIGHT = 3

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from stillery.analysis.events import Floats
+from stillery.analysis.arrays import Floats, Indices
 from stillery.analysis.matches import GOOD, strengths
-from stillery.analysis.relevance import Indices, number_runs, ranks_within
+from stillery.analysis.relevance import number_runs, ranks_within
 from stillery.errors import UsageError
 from stillery.query.codes import Mask
 from stillery.query.library import Library

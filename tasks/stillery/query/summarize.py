@@ -6,8 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from stillery.analysis import relevance, summaries
-from stillery.analysis.events import Floats
-from stillery.analysis.relevance import Indices
+from stillery.analysis.arrays import Floats, Indices
 from stillery.query.evidence import Evidence
 from stillery.query.library import Library
 from stillery.query.search import results

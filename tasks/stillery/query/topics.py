@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from stillery.errors import BadFileError, UsageError
 from stillery.filters import Filters, parse_hours, weekday_numbers
 from stillery.media import xml
-from stillery.settings import Texts, read_toml, validated
 from stillery.store.writer import digest
+from stillery.validation import Texts, read_toml, validated
 
 _REQUEST = re.compile(
     r"^\s*(?:find|summari[sz]e) (?:all )?(?:the )?(?:moment|example|time|image)(?:s|\(s\))? "

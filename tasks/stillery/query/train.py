@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from stillery.analysis.arrays import Indices
 from stillery.analysis.classifier import (
     Classifier,
     Examples,
@@ -17,7 +18,6 @@ from stillery.analysis.classifier import (
 )
 from stillery.analysis.fusion import Fusion
 from stillery.analysis.parts import CLIP_PARTS, PARTS, SEED, TEXT, described, zero_shot
-from stillery.analysis.relevance import Indices
 from stillery.errors import UsageError
 from stillery.jobs.classify import features_of, read_frames
 from stillery.jobs.clips import Options

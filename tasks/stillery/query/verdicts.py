@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import polars as pl
 
 from stillery.errors import UsageError
-from stillery.settings import near_matches
 from stillery.store.classifiers import read_models
 from stillery.store.schemas import KEYFRAMES, SCORES, SHOTS
 from stillery.store.store import Snapshot
+from stillery.wording import near_matches
 
 _COLUMNS = ("frame_id", "key", "start_s", "end_s", "classifier", "label")
 

@@ -1,6 +1,5 @@
 """Pictures and video. Each is asked for by a frame's id, so only what the tables name is served."""
 
-import base64
 import re
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -11,6 +10,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from stillery.errors import UsageError
+from stillery.exports.pictures import as_base64
 from stillery.exports.viewing import large_picture, playable, preview
 from stillery.query.thumbnails import thumbnails
 from stillery.review.reviewed import MOST_FRAMES, Body, OneFrame, Reviewed, Served, Text
@@ -32,8 +32,7 @@ class Screen(Body):
 @router.post("/api/thumbnails")
 def screen_of_thumbnails(reviewed: Served, body: Screen) -> dict[str, str]:
     with reviewed.asking() as ask:
-        found = thumbnails(ask.library, body.frame_ids)
-    return {frame_id: base64.b64encode(data).decode() for frame_id, data in found.items()}
+        return as_base64(thumbnails(ask.library, body.frame_ids))
 
 
 @router.get("/media/picture")

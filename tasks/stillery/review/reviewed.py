@@ -13,8 +13,9 @@ from stillery.filters import Filters
 from stillery.location import Location
 from stillery.query.library import Library
 from stillery.query.owners import narrowed
-from stillery.settings import load_settings, validated
+from stillery.settings import load_settings
 from stillery.store.store import storage_errors
+from stillery.validation import validated
 
 MOST_FRAMES = 200
 

@@ -73,7 +73,7 @@ def export(
 ) -> FileResponse:
     out = scratch / "out"
     out.mkdir()
-    request = Request(body.format, out, reviewed.source, None, None, has_topic=False)
+    request = Request(body.format, out, reviewed.source, ids=None, length_s=None, has_topic=False)
     with _asked(reviewed, body) as (ask, topic):
         frames = corrected_summary(ask, topic, body.count, body.refill)["frames"]
         request.write(ask.library, ask.models.settings, topic.filters, [(topic, frames)])

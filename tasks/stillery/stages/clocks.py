@@ -11,7 +11,6 @@ from stillery.analysis.clocks.evidence import LEAST_INLIERS, Links
 from stillery.analysis.clocks.graph import Clock, synchronize
 from stillery.archive.kinds import matches
 from stillery.errors import UsageError
-from stillery.settings import near_matches
 from stillery.stages import clock_evidence
 from stillery.stages.alignments import update_alignments
 from stillery.stages.links import found_links, update_anchors, with_inliers, write_links
@@ -19,6 +18,7 @@ from stillery.stages.remembered import remembered
 from stillery.stages.run import Run
 from stillery.store.schemas import ASSETS, CAMERAS, CORRECTIONS, SHOTS
 from stillery.store.store import as_frame
+from stillery.wording import near_matches
 
 _NAMING_CAMERAS = ("reference_camera", "clock_offsets")
 _PAIRS_SHOWN, _PAIRS_CHECKED = 6, 12

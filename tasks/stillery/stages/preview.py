@@ -13,7 +13,8 @@ from stillery.archive.towns import with_towns
 from stillery.errors import UsageError
 from stillery.filters import parse_day
 from stillery.location import Location
-from stillery.settings import PrivateZone, Settings, near_matches, validated
+from stillery.setting_types import PrivateZone
+from stillery.settings import Settings
 from stillery.stages.remembered import remembered_settings
 from stillery.store.classifiers import read_models
 from stillery.store.forgotten import read_rules
@@ -28,6 +29,8 @@ from stillery.store.schemas import (
     WITHHELD,
 )
 from stillery.store.store import Snapshot, storage_errors
+from stillery.validation import validated
+from stillery.wording import near_matches
 
 _IF_DELETED = (
     "A key is a path within the source. If the file was deleted there, `stillery clean "

@@ -10,10 +10,11 @@ import polars as pl
 from stillery.archive.logs import reader
 from stillery.archive.privacy.rules import Rule, mark
 from stillery.archive.privacy.sifting import Sieve
-from stillery.settings import OPERATIONAL_SETTINGS, QUESTION_SETTINGS, Settings, validated
+from stillery.settings import OPERATIONAL_SETTINGS, QUESTION_SETTINGS, Settings
 from stillery.store.forgotten import read_rules
 from stillery.store.schemas import BLACKOUTS, SETTINGS, WITHHELD
 from stillery.store.store import Snapshot
+from stillery.validation import validated
 
 # These say what to read, and name files. What was read is in the tables.
 _OF_THE_SOURCE = {"include": [], "exclude": [], "logs": [], "topics": [], "keep_expired": True}

@@ -22,7 +22,8 @@ from stillery.analysis.parts import CLIP_PARTS, Tensors
 from stillery.errors import UsageError
 from stillery.features.recipe import Recipe
 from stillery.location import Location
-from stillery.settings import Text, near_matches
+from stillery.validation import Text
+from stillery.wording import near_matches
 
 _FOLDER = "classifiers"
 _NAME = re.compile(r"\w(?:[\w .-]{0,62}\w)?")

@@ -11,10 +11,9 @@ from itertools import pairwise
 import numpy as np
 import scipy
 
+from stillery.analysis.arrays import Floats, Indices
 from stillery.analysis.clocks.evidence import ALIKE, DAY, HOUR, Links, Moments
 from stillery.analysis.codes import cosines
-from stillery.analysis.events import Floats
-from stillery.analysis.relevance import Indices
 
 # In nats: agreement that chance gives once in a hundred times.
 SIGNIFICANT = 4.6

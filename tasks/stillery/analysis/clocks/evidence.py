@@ -5,11 +5,9 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from stillery.analysis.arrays import Floats, Indices, Mask
 from stillery.analysis.codes import Codes, cosines
-from stillery.analysis.events import Floats
-from stillery.analysis.relevance import Indices
 
 HOUR, DAY = 3600, 86400
 LEAST_INLIERS = 12
@@ -36,12 +34,12 @@ class Moments:
     look: Indices
     codes: Codes
     # Whether the moment's clock is known to be right, and else how much it counts in a vote.
-    is_sure: NDArray[np.bool_]
+    is_sure: Mask
     trust: Floats
     # The offset that a user has given, or NaN.
     pinned: Floats
     # Whether its files name no device, so that the camera may be several.
-    is_nameless: NDArray[np.bool_]
+    is_nameless: Mask
 
     @cached_property
     def visit(self) -> Indices:
@@ -70,10 +68,10 @@ class Links:
     delta_s: Floats
     weight: Floats
     # Aligned recordings share an instant. Pictures share only a place.
-    is_exact: NDArray[np.bool_]
+    is_exact: Mask
     number: Indices
 
-    def take(self, rows: Indices | NDArray[np.bool_] | slice) -> Self:
+    def take(self, rows: Indices | Mask | slice) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def both_ways(self) -> Self:
@@ -85,16 +83,16 @@ class Links:
         return twice.take(np.argsort(twice.one, kind="stable"))
 
 
-def link_weights(similarity: Floats, is_confirmed: NDArray[np.bool_], metres: Floats) -> Floats:
+def link_weights(similarity: Floats, is_confirmed: Mask, metres: Floats) -> Floats:
     """From 0 to 1: how surely two frames show one place. `metres` apart may be NaN."""
     looks = np.interp(similarity, (ALIKE, VERY_ALIKE), (0, _UNCONFIRMED_WEIGHT))
-    near_m = nearness(metres[~np.isnan(metres)])
+    near_m = _together_m(metres[~np.isnan(metres)])
     by_position = np.interp(metres, (near_m, 2 * near_m), (1 / _UNCONFIRMED_WEIGHT, 0))
     weights: Floats = np.where(is_confirmed, 1, looks) * np.nan_to_num(by_position, nan=1)
     return weights.clip(max=1)
 
 
-def nearness(metres: Floats) -> float:
+def _together_m(metres: Floats) -> float:
     """How far apart cameras are when together: the nearer part of a two-part Gaussian mixture."""
     logs = np.log(metres[:: len(metres) // _MOST_FITTED + 1] + 1)[:, None]
     if len(np.unique(logs)) < 3:

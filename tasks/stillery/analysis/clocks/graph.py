@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from stillery.analysis.arrays import Mask
 from stillery.analysis.clocks.consensus import SAME_CLOCK_S, Fit, find_fits
 from stillery.analysis.clocks.evidence import DAY, Links, Moments
 from stillery.analysis.clocks.periods import REACH_S, Period, find_periods
@@ -66,7 +67,7 @@ def _size(period: Period) -> int:
     return int(period.rows.stop - period.rows.start)
 
 
-def _runs(moments: Moments, chosen: np.ndarray) -> Iterator[slice]:
+def _runs(moments: Moments, chosen: Mask) -> Iterator[slice]:
     """Stretches of chosen moments in which one clock is likely to have kept its error."""
     breaks = (np.diff(moments.camera) != 0) | (np.diff(moments.epoch) != 0)
     breaks |= (np.diff(moments.seconds) > REACH_S) | (chosen[1:] != chosen[:-1])
@@ -84,7 +85,7 @@ class _Group:
         self,
         moments: Moments,
         links: Links,
-        is_free: np.ndarray,
+        is_free: Mask,
         roots: list[Period],
         is_sure: bool = False,
     ) -> None:

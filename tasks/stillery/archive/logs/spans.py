@@ -9,7 +9,7 @@ from stillery.archive.logs.times import read_times
 from stillery.archive.zones import instant_of
 from stillery.errors import BadFileError
 from stillery.media.stamps import parse_offset
-from stillery.settings import zone_name
+from stillery.setting_types import zone_name
 
 SPANS = pl.Schema(
     {

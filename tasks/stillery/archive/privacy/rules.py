@@ -15,7 +15,7 @@ from stillery.analysis.intervals import EARLIEST, LATEST, Integers, Windows
 from stillery.archive.towns import in_space
 from stillery.errors import UsageError
 from stillery.filters import parse_day, parse_hours, weekday_numbers
-from stillery.settings import PrivateZone
+from stillery.setting_types import PrivateZone
 
 Kind = Literal["key", "file", "name", "shot", "owner", "place"]
 
