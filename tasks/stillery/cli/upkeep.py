@@ -12,6 +12,7 @@ from stillery.cli.options import given, json_option, model_options, print_result
 from stillery.errors import UsageError
 from stillery.setting_types import PrivateZone
 from stillery.settings import Settings
+from stillery.wording import amount
 
 _NAMES_SHOWN = 20
 
@@ -80,8 +81,9 @@ def _verify_lines(report: Mapping[str, Any]) -> Iterator[str]:
 
 def _forget_lines(report: Mapping[str, Any]) -> Iterator[str]:
     names = report["keys"] + report["companions"]
-    counts = {"files": len(names), "frames": report["frames"], "log rows": report["context_rows"]}
-    yield f"{'Removed' if report['forgotten'] else 'To remove'}: {show.counted(counts, *counts)}."
+    counts = {"file": len(names), "frame": report["frames"], "log row": report["context_rows"]}
+    amounts = ", ".join(amount(count, name) for name, count in counts.items())
+    yield f"{'Removed' if report['forgotten'] else 'To remove'}: {amounts}."
     yield from (f"  {name}" for name in names[:_NAMES_SHOWN])
     if (more := len(names) - _NAMES_SHOWN) > 0:
         yield f"  and {more:,} more, which --json lists"

@@ -28,7 +28,9 @@ class Checkpoint:
         }
         self.config = _DEFAULTS[config["model_type"]] | sizes | config.get(f"{half}_config", {})
         try:
-            files = [safe_open(path, "pt") for path in sorted(folder.glob("*.safetensors"))]
+            files: list[Any] = [
+                safe_open(path, "pt") for path in sorted(folder.glob("*.safetensors"))
+            ]
         except (OSError, SafetensorError) as error:
             raise UsageError(f"Could not load the model in {folder}: {error}") from error
         self._files = {name: file for file in files for name in file.keys()}  # noqa: SIM118

@@ -1,5 +1,6 @@
 """Find COCO objects and people."""
 
+import os
 import threading
 from typing import Any
 
@@ -25,6 +26,7 @@ transformers.logging.disable_progress_bar()
 
 class Detector:
     def __init__(self, model: str, device: torch.device) -> None:
+        model = os.path.expanduser(model)
         with _loading:
             try:
                 self._processor = transformers.AutoImageProcessor.from_pretrained(model, size=_SIZE)

@@ -57,7 +57,8 @@ def resolve(model: str, revision: str | None, published: Recipe | None) -> Recip
 
 def detector_folder(model: str) -> Path:
     """A folder that holds at least the detector's configuration."""
-    return Path(model) if Path(model).is_dir() else _download(model, None, ("config.json",))
+    folder = Path(model).expanduser()
+    return folder if folder.is_dir() else _download(model, None, ("config.json",))
 
 
 def read_config(folder: Path, name: str = "config.json") -> dict[str, Any]:

@@ -43,9 +43,9 @@ class Tokens:
         width = self.values.shape[1]
         directions = functional.layer_norm(self.values, [width]).to(dtype)
         rows, counts = [], list[int]()
-        for own, weights in zip(directions.split(self.counts), received, strict=True):
+        for own, attention in zip(directions.split(self.counts), received, strict=True):
             likeness = (own @ own.T).float().div_(width).numpy()
-            weights = weights.clamp_min(1e-6).numpy()
+            weights = attention.clamp_min(1e-6).numpy()
             groups = kernels.ward_groups(likeness, weights, most_cost, _COUNT_STEP, _FEWEST)
             rows.append(torch.from_numpy(groups) + sum(counts))
             counts.append(int(groups.max()) + 1)

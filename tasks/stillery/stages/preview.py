@@ -106,7 +106,7 @@ def preview(tables: Snapshot, rule: Rule, given: Settings) -> dict[str, Any]:
 def _rule_of_keys(tables: Snapshot, keys: Sequence[str], earlier: set[str]) -> Rule:
     parts = tables.read(ASSETS, ["key", "content_id"]), tables.read(COMPANIONS, ["key"])
     files = pl.concat(parts, how="diagonal")
-    marks, contents = set(), set()
+    marks, contents = set[str](), set[str]()
     for key in keys:
         folder = key.rstrip("/") + "/"
         own = {mark("key", key), mark("key", folder)}

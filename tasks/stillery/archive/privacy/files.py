@@ -35,8 +35,8 @@ def sightings(
     lasts_us = (pl.col("duration_s").fill_null(0) * 1e6).round().clip(1)
     length = pl.duration(microseconds=pl.when(_IS_TIMED).then(lasts_us).otherwise(DAY_US))
     local = pl.col("local_time")
-    start = pl.when(_IS_TIMED).then(local + shift)
-    start = start.when(pl.col("time_known") == "date").then(local.dt.truncate("1d"))
+    timed = pl.when(_IS_TIMED).then(local + shift)
+    start = timed.when(pl.col("time_known") == "date").then(local.dt.truncate("1d"))
     return rows.with_columns(
         start=start, end=start + length, utc=pl.col("utc_time").dt.replace_time_zone(None) + shift
     )
@@ -58,7 +58,9 @@ def in_blackouts(seen: pl.DataFrame, blackouts: pl.DataFrame) -> pl.Series:
     keys = [seen["key"].clear()]
     for (owner, offset_s), own in blackouts.partition_by("owner", "offset_s", as_dict=True).items():
         rows = seen.filter(_IS_TIMED, is_marked(seen["owner"], "owner", [owner]))
-        start = pl.coalesce(pl.col("utc") + pl.duration(seconds=pl.lit(offset_s, int)), "start")
+        start = pl.coalesce(
+            pl.col("utc") + pl.duration(seconds=pl.lit(offset_s, pl.Int64)), "start"
+        )
         rows = rows.select("key", start=start, end=start + (pl.col("end") - pl.col("start")))
         keys.append(rows["key"].filter(Windows.covering(*bounds(own)).overlap(*bounds(rows))))
     return pl.concat(keys)

@@ -35,7 +35,7 @@ def mark(kind: Kind, text: str) -> str:
 
 def is_marked(values: pl.Series, kind: Kind, marks: Collection[str]) -> pl.Series:
     wanted = set(marks)
-    candidates = values.drop_nulls().unique() if wanted else []
+    candidates = values.drop_nulls().unique() if wanted else values.clear()
     found = [value for value in candidates if mark(kind, value) in wanted]
     return values.is_in(pl.Series(found, dtype=pl.String).implode()).fill_null(False)
 

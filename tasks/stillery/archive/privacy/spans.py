@@ -131,7 +131,7 @@ def _cut_out(spans: pl.DataFrame, is_reached: pl.Series, windows: Windows) -> pl
     # Part of a leg would still show where it led.
     hit = spans.filter(is_hit, pl.col("end_lat").is_null())
     rows, starts, ends = (~windows).cut(*bounds(hit))
-    later = pl.duration(microseconds=pl.Series(starts - bounds(hit)[0][rows]))
+    later = pl.duration(microseconds=pl.lit(pl.Series(starts - bounds(hit)[0][rows])))
     rest = _with_bounds(hit[rows], starts, ends).with_columns(
         pl.col("local_start", "utc_start") + later, duration_s=(ends - starts) / 1e6
     )
