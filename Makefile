@@ -30,6 +30,7 @@ lint: .venv/with-lint $(ORCHESTRATORS)
 
 # Goes on after a miss, and fails at the end.
 bench: .venv/with-bench
+	@$(BIN)/python -m compileall -q tasks
 	@mkdir -p $(RESULTS); missed=; \
 	for name in $(BENCHMARKS); do \
 	  echo "== $$name"; rm -f $(RESULTS)/$$name.*; \

@@ -17,6 +17,7 @@ from stillery.features.layers import Loader, load_layers
 from stillery.features.preprocess import Preprocessing
 from stillery.features.samples import sample_photo
 from stillery.features.vision import AttentionHead, ClassTokenHead, Stem
+from stillery.threads import ahead
 
 _Layers = Sequence[Callable[[Tensor], Tensor]]
 
@@ -42,7 +43,8 @@ class ImageEncoder:
         dtype = getattr(torch, precision) if is_float else hardware.fastest_float(device)
         loader = Loader(Checkpoint(folder, "vision"), device, dtype)
         self._stem = Stem(loader)
-        self._head = (ClassTokenHead if loader.checkpoint.is_clip else AttentionHead)(loader)
+        head = ClassTokenHead if loader.checkpoint.is_clip else AttentionHead
+        self._head = head(replace(loader, dtype=loader.hidden_dtype))
         quantized = [] if is_float else self._quantized(loader, is_required=precision == "int8")
         self._layers = quantized or load_layers(loader)
         self.precision = "int8" if quantized else str(dtype).rpartition(".")[2]
@@ -53,7 +55,10 @@ class ImageEncoder:
 
     @torch.inference_mode()
     def _embed(self, layers: _Layers, pixels: Tensor) -> Tensor:
-        hidden = self._stem(pixels.contiguous().mul(self._gain).add_(self._shift))
+        pixels = pixels.contiguous().mul(self._gain).add_(self._shift)
+        # A CPU rounds by the batch's size, and int8 would magnify the difference.
+        parts = pixels.split(len(pixels) if pixels.is_cuda else 1)
+        hidden = torch.cat([self._stem(part) for part in parts])
         for layer in layers:
             hidden = layer(hidden)
         return self._head(hidden)
@@ -73,9 +78,9 @@ class ImageEncoder:
         # A mapping of its own lets go of the float32 file's pages along with these layers.
         checkpoint = Checkpoint(loader.checkpoint.folder, "vision")
         floats = load_layers(replace(loader, checkpoint=checkpoint, dtype=torch.float32))
-        expected = self._embed(floats, pixels[:1])
         layers = Int8Layers(floats, loader.dtype)
-        self._embed([layers], pixels[1:])
+        passes: list[tuple[_Layers, Tensor]] = [(floats, pixels[:1]), ([layers], pixels[1:])]
+        expected, _ = ahead(lambda work: self._embed(*work), passes, threads=2)
         # Merging is measured for this shape of model only.
         may_merge = not (is_required or checkpoint.is_clip) and len(floats) == _MERGING_LAYERS
         for merges in [True, False] if may_merge else [False]:

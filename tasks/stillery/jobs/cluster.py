@@ -175,7 +175,7 @@ class Cluster:
         try:
             client = Client(address, timeout=self._connect_timeout_s, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:  # The last: TLS without certificates.
-            raise StilleryError(f"No Dask scheduler answers at {address}: {error}") from error
+            raise StilleryError(f"No Dask scheduler answers at {address}: {error}") from None
         self._resources.callback(client.close)
         roster = Roster(client, self._settings, supply)
         roster.wait_for(at_least=max(supply(), 1) if supply else 1)

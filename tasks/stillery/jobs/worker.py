@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from stillery.features.extractor import Extractor
 
 _task = threading.local()
-# Importing torch and transformers from two threads at once can deadlock.
+# Importing torch from two threads at once can deadlock.
 _importing = threading.Lock()
 # Loading is when a worker needs most memory, so one model loads at a time.
 loading = threading.Lock()

@@ -80,11 +80,8 @@ def read_thumbnails(
     requests: list[tuple[str, list[_Span]]] = []
     indexes = ahead(lambda path: _thumbnail_index(store, path), contents_by_file)
     for (path, contents), index in zip(contents_by_file.items(), indexes, strict=True):
-        if index is None:
-            found |= _scan_thumbnails(store, path, contents)
-        else:
-            spans = sorted((*index[name], name) for name in index.keys() & contents)
-            requests += [(path, near) for near in _gathered(spans, store.is_local)]
+        spans = sorted((*index[name], name) for name in index.keys() & contents)
+        requests += [(path, near) for near in _gathered(spans, store.is_local)]
 
     def read(request: tuple[str, list[_Span]]) -> dict[str, bytes]:
         path, spans = request
@@ -109,29 +106,14 @@ def _gathered(spans: list[_Span], is_local: bool) -> list[list[_Span]]:
 
 
 @lru_cache(_FOOTERS_KEPT)
-def _thumbnail_index(store: Location, path: str) -> dict[str, tuple[int, int]] | None:
+def _thumbnail_index(store: Location, path: str) -> dict[str, tuple[int, int]]:
     """No file is ever changed, so its index stays true."""
     tail = store.fs.cat_file(store.path(path), start=-_TAIL_BYTES)
     # A Parquet file ends with its footer, the footer's length, and four letters.
     if (length := int.from_bytes(tail[-8:-4], "little") + 8) > len(tail):
         tail = store.fs.cat_file(store.path(path), start=-length)
     with _damage(path):
-        index = (pq.read_metadata(pa.BufferReader(tail)).metadata or {}).get(_THUMBNAIL_INDEX)
-    return json.loads(index) if index else None
-
-
-def _scan_thumbnails(store: Location, path: str, contents: Sequence[str]) -> dict[str, bytes]:
-    """For files without an index, which earlier versions wrote."""
-    found: dict[str, bytes] = {}
-    with _open(store, path) as file:
-        parquet = pq.ParquetFile(file, pre_buffer=True)
-        for group in range(parquet.num_row_groups):
-            ids = parquet.read_row_group(group, ["picture_id"], use_threads=False)[0]
-            if pc.any(is_wanted := pc.is_in(ids, pa.array(contents))).as_py():
-                jpegs = parquet.read_row_group(group, ["thumbnail"], use_threads=False)[0]
-                pairs = (column.filter(is_wanted).to_pylist() for column in (ids, jpegs))
-                found.update(zip(*pairs, strict=True))
-    return found
+        return dict(json.loads(pq.read_metadata(pa.BufferReader(tail)).metadata[_THUMBNAIL_INDEX]))
 
 
 class PicturesWriter:
