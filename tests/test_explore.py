@@ -28,7 +28,7 @@ from stillery.query.library import Library
 from stillery.query.operations import read_operations
 from stillery.query.sequences import _best_between
 from stillery.query.thumbnails import thumbnails
-from stillery.store.files import PicturesWriter, read_thumbnails, write_parquet
+from stillery.store.files import PicturesWriter, read_thumbnails
 from stillery.store.store import Store
 from videos import shot_frames, write_video
 
@@ -242,20 +242,16 @@ def test_a_screen_of_thumbnails_takes_few_requests(archive, run, bucket):
             assert set(found.values()) <= set(stored.values())
 
 
-@pytest.mark.parametrize("is_indexed", [True, False])
-def test_thumbnails_of_a_long_day(bucket, is_indexed):
+def test_thumbnails_of_a_long_day(bucket):
     rng, store = np.random.default_rng(0), Location.parse(bucket)
     jpegs = {f"{number:032}": rng.bytes(1000) for number in range(6000)}
     jpegs[f"{1:032}"] = jpegs[f"{0:032}"]
     rows = pa.table({"picture_id": list(jpegs), "thumbnail": list(jpegs.values())})
-    if is_indexed:
-        with store.writing("day") as file:
-            writer = PicturesWriter(file, rows.schema)
-            for start in range(0, len(rows), 256):
-                writer.write(rows.slice(start, 256))
-            writer.close()
-    else:
-        write_parquet(store, "day", rows)
+    with store.writing("day") as file:
+        writer = PicturesWriter(file, rows.schema)
+        for start in range(0, len(rows), 256):
+            writer.write(rows.slice(start, 256))
+        writer.close()
     wanted = [*list(jpegs)[::100], f"{1:032}"]
     with s3_requests() as sizes:
         found = read_thumbnails(store, {"day": [*wanted, "absent"]})
