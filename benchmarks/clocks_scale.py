@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from lifelog import unit_vectors
 from measure import timed
-from scale import unit_vectors
 from stillery.analysis.labels import Vocabulary
 from stillery.features.recipe import resolve
 from stillery.features.samples import sample_photo

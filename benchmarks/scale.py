@@ -1,135 +1,222 @@
-"""Join up to a year of per-minute logs to up to 700,000 frames, through `stillery run`.
+"""Check how time and memory grow with the archive.
 
-Extraction is stood in for: the photos are empty files, and their shards are staged beforehand with
-tiny seeded features. Everything else is the real run. Times are for four nights: the first, the
-one on which the log arrives, one that adds a day, and one with nothing new.
+growth    each stage of a first night, at 42,000 and at 420,000 frames
+commands  the other API calls, on those two stores
+night     one more day in a year's store against an empty one, and a night with nothing new
+million   the largest process of a first night with a million frames
+keys      the largest process when ten million keys are planned, new and known
+photos    one more day, with its 1,920 photos really extracted; not run unless named
+
+Runs are `stillery run` itself, on one wearer's lifelog. Stood in for:
+- extraction and thumbnails (see lifelog.py), but for the added day of `photos`;
+- the model, by a tiny one with embeddings 64 wide, but for `photos` and with --default-model;
+- the bucket of `keys` (see many_keys.py).
 """
 
-import argparse
 import json
+import os
+import shutil
 import sys
 import tempfile
-from datetime import datetime, timedelta
+import time
+from functools import cached_property, partial
 from pathlib import Path
 
-import numpy as np
-import polars as pl
-import pyarrow as pa
-
-from measure import timed
-from stillery.analysis.labels import Vocabulary
-from stillery.features.recipe import resolve
-from stillery.features.samples import sample_photo
-from stillery.jobs.prompts import prompts_path
-from stillery.jobs.staging import staging_folder
-from stillery.location import Location
+import stillery
+from lifelog import FIRST_DAY, FRAMES_PER_DAY, Lifelog, keys_of
+from many_keys import KEYS_PER_DAY
+from measure import timed, watched
+from results import begin, finish, new_parser, save
 from stillery.settings import Settings
-from stillery.store.files import write_parquet
-from stillery.store.schemas import FRAMES, SHARD, VECTOR
-from stillery.store.store import Store
+from stillery.threads import ahead
 
-FIRST_DAY = datetime(2025, 1, 1)
-FRAMES_PER_DAY = 1920
-WIDTH = 16
-MOST_MIB = 2e9 / 2**20
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from archives import save_tiny_model
 
-# With no cluster to be reached, the driver is the only process that could open a file.
-COUNT_OPENS = """
-import json, sys, stillery
-source, store = sys.argv[1:]
-opened = []
-sys.addaudithook(lambda event, args: event == "open" and opened.append(str(args[0])))
-stillery.run(source, store, scheduler="tcp://127.0.0.1:1")
-print(sum(path.startswith(source) for path in opened))
-"""
+MONTH, TEN_MONTHS, YEAR, MILLION = 22, 220, 365, 521
+KEY_DAYS = 348
+TINY_WIDTH, DEFAULT_WIDTH = 64, 768
+MOST_GROWTH, MOST_FOR_A_DAY, MOST_LISTINGS, MOST_MIB = 12, 1.5, 2, 4e9 / 2**20
+# Below this, a call's time says more of the machine's mood than of its growth, so a
+# smaller time counts as this much.
+LEAST_CALL_S = 0.25
+REPEATS = 3
 
 
-def unit_vectors(values):
-    return pa.array(list(values / np.linalg.norm(values, axis=1, keepdims=True)), VECTOR)
+class Scale:
+    """The parts share one growing archive, so they run in the order of their sizes."""
+
+    def __init__(self, scratch, options, results):
+        self._scratch, self._options, self._results = scratch, options, results
+        self._stores = {}
+
+    def growth(self):
+        small, large = (self._first_night(days)[1]["stages"] for days in (MONTH, TEN_MONTHS))
+        for stage in ("plan", "merge", "analyze", "export"):
+            detail = f"{small[stage]:.1f} s, then {large[stage]:.1f} s"
+            self._judge(
+                f"{stage}, 10x the frames", large[stage] / small[stage], MOST_GROWTH, detail
+            )
+
+    def commands(self):
+        stores = [self._first_night(days)[0] for days in (MONTH, TEN_MONTHS)]
+        for name, call in _calls(self._scratch).items():
+            # The first call pays for imports. Taking turns keeps frames from staying in memory.
+            _, large, small = (_seconds(partial(call, stores[size])) for size in (0, 1, 0))
+            ratio, detail = large / max(small, LEAST_CALL_S), f"{small:.2f} s, then {large:.2f} s"
+            self._judge(f"{name}, 10x the frames", ratio, MOST_GROWTH, detail)
+
+    def night(self):
+        lifelog, store = self._lifelog, self._first_night(TEN_MONTHS)[0]
+        self._night(lifelog, store, lifelog.grow(YEAR), "the rest of a year")
+        alone = self._one_more_day("without extraction", lifelog, store, has_photos=False)
+        idle, start_up = (
+            min(self._night(*pair, [], "nothing new")["seconds"] for _ in range(REPEATS))
+            for pair in ((lifelog, store), alone)
+        )
+        listing = min(_seconds(partial(_list_bare, lifelog.source)) for _ in range(REPEATS))
+        detail = f"{idle:.1f} s, of which start-up {start_up:.1f} s; a listing {listing:.1f} s"
+        self._judge("nothing new, in listings", (idle - start_up) / listing, MOST_LISTINGS, detail)
+
+    def million(self):
+        night = self._first_night(MILLION)[1]
+        self._judge("a million frames, MiB", night["mib"], MOST_MIB, f"{night['seconds']:.0f} s")
+
+    def keys(self):
+        script, model = Path(__file__).with_name("many_keys.py"), self._model[0]
+
+        def call(action, store, days):
+            return timed([sys.executable, script, action, store, days, model, self._options.seed])
+
+        def plan(due_days):
+            store = self._scratch / f"keys-{due_days}"
+            if due_days < KEY_DAYS:
+                call("remember", store, KEY_DAYS - due_days)
+            seconds, output, peak = call("plan", store, KEY_DAYS)
+            assert json.loads(output)["to_read"] == due_days * KEYS_PER_DAY
+            shutil.rmtree(store)
+            return seconds, peak
+
+        # Only memory is judged, so the two can share the machine.
+        for kind, (seconds, peak) in zip(("new", "known"), ahead(plan, (KEY_DAYS, 1)), strict=True):
+            self._judge(f"ten million {kind} keys, MiB", peak, MOST_MIB, f"{seconds:.0f} s")
+
+    def photos(self):
+        folder = self._scratch / "photos"
+        lifelog = Lifelog(folder, Settings().model, DEFAULT_WIDTH, self._options.seed)
+        self._night(lifelog, folder / "store", lifelog.grow(YEAR), "first night")
+        self._one_more_day("with its photos", lifelog, folder / "store", has_photos=True)
+
+    @cached_property
+    def _model(self):
+        if self._options.default_model:
+            return Settings().model, DEFAULT_WIDTH
+        return save_tiny_model(self._scratch / "model"), TINY_WIDTH
+
+    @cached_property
+    def _lifelog(self):
+        return Lifelog(self._scratch, *self._model, self._options.seed)
+
+    def _first_night(self, days):
+        if days not in self._stores:
+            self._lifelog.grow(days)
+            store = self._scratch / f"store-{days}"
+            night = self._night(self._lifelog, store, self._lifelog.days, "first night")
+            self._stores[days] = store, night
+        return self._stores[days]
+
+    def _one_more_day(self, how, lifelog, store, has_photos):
+        """Returns the archive and the store that have only that day."""
+        folder = self._scratch / how
+        alone = lifelog.continued_in(folder), folder / "store"
+        seconds = []
+        for archive, target in (alone, (lifelog, store)):
+            day = archive.grow(len(archive.days) + 1, has_photos=has_photos)
+            seconds.append(self._night(archive, target, [] if has_photos else day, how)["seconds"])
+        detail = "{:.1f} s in an empty store, {:.1f} s in a year's".format(*seconds)
+        self._judge(f"one more day, {how}", seconds[1] / seconds[0], MOST_FOR_A_DAY, detail)
+        return alone
+
+    def _night(self, lifelog, store, staged_days, name):
+        lifelog.stage(store, staged_days)
+        command = [sys.executable, "-m", "stillery", "run", lifelog.source, "--store", store]
+        usage = watched([*command, "--model", lifelog.model, "--json"])
+        frames, stages = (json.loads(usage.output)[field] for field in ("frames", "seconds"))
+        assert frames == len(lifelog.days) * FRAMES_PER_DAY
+        cost = f"{usage.seconds:6.1f} s {usage.cpu_seconds:6.1f} CPU s {usage.peak_mib:5} MiB"
+        print(f"  {frames:9,} frames, {name:18} {cost} {stages}", flush=True)
+        night = {"night": name, "frames": frames, "seconds": usage.seconds, "stages": stages}
+        night |= {"cpu_seconds": usage.cpu_seconds, "mib": usage.peak_mib}
+        self._results["nights"].append(night)
+        return night
+
+    def _judge(self, target, figure, most, detail):
+        is_met, line = figure <= most, f"{target}: {figure:,.4g} (at most {most:,.4g}); {detail}"
+        print("met   " if is_met else "MISSED", line, flush=True)
+        self._results["targets"].append(
+            {"target": target, "figure": figure, "most": most, "met": is_met, "detail": detail}
+        )
+        self._results["missed"] += [] if is_met else [line]
+        save(self._results, self._options)
 
 
-def add_day(source, store, recipe, day, thumbnail):
-    rng = np.random.default_rng(day)
-    start = FIRST_DAY + timedelta(days=day, hours=7)
-    (source / f"u1/{start:%Y-%m-%d}").mkdir(parents=True)
-    times = (start + timedelta(seconds=30 * index) for index in range(FRAMES_PER_DAY))
-    keys = [f"u1/{time:%Y-%m-%d/%Y%m%d_%H%M%S}_000.jpg" for time in times]
-    for key in keys:
-        (source / key).touch()
-    sidecar = {"photoTakenTime": {}, "geoData": {"latitude": 53.3, "longitude": -6.2}}
-    (source / f"{keys[0]}.json").write_text(json.dumps(sidecar))
-    places = np.eye(WIDTH)[rng.integers(WIDTH, size=FRAMES_PER_DAY // 96)].repeat(96, axis=0)
-    columns = {
-        "key": keys,
-        "token": [f"0-{(source / key).stat().st_mtime_ns}" for key in keys],
-        "content_id": [rng.bytes(16).hex() for _ in keys],
-        "quality": rng.random(len(keys)),
-        "embedding": unit_vectors(places + rng.normal(0, 0.08, places.shape)),
+def _calls(scratch):
+    day, key = FIRST_DAY.date(), keys_of(0)[1]
+    rows = (f"{key},{'ab'[n // 96 % 2]}\n" for n, key in enumerate(keys_of(0)[:384]))
+    (labels := scratch / "labels.csv").write_text("path,label\n" + "".join(rows))
+
+    def export(format):
+        return lambda store: stillery.export(
+            store, format=format, out=tempfile.mkdtemp(dir=scratch)
+        )
+
+    def classify(store):
+        stillery.train(store, name="letter", labels=labels)
+        stillery.classify(store, name="letter")
+        # Later nights would apply it.
+        shutil.rmtree(store / "classifiers")
+
+    return {
+        "status": stillery.status,
+        "events": stillery.events,
+        "events of a day": partial(stillery.events, day=day),
+        "search": partial(stillery.search, text="a kitchen"),
+        "summarize": partial(stillery.summarize, text="a kitchen"),
+        "summarize a day": partial(stillery.summarize, day=day),
+        **{f"export {one}": export(one) for one in ("csv", "sheet", "time-use", "v3c")},
+        "train and classify": classify,
+        "verify": stillery.verify,
+        "forget's preview": partial(stillery.forget, key=key),
+        "clean": stillery.clean,
     }
-    same = {"state": "ok", "retry": False, "width": 1024, "height": 768, "thumbnail": thumbnail}
-    same |= {"kind": "picture", "colour": [1.0]}
-    columns["picture_id"] = columns["content_id"]
-    shard = {name: columns.get(name, [same.get(name)] * len(keys)) for name in SHARD.names}
-    write_parquet(store, f"{staging_folder(recipe)}/{day}.parquet", pa.table(shard, SHARD))
 
 
-def write_log(path, days):
-    """The LSC 2020 layout, with a row for every minute."""
-    utc = pl.datetime_range(FIRST_DAY, FIRST_DAY + timedelta(days), "1m", closed="left", eager=True)
-    local = utc.dt.replace_time_zone("UTC").dt.convert_time_zone("Europe/Dublin")
-    rng = np.random.default_rng(0)
-    pl.select(
-        minute_id=utc.dt.strftime("%Y%m%d_%H%M"),
-        utc_time=utc.dt.strftime("UTC_%Y-%m-%d_%H:%M"),
-        local_time=local.dt.strftime("%Y-%m-%d_%H:%M"),
-        timezone=pl.lit("Europe/Dublin"),
-        lat=rng.normal(53.35, 0.02, len(utc)).round(5),
-        lon=rng.normal(-6.26, 0.02, len(utc)).round(5),
-        semantic_name=pl.format("Place {}", utc.dt.hour()),
-        heart=rng.integers(50, 150, len(utc)),
-        calories=rng.random(len(utc)).round(2),
-        activity_type=pl.lit("walking"),
-        steps=rng.integers(0, 120, len(utc)),
-    ).write_csv(path)
+def _list_bare(folder):
+    """Names, sizes and times, of which nothing is kept."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            _list_bare(entry.path) if entry.is_dir() else entry.stat()
 
 
-def measure(days, scratch):
-    source, store = scratch / "archive", Store.open_or_create(Location.parse(scratch / "store"))
-    recipe, prompts = resolve(Settings().model, None, None), Vocabulary.of([], []).prompts
-    vectors = unit_vectors(np.random.default_rng(0).normal(size=(len(prompts), WIDTH)))
-    write_parquet(store.location, prompts_path(recipe, prompts), pa.table({"embedding": vectors}))
-    sample_photo("coffee.png").resize((8, 8)).save(scratch / "thumbnail.jpg", optimize=True)
-    thumbnail = (scratch / "thumbnail.jpg").read_bytes()
-
-    def night(name):
-        command = [sys.executable, "-m", "stillery", "run", source, "--store", store.location]
-        seconds, output, peak = timed([*command, "--json"])
-        report = json.loads(output)
-        frames, stages = report["frames"], report["seconds"]
-        print(f"{frames:9,} frames, {name:12} {seconds:6.1f} s {peak:5} MiB  {stages}", flush=True)
-        return peak
-
-    for day in range(days):
-        add_day(source, store.location, recipe, day, thumbnail)
-    peaks = [night("first night")]
-    write_log(source / "u1/minutes.csv", days)
-    peaks.append(night("log arrives"))
-    assert not store.published().read(FRAMES, ["place"])["place"].has_nulls()
-    add_day(source, store.location, recipe, days, thumbnail)
-    peaks.append(night("one more day"))
-    seconds, opened, _ = timed([sys.executable, "-c", COUNT_OPENS, source, store.location])
-    print(f"{'':17} nothing new  {seconds:6.1f} s, {int(opened)} archive files opened", flush=True)
-    return max(peaks) < MOST_MIB and int(opened) == 0
+def _seconds(call):
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--days", type=int, nargs="+", default=[91, 182, 365])
-    results = []
-    for days in parser.parse_args().days:
-        with tempfile.TemporaryDirectory() as scratch:
-            results.append(measure(days, Path(scratch)))
-    sys.exit(0 if all(results) else "A target was missed.")
+    usual = ["growth", "commands", "night", "million", "keys"]
+    parser = new_parser(__doc__)
+    parser.add_argument("--parts", nargs="+", choices=[*usual, "photos"], default=usual)
+    parser.add_argument("--default-model", action="store_true", help="needs 20 GB of disk")
+    options = parser.parse_args()
+    results = begin(options) | {"default_model": options.default_model, "targets": [], "nights": []}
+    with tempfile.TemporaryDirectory() as scratch:
+        scale = Scale(Path(scratch), options, results)
+        for part in (*usual, "photos"):
+            if part in options.parts:
+                getattr(scale, part)()
+    finish(results, options)
 
 
 if __name__ == "__main__":
