@@ -102,8 +102,9 @@ def _verdicts(
 ) -> Iterator[dict[str, Any]]:
     """The mean of each run of rows."""
     values = scores[f"{prefix}probabilities"].list.to_array(len(labels)).to_numpy()
-    for mean in means(values, runs.rle_id().to_numpy().astype(np.intp)) if len(values) else ():
-        yield {
-            f"{prefix}label": likeliest(mean[None], labels)[0],
-            f"{prefix}scores": dict(zip(labels, mean.tolist(), strict=True)),
-        }
+    if not len(values):
+        return
+    values = means(values, runs.rle_id().to_numpy().astype(np.intp))
+    label_field, scores_field = f"{prefix}label", f"{prefix}scores"
+    for label, mean in zip(likeliest(values, labels), values.tolist(), strict=True):
+        yield {label_field: label, scores_field: dict(zip(labels, mean, strict=True))}
