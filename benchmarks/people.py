@@ -8,7 +8,7 @@ from pathlib import Path
 import stillery
 from stillery.query.evidence import count_people
 from stillery.settings import Settings
-from stillery.store.detections import read_detections
+from stillery.store.caches import read_detections
 from stillery.store.schemas import FRAMES
 from stillery.store.store import Store
 

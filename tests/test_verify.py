@@ -11,8 +11,8 @@ import pytest
 import stillery
 from archives import MORNING, Archive, comparable, files_in
 from stillery.query.verify import verify_store
+from stillery.store.caches import DETECTIONS_CACHE
 from stillery.store.decisions import add_entry
-from stillery.store.detections import add_detections
 from stillery.store.files import DataFile, write_parquet
 from stillery.store.lease import Lease
 from stillery.store.schemas import ASSETS, EVENTS, FRAMES, PICTURES
@@ -39,7 +39,9 @@ def sound(tmp_path_factory, model, scheduler):
     stillery.run(archive.root, folder / "store", model=model, scheduler=scheduler)
     location = Store.open(folder / "store").location
     add_entry(location, "journal", {"verdict": "keep"})
-    add_detections(location, [{"picture_id": "a", "detector": "b", "labels": [], "scores": []}])
+    DETECTIONS_CACHE.add(
+        location, [{"picture_id": "a", "detector": "b", "labels": [], "scores": []}]
+    )
     return folder
 
 

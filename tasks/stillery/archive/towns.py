@@ -14,6 +14,8 @@ _FARTHEST_TOWN_KM, _FARTHEST_COUNTRY_KM = 50, 500
 _PEOPLE_PER_KM2 = 8000
 _CANDIDATES = 48
 _SPOTS_AT_ONCE = 20_000
+# The columns that name where a frame is.
+PLACES = ("place", "town", "country")
 
 
 def with_towns(frames: pl.DataFrame) -> pl.DataFrame:

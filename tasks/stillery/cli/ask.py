@@ -11,6 +11,7 @@ from stillery.cli import show
 from stillery.cli.options import Command, given, json_option, model_options, print_result
 from stillery.filters import Filters
 from stillery.settings import QUESTION_SETTINGS, Settings
+from stillery.wording import amount
 
 log = logging.getLogger(__name__)
 
@@ -86,11 +87,11 @@ def export(as_json: bool, **options: Any) -> None:
     """Write a summary, a skim, the shots of videos, or the time-use table."""
     report = api.export(**given(options))
     if "videos" in report:
-        what = f"{report['rows']:,} shots of {report['videos']:,} videos"
+        what = f"{amount(report['rows'], 'shot')} of {amount(report['videos'], 'video')}"
     elif "length_s" in report:
         what = f"a skim of {report['length_s']:g} s"
     else:
-        what = f"{report['rows']:,} rows"
+        what = amount(report["rows"], "row")
     print_result(report, as_json, lambda done: [f"Wrote {what} to {done['file']}"])
 
 

@@ -17,7 +17,6 @@ from stillery.exports.render import render
 from stillery.exports.together import sub_events_on_pages
 from stillery.exports.videos import VideoPages
 from stillery.jobs.cluster import Cluster
-from stillery.progress import progress
 from stillery.store.decisions import journals_mark
 from stillery.store.schemas import EVENTS, PICTURES, SCENES, TIME_USE
 from stillery.store.store import Snapshot
@@ -132,6 +131,4 @@ def _write_days(
             ]
             yield partial(write_day_pages, tables.location, group, sub_events, paths, blur)
 
-    with progress("export", len(pages), "pages") as advance:
-        for count in cluster.run(tasks()):
-            advance(count)
+    cluster.finish(tasks(), "export", len(pages), "pages")

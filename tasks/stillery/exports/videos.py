@@ -14,7 +14,6 @@ from stillery.exports.footage import Footage
 from stillery.exports.render import page_name, render
 from stillery.exports.storyboards import CARDS_PER_PAGE, Storyboard, write_storyboards
 from stillery.jobs.cluster import Cluster
-from stillery.progress import progress
 from stillery.query.verdicts import has_label
 from stillery.store.schemas import (
     CORRECTIONS,
@@ -138,9 +137,7 @@ class VideoPages:
             if group:
                 yield partial(write_storyboards, self.tables.location, group, blur)
 
-        with progress("export", len(keys), "storyboards") as advance:
-            for count in cluster.run(tasks()):
-                advance(count)
+        cluster.finish(tasks(), "export", len(keys), "storyboards")
 
     @cached_property
     def _files(self) -> dict[str, list[str]]:

@@ -19,6 +19,7 @@ from stillery.jobs.placement import runs_model
 from stillery.jobs.roster import Roster, Worker, scheduler_lost
 from stillery.jobs.worker import Host, run_task
 from stillery.location import Location
+from stillery.progress import progress
 from stillery.settings import Settings
 from stillery.version import __version__
 
@@ -60,6 +61,12 @@ class Cluster:
     @property
     def roster(self) -> Roster:
         return self._connection[1]
+
+    def finish(self, tasks: Iterable[Callable[[], int]], stage: str, total: int, unit: str) -> None:
+        """Run tasks that each say how many of the `total` they did, and show the progress."""
+        with progress(stage, total, unit) as advance:
+            for count in self.run(tasks):
+                advance(count)
 
     def run(self, tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
         """Yield results as they come. Tasks are drawn from `tasks` only as workers get free."""

@@ -70,9 +70,8 @@ class Guard:
             if any(stuck_s >= self._deadline_s for stuck_s in call.looks(self._deadline_s)):
                 _abandon(call)
             else:
-                with suppress(
-                    MemoryError
-                ):  # It may be the worker's lack, and not the file's greed.
+                # It may be the worker's lack, and not the file's greed.
+                with suppress(MemoryError):
                     return call.result()
         with self._turn:
             return self._in_child(work)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,11 +13,13 @@ from stillery.errors import StilleryError
 from stillery.location import Location
 from stillery.store.files import DataFile, PicturesWriter, as_matrix, stream_parquet, write_parquet
 from stillery.store.schemas import FEATURES, FRAMES, PICTURES
+from stillery.threads import ahead
 
 # A day, a content that it needs, and the file to copy that from.
 Contents = Sequence[tuple[str, str, str]]
 
 _PICTURES_PER_ROW_GROUP = 256
+_FILES_AHEAD = 6
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,16 @@ def _pictures_by_day(
     wanted: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for day, content, source in contents:
         wanted[source][content].append(day)
-    for source, days_of in sorted(wanted.items()):
-        for piece in stream_parquet(store, source, columns):
+
+    def opened(source: str) -> Iterator[pa.Table]:
+        pieces = stream_parquet(store, source, columns)
+        return chain(list(islice(pieces, 1)), pieces)
+
+    sources = sorted(wanted)
+    streams = ahead(opened, sources, _FILES_AHEAD, window=_FILES_AHEAD)
+    for source, pieces in zip(sources, streams, strict=True):
+        days_of = wanted[source]
+        for piece in pieces:
             piece = piece.filter(piece["embedding"].is_valid())
             rows_by_day = defaultdict(list)
             for row, content in enumerate(piece["picture_id"].to_pylist()):

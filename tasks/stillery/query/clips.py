@@ -16,7 +16,6 @@ from stillery.jobs.classify import odds_column
 from stillery.jobs.clip_features import Piece
 from stillery.jobs.clips import Clips, Options, Scorer
 from stillery.jobs.cluster import Cluster
-from stillery.jobs.staging import Row
 from stillery.location import Location
 from stillery.progress import progress
 from stillery.query.windows import IS_CLIP, windows_of_files
@@ -34,7 +33,6 @@ SUITS = {
 
 _SPAN = ["content_id", "start_s", "end_s"]
 _WINDOWS_PER_TASK = 15
-_ROWS_PER_COMMIT = 16_384
 
 log = logging.getLogger(__name__)
 
@@ -108,17 +106,9 @@ class ClipParts:
         cached = CLIP_SCORES_CACHE.read(store, is_wanted)
         if pieces := self._pieces(windows.join(cached, on=_SPAN, how="anti")):
             tasks = (partial(self.clips.score, some, scorer) for some in _batches(pieces.values()))
-            rows: list[Row] = []
             total = sum(len(piece.spans) for piece in pieces.values())
             with progress(scorer.part, total, "windows") as advance:
-                for found in self.cluster.run(tasks):
-                    rows += found
-                    advance(len(found))
-                    if len(rows) >= _ROWS_PER_COMMIT:
-                        CLIP_SCORES_CACHE.add(store, rows)
-                        rows = []
-            if rows:
-                CLIP_SCORES_CACHE.add(store, rows)
+                CLIP_SCORES_CACHE.add_all(store, self.cluster.run(tasks), advance)
             cached = CLIP_SCORES_CACHE.read(store, is_wanted)
         return cached.drop("scorer").unique(_SPAN)
 

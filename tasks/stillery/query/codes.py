@@ -7,9 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from stillery.analysis.arrays import Indices
-
-Mask = NDArray[np.bool_]
+from stillery.analysis.arrays import Indices, Mask
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import polars as pl
 
 from stillery.analysis.arrays import Floats, Indices
 from stillery.analysis.relevance import are_synonyms, with_synonyms
-from stillery.query.filters import PLACE_COLUMNS, is_named, passing_rows
+from stillery.archive.towns import PLACES
+from stillery.query.filters import is_named, passing_rows
 from stillery.query.library import Library
 from stillery.query.models import Models
 from stillery.query.topics import Topic
@@ -41,9 +42,9 @@ class Evidence:
             return is_named(library, columns, names, kind) if names else pl.lit(False)
 
         frames = frames.with_row_index("row").with_columns(
-            location=named(PLACE_COLUMNS, topic.locations, "place"),
+            location=named(PLACES, topic.locations, "place"),
             does=named(("activity",), topic.activities, "activity"),
-            forbidden=named(PLACE_COLUMNS, topic.forbidden_locations, "place")
+            forbidden=named(PLACES, topic.forbidden_locations, "place")
             | named(("activity",), topic.forbidden_activities, "activity"),
         )
         if (rows := passing_rows(topic.filters, library)) is not None:

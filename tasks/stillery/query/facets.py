@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from stillery.analysis.arrays import Indices
+from stillery.analysis.arrays import Indices, Mask
+from stillery.archive.towns import PLACES
 from stillery.filters import Filters, parse_hours
-from stillery.query.codes import Mask
-from stillery.query.filters import PLACE_COLUMNS, date_tests
+from stillery.query.filters import date_tests
 from stillery.query.library import Library
 from stillery.query.verdicts import has_label
 
@@ -45,7 +45,7 @@ _FACETS = {
     ),
     "owner": _Facet("owner", (pl.col("owner"),)),
     "camera": _Facet("camera", (pl.col("camera"),)),
-    "place": _Facet("place", tuple(map(pl.col, PLACE_COLUMNS))),
+    "place": _Facet("place", tuple(map(pl.col, PLACES))),
     "activity": _Facet("activity", (pl.col("activity"),)),
     "scene": _Facet("scene", (pl.col("scene_id"),), pl.col("scene")),
     "event_type": _Facet("event_type", (pl.col("event_type").replace("none", None),)),

@@ -6,22 +6,20 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 
-from stillery.analysis.arrays import Indices
+from stillery.analysis.arrays import Indices, Mask
+from stillery.archive.towns import PLACES
 from stillery.errors import UsageError
 from stillery.filters import Filters, parse_hours, weekday_numbers
-from stillery.query.codes import Mask
 from stillery.query.library import Library
 from stillery.query.spoken import saying
 from stillery.query.verdicts import check_labels, has_label
 from stillery.wording import near_matches
 
-PLACE_COLUMNS = ("place", "town", "country")
-
 _DATE = pl.col("date")
 _NAMED = {
     "owner": ("owner",),
     "camera": ("camera", "device"),
-    "place": PLACE_COLUMNS,
+    "place": PLACES,
     "activity": ("activity",),
     "scene": ("scene_id", "scene"),
     "event_type": ("event_type",),

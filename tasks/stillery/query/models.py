@@ -18,7 +18,7 @@ from stillery.jobs.detect import detect_objects
 from stillery.jobs.prompts import embed_prompts, prompts_path, read_prompts
 from stillery.progress import progress
 from stillery.settings import Settings
-from stillery.store.detections import add_detections, read_detections
+from stillery.store.caches import DETECTIONS_CACHE, read_detections
 from stillery.store.schemas import PICTURES
 from stillery.store.store import Snapshot
 from stillery.wording import near_matches
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from stillery.features.text import TextEncoder
 
 _PICTURES_PER_TASK = 16
-_ROWS_PER_COMMIT = 4096
 
 
 @dataclass(frozen=True)
@@ -95,16 +94,8 @@ class Models:
                     detect_objects, store, self.settings.detector, self.settings.device, wanted
                 )
 
-        rows: list[dict[str, Any]] = []
         with progress("detect", contents.height, "pictures") as advance:
-            for found in self.cluster.run(tasks()):
-                rows += found
-                advance(len(found))
-                if len(rows) >= _ROWS_PER_COMMIT:
-                    add_detections(store, rows)
-                    rows = []
-        if rows:
-            add_detections(store, rows)
+            DETECTIONS_CACHE.add_all(store, self.cluster.run(tasks()), advance)
 
     def _prompts(self, prompts: Sequence[str]) -> Floats:
         store = self.tables.location

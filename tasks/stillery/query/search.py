@@ -8,11 +8,10 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from stillery.analysis.arrays import Floats, Indices
+from stillery.analysis.arrays import Floats, Indices, Mask
 from stillery.analysis.relevance import top
 from stillery.errors import UsageError
 from stillery.filters import Filters
-from stillery.query.codes import Mask
 from stillery.query.filters import filter_masks, passing, passing_rows
 from stillery.query.library import Library
 from stillery.query.models import Models

@@ -3,15 +3,14 @@
 import numpy as np
 import polars as pl
 
-from stillery.analysis.arrays import Floats, Indices
+from stillery.analysis.arrays import Floats, Indices, Mask
 from stillery.analysis.matches import GOOD, strengths
 from stillery.analysis.relevance import number_runs, ranks_within
+from stillery.analysis.summaries import OCCASION_GAP_S
 from stillery.errors import UsageError
-from stillery.query.codes import Mask
 from stillery.query.library import Library
 
 _LONGEST_WAIT_S = 7 * 24 * 3600
-_OCCASION_GAP_S = 20 * 60
 
 
 def find_pairs(library: Library, scores: Floats, within_s: float) -> tuple[Indices, Indices]:
@@ -24,7 +23,7 @@ def find_pairs(library: Library, scores: Floats, within_s: float) -> tuple[Indic
     thens, _, ends = _in_order(library, (that >= GOOD) & (that >= this))
     low, high = (np.searchsorted(ends, starts + wait, "right") for wait in (0, int(within_s * 1e3)))
     has_sequel = low < high
-    occasions = number_runs(owners, starts / 1e3, _OCCASION_GAP_S)[has_sequel]
+    occasions = number_runs(owners, starts / 1e3, OCCASION_GAP_S)[has_sequel]
     firsts = firsts[has_sequel]
     thens = thens[_best_between(that[thens], low[has_sequel], high[has_sequel])]
     together = this[firsts] + that[thens]

@@ -1,7 +1,7 @@
 """Summaries that are relevant and diverse."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from stillery.query.search import results
 from stillery.query.topics import Topic
 
 Method = Literal["occasions", "kmeans", "tree"]
-METHODS = ("occasions", "kmeans", "tree")
+METHODS = get_args(Method)
 
 _SMOOTHING_GAP_S = 5 * 60
 # A long occasion must not crowd out short ones, so each few minutes put up only a few candidates.

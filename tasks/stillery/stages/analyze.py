@@ -10,12 +10,11 @@ from stillery.analysis.edits import Edit
 from stillery.archive.streams import corrected, with_periods
 from stillery.archive.timeline import month
 from stillery.jobs.analyze import Analysis, analyze_periods
-from stillery.progress import progress
 from stillery.query.event_edits import read_edits
 from stillery.query.time_use import time_use
 from stillery.stages.clocks import check_camera_names, update_clocks
 from stillery.stages.merge import merge
-from stillery.stages.run import Run, day_groups
+from stillery.stages.run import Run, day_groups, stale_periods
 from stillery.stages.scenes import updated_scenes
 from stillery.stages.sub_events import update_sub_events
 from stillery.stages.withholding import has_new_offsets
@@ -54,17 +53,11 @@ def _analyze(run: Run) -> None:
     del timeline
     edits = read_edits(run.unpublished())
     wanted = _fingerprints(run, order, analysis, edits)
-    held = dict(run.published.read(EVENTS, ["period", "inputs"]).unique().iter_rows())
-    stale = {period for period in wanted | held if wanted.get(period) != held.get(period)}
+    stale, months = stale_periods(wanted, run.published.read(EVENTS, ["period", "inputs"]))
     is_stale = pl.col("period").is_in(list(stale))
 
     fresh = _find_events(run, analysis, edits, order.filter(is_stale)).with_columns(
         inputs=pl.col("period").replace_strict(wanted, return_dtype=pl.String)
-    )
-    months = set(
-        pl.DataFrame({"period": list(stale)}, {"period": pl.String})
-        .select(month(pl.col("period")))
-        .to_series()
     )
     before = run.published.read(EVENTS, partitions=months)
     fresh, scenes = updated_scenes(run, fresh, replaced=before.filter(is_stale), stale=stale)
@@ -88,9 +81,8 @@ def _on_one_clock(timeline: pl.DataFrame, corrections: pl.DataFrame) -> pl.DataF
         pl.col("frame_id").is_in(f["frame_id"].implode()) for f in (corrections, far)
     )
     source = pl.col("zone_source")
-    has_zone = ~((is_moved & (source == "setting")) | (is_far & (source != "file"))).fill_null(
-        False
-    )
+    is_outdated = (is_moved & (source == "setting")) | (is_far & (source != "file"))
+    has_zone = ~is_outdated.fill_null(False)
     timeline = timeline.with_columns(pl.when(has_zone).then(pl.col("utc_time", "zone_source")))
     return corrected(timeline, corrections)
 
@@ -98,11 +90,9 @@ def _on_one_clock(timeline: pl.DataFrame, corrections: pl.DataFrame) -> pl.DataF
 def _fingerprints(
     run: Run, order: pl.DataFrame, analysis: Analysis, edits: Sequence[Edit]
 ) -> dict[str, str]:
-    days = {day: file.fingerprint for day, file in run.unpublished().files(FRAMES).items()}
-    contents = pl.col("day").replace_strict(days, return_dtype=pl.String)
     options = {**vars(analysis), "recipe": analysis.recipe.id}
     salt = digest(__version__, options, run.settings.scene_similarity)
-    marks = fingerprints(order.with_columns(contents=contents), "period", salt)
+    marks = fingerprints(order.with_columns(contents=run.day_contents()), "period", salt)
     named = [frame_id for edit in edits for frame_id in edit.frame_ids]
     periods = dict(
         order.filter(pl.col("frame_id").is_in(named)).select("frame_id", "period").rows()
@@ -135,8 +125,6 @@ def _find_events(
 
     if groups:
         list(run.cluster.run(run.prompt_tasks()))
-    with progress("analyze", order.height, "frames") as advance:
-        for count in run.cluster.run(tasks()):
-            advance(count)
+    run.cluster.finish(tasks(), "analyze", order.height, "frames")
     found = (run.load(f"events/{number}") for number in range(len(groups)))
     return pl.concat([run.published.read(EVENTS, partitions=[]), *found])

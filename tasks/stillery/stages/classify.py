@@ -13,7 +13,7 @@ from stillery.query.clips import ClipParts
 from stillery.stages.run import Run, day_groups
 from stillery.store.classifiers import Model, read_models
 from stillery.store.files import DataFile
-from stillery.store.schemas import FRAMES, SCORES
+from stillery.store.schemas import SCORES
 from stillery.store.writer import digest, fingerprints
 from stillery.version import __version__
 
@@ -60,9 +60,7 @@ def _usable_models(run: Run) -> Iterator[Model]:
 
 def _inputs(run: Run, events: EventWindows) -> dict[str, str]:
     """A fingerprint of each day's windows, and of all that share an event with them."""
-    days = {day: file.fingerprint for day, file in run.unpublished().files(FRAMES).items()}
-    contents = pl.col("day").replace_strict(days, default=None, return_dtype=pl.String)
-    of_event = pl.struct("window_id", "content_id", "is_unread", contents).hash().sum()
+    of_event = pl.struct("window_id", "content_id", "is_unread", run.day_contents()).hash().sum()
     return fingerprints(events.windows.select("day", "event_id", of_event.over("event_id")), "day")
 
 

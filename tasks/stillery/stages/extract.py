@@ -13,7 +13,6 @@ from stillery.jobs.extract import extract_shard
 from stillery.jobs.pieces import extract_pieces
 from stillery.jobs.probe import probe_shard
 from stillery.jobs.staging import Extraction
-from stillery.progress import progress
 from stillery.stages.run import Run
 from stillery.stages.staged import read_staged
 from stillery.stages.videos import planned_pieces
@@ -77,9 +76,7 @@ def _read_files(run: Run, job: Extraction, work: pl.DataFrame) -> None:
             read = probe_shard if shard["is_recording"][0] else extract_shard
             yield partial(read, job, shard.select("key", "size", "token").to_dicts())
 
-    with progress("extract", work.height, "files") as advance:
-        for count in run.cluster.run(tasks()):
-            advance(count)
+    run.cluster.finish(tasks(), "extract", work.height, "files")
 
 
 def _read_videos(run: Run, job: Extraction) -> None:
@@ -87,6 +84,4 @@ def _read_videos(run: Run, job: Extraction) -> None:
     tokens = run.load("media").select("key", "token")
     shards = piece_shards(work.join(tokens, on="key", maintain_order="left"))
     tasks = (partial(extract_pieces, job, shard.to_dicts(), len(shards)) for shard in shards)
-    with progress("extract", int(work["seconds"].sum()), "seconds of video") as advance:
-        for seconds in run.cluster.run(tasks):
-            advance(seconds)
+    run.cluster.finish(tasks, "extract", int(work["seconds"].sum()), "seconds of video")

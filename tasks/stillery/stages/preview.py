@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 
 from stillery.archive.kinds import KEY
-from stillery.archive.privacy.rules import PLACES, Kind, Rule, mark
+from stillery.archive.privacy.rules import Kind, Rule, mark
 from stillery.archive.privacy.sifting import Holdings, Sieve
-from stillery.archive.towns import with_towns
+from stillery.archive.towns import PLACES, with_towns
 from stillery.errors import UsageError
 from stillery.filters import parse_day
 from stillery.location import Location

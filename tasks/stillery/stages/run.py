@@ -20,6 +20,7 @@ from stillery.query.topics import Topic, read_topics
 from stillery.settings import Settings
 from stillery.stages.remembered import read_sieve
 from stillery.store.files import parquet_writer
+from stillery.store.schemas import FRAMES
 from stillery.store.store import Snapshot, Store
 from stillery.store.writer import Writer, digest
 
@@ -104,6 +105,11 @@ class Run:
         """The tables as this run's stages have left them so far."""
         return self.writer.snapshot(self.state.versions)
 
+    def day_contents(self) -> pl.Expr:
+        """For each row's `day`, the fingerprint of the frames that this run has given it."""
+        days = {day: file.fingerprint for day, file in self.unpublished().files(FRAMES).items()}
+        return pl.col("day").replace_strict(days, default=None, return_dtype=pl.String)
+
     def path(self, name: str) -> str:
         return f"work/{digest(self.id)}/{name}"
 
@@ -136,3 +142,10 @@ def day_groups(frames_per_day: Mapping[str, int]) -> Iterator[list[str]]:
         frames += count
     if group:
         yield group
+
+
+def stale_periods(wanted: Mapping[str, str], held: pl.DataFrame) -> tuple[set[str], set[str]]:
+    """The periods whose fingerprint is not the `inputs` that is held, and their months."""
+    before = dict(held.unique().iter_rows())
+    stale = {period for period in {*wanted, *before} if wanted.get(period) != before.get(period)}
+    return stale, {period[: len("2015-04")] for period in stale}

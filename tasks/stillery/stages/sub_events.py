@@ -11,8 +11,7 @@ from stillery.analysis.sub_events import REACH_S
 from stillery.archive.streams import ENDLESS, QUIET_HOUR
 from stillery.archive.timeline import month
 from stillery.jobs.sub_events import group_periods
-from stillery.progress import progress
-from stillery.stages.run import Run, day_groups
+from stillery.stages.run import Run, day_groups, stale_periods
 from stillery.store.schemas import EVENTS, FRAMES, SUB_EVENTS
 from stillery.store.store import as_arrow
 from stillery.store.writer import digest, fingerprints
@@ -20,20 +19,17 @@ from stillery.version import __version__
 
 # The fingerprints of periods in which no cameras met. These have no row to remember them by.
 _APART = "cache/apart.json"
-# Cameras that never all pause have their stretch cut at this hour.
 
 
 def update_sub_events(run: Run, order: pl.DataFrame) -> None:
     """`order` has the frames whose time is known, with their corrected `time` and `seconds`."""
     shared = _shared_periods(order) if order["camera"].n_unique() > 1 else order.clear()
-    held = dict(run.published.read(SUB_EVENTS, ["period", "inputs"]).unique().iter_rows())
     wanted: dict[str, str] = {}
     if shared.height:
         members = run.unpublished().read(EVENTS, ["event_id", "frame_ids"]).explode("frame_ids")
         shared = shared.join(members, left_on="frame_id", right_on="frame_ids")
         wanted = _fingerprints(run, shared)
-    stale = {period for period in wanted | held if wanted.get(period) != held.get(period)}
-    months = {period[: len("2015-04")] for period in stale}
+    stale, months = stale_periods(wanted, run.published.read(SUB_EVENTS, ["period", "inputs"]))
     is_stale = pl.col("period").is_in(list(stale))
     rows = run.published.read(SUB_EVENTS, partitions=months).filter(~is_stale)
     if due := {period: wanted[period] for period in stale & wanted.keys()}:
@@ -72,10 +68,8 @@ def _on_one_clock(order: pl.DataFrame) -> pl.DataFrame:
 
 
 def _fingerprints(run: Run, shared: pl.DataFrame) -> dict[str, str]:
-    days = {day: file.fingerprint for day, file in run.unpublished().files(FRAMES).items()}
-    contents = pl.col("day").replace_strict(days, return_dtype=pl.String)
     salt = digest(__version__, run.recipe.id, run.settings.sub_events)
-    return fingerprints(shared.with_columns(contents=contents), "period", salt)
+    return fingerprints(shared.with_columns(contents=run.day_contents()), "period", salt)
 
 
 def _find(run: Run, shared: pl.DataFrame, due: dict[str, str]) -> Iterator[pl.DataFrame]:
@@ -108,9 +102,7 @@ def _group(run: Run, frames: pl.DataFrame) -> pl.DataFrame:
             output = run.path(f"sub_events/{number}.parquet")
             yield partial(group_periods, run.store.location, method, table, paths, output)
 
-    with progress("analyze", frames.height, "shared frames") as advance:
-        for count in run.cluster.run(tasks()):
-            advance(count)
+    run.cluster.finish(tasks(), "analyze", frames.height, "shared frames")
     return pl.concat(run.load(f"sub_events/{number}") for number in range(len(groups)))
 
 

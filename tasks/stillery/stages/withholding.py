@@ -39,9 +39,8 @@ def sifted(run: Run, held: Holdings) -> tuple[Holdings, pl.DataFrame]:
         kept, companions, gone = outcome.kept, outcome.companions, outcome.gone
         rows |= {WITHHELD.name: outcome.withheld, BLACKOUTS.name: outcome.blackouts}
         state.counts["erased"] = gone.join(known, on="key").height
-        state.erases |= bool(state.counts["erased"]) or _logged_s(kept, held) < _logged_s(
-            held, held
-        )
+        loses_log_rows = _logged_s(kept, held) < _logged_s(held, held)
+        state.erases |= bool(state.counts["erased"]) or loses_log_rows
     state.counts["withheld"] = state.counts["hidden"] + gone.height
     run.save("gone", gone.select("key", "content_id"))
     for table in (SETTINGS, WITHHELD, BLACKOUTS):

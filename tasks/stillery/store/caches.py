@@ -1,7 +1,7 @@
 """Tables that are caches: anyone may add to them, and no run restores them."""
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -17,7 +17,9 @@ from stillery.store.store import as_frame
 from stillery.threads import ahead
 
 Result = TypeVar("Result")
+Row = dict[str, Any]
 
+_ROWS_PER_COMMIT = 8192
 _ATTEMPTS = 5
 
 
@@ -48,9 +50,23 @@ class Cache:
         parts = [part for part in ahead(read_one, files) if part is not None]
         return pl.concat([as_frame(self.schema.empty_table()), *parts]), len(parts) == len(files)
 
-    def add(self, store: Location, rows: Sequence[dict[str, Any]]) -> None:
+    def add(self, store: Location, rows: Sequence[Row]) -> None:
         file = self._write(store, pa.Table.from_pylist(rows, self.schema))
         _retried(lambda: Log.create(store, self.name, self.schema, None).append(file))
+
+    def add_all(
+        self, store: Location, batches: Iterable[list[Row]], advance: Callable[[int], None]
+    ) -> None:
+        """Commit now and then, so that little is lost if the work is cut short."""
+        rows: list[Row] = []
+        for batch in batches:
+            rows += batch
+            advance(len(batch))
+            if len(rows) >= _ROWS_PER_COMMIT:
+                self.add(store, rows)
+                rows = []
+        if rows:
+            self.add(store, rows)
 
     def compact(self, store: Location, wanted: pl.Expr) -> list[DataFile]:
         """Make one file of the wanted rows. Returns the files that the table no longer names."""
@@ -82,3 +98,7 @@ def _retried(attempt: Callable[[], Result]) -> Result:
 
 DETECTIONS_CACHE = Cache("detections", DETECTIONS)
 CLIP_SCORES_CACHE = Cache("clip_scores", CLIP_SCORES)
+
+
+def read_detections(store: Location, detector: str) -> pl.DataFrame:
+    return DETECTIONS_CACHE.read(store, pl.col("detector") == detector).unique("picture_id")

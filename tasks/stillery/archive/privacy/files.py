@@ -8,9 +8,9 @@ import polars as pl
 from stillery.analysis.intervals import Windows
 from stillery.archive.epochs import pinned_offset
 from stillery.archive.kinds import EXTENSION, FOLDER, KEY, STEM
-from stillery.archive.privacy.rules import DAY_US, PLACES, Rule, is_marked, mark
+from stillery.archive.privacy.rules import DAY_US, Rule, is_marked, mark
 from stillery.archive.privacy.spans import bounds
-from stillery.archive.towns import with_towns
+from stillery.archive.towns import PLACES, with_towns
 from stillery.settings import Settings
 
 # A Live Photo's clip starts a little before its still.

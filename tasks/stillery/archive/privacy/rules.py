@@ -12,14 +12,13 @@ import polars as pl
 from pydantic import BaseModel
 
 from stillery.analysis.intervals import EARLIEST, LATEST, Integers, Windows
-from stillery.archive.towns import in_space
+from stillery.archive.towns import PLACES, in_space
 from stillery.errors import UsageError
 from stillery.filters import parse_day, parse_hours, weekday_numbers
 from stillery.setting_types import PrivateZone
 
 Kind = Literal["key", "file", "name", "shot", "owner", "place"]
 
-PLACES = ("place", "town", "country")
 DAY_US = 86_400 * 10**6
 
 _WITH_TIME = re.compile(r"(.*?)(?:[T ]\s*(\d\d?):(\d\d)(?::(\d\d))?)?", re.DOTALL)
