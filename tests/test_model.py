@@ -126,3 +126,11 @@ def test_groups_are_those_of_wards_method(seed, most_cost):
     expected = fcluster(linkage(points, "ward"), 2 * most_cost**0.5, "distance")
     assert ((groups == groups[:, None]) == (expected == expected[:, None])).all()
     assert set(groups) == set(range(expected.max()))
+
+
+@given(st.integers(0, 99), st.sampled_from([0.1, 3, 500]))
+def test_the_fused_gelu_is_within_a_step(seed, size):
+    values = size * torch.randn(3, 70, generator=torch.Generator().manual_seed(seed))
+    levels, steps = kernels.rows_to_levels(values.numpy(), np.ones(70, np.float32), 48, 207, True)
+    expected = torch.nn.functional.gelu(values, approximate="tanh").numpy()
+    assert np.abs(levels - 48.0 - expected / steps[:, None]).max() < 1

@@ -17,7 +17,7 @@ from stillery.features.tokens import MOST_COSTS, Tokens
 _CENTRED = 128
 # Activation functions go only a little below zero, so their zero sits low in the byte.
 _MOSTLY_POSITIVE = 48
-_FUSED_ACTIVATIONS = {"gelu_pytorch_tanh": "tanh", "gelu": "none"}
+_FUSED_ACTIVATION = "gelu_pytorch_tanh"
 
 
 class _Weights:
@@ -26,7 +26,7 @@ class _Weights:
     def __init__(self, weight: Tensor, input_scale: Tensor) -> None:
         largest = hardware.largest_int8_weight()
         levels, steps = kernels.rows_to_levels(
-            weight.numpy(), input_scale.numpy(), largest, largest
+            weight.numpy(), input_scale.numpy(), largest, largest, False
         )
         integers = torch.from_numpy(levels).sub_(largest).view(torch.int8)
         self._packed = torch.ops.onednn.qlinear_prepack(integers, None)
@@ -39,14 +39,12 @@ class _Weights:
         zero_point: int,
         bias: Tensor | None = None,
         dtype: torch.dtype = torch.float32,
-        gelu: str | None = None,
     ) -> Tensor:
         # The inputs must be unsigned: for signed ones oneDNN falls back to a very slow kernel.
         result: Tensor = torch.ops.onednn.qlinear_pointwise(
             *(torch.from_numpy(levels), 1.0, zero_point),
             *(self._packed, self._scale, self._zero_points, bias),
-            *(1.0, 0, dtype),
-            *("gelu" if gelu else "none", [], gelu or ""),
+            *(1.0, 0, dtype, "none", [], ""),
         )
         return result
 
@@ -64,9 +62,9 @@ class _NormThenLinear:
         self._weights = _Weights(linear.weight, scale)
         self._bias = linear.bias + linear.weight @ mean
 
-    def __call__(self, tokens: Tensor, dtype: torch.dtype, gelu: str | None = None) -> Tensor:
+    def __call__(self, tokens: Tensor, dtype: torch.dtype) -> Tensor:
         levels = kernels.norm_to_levels(tokens.numpy(), *self._norm)
-        return self._weights.multiply(levels, _CENTRED, self._bias, dtype, gelu)
+        return self._weights.multiply(levels, _CENTRED, self._bias, dtype)
 
 
 class _LinearOntoResidual:
@@ -82,12 +80,12 @@ class _LinearOntoResidual:
         rounded, step = self._product(mean[None])
         self._bias = (linear.bias + linear.weight @ mean).numpy() - rounded[0] * step
 
-    def add(self, inputs: Tensor, residual: Tensor) -> None:
-        kernels.add_product(residual.numpy(), *self._product(inputs), self._bias)
+    def add(self, inputs: Tensor, residual: Tensor, gelu: bool = False) -> None:
+        kernels.add_product(residual.numpy(), *self._product(inputs, gelu), self._bias)
 
-    def _product(self, inputs: Tensor) -> tuple[kernels.Floats, kernels.Floats]:
+    def _product(self, inputs: Tensor, gelu: bool = False) -> tuple[kernels.Floats, kernels.Floats]:
         zero = self._zero_point
-        levels, steps = kernels.rows_to_levels(inputs.numpy(), self._gain, zero, 255 - zero)
+        levels, steps = kernels.rows_to_levels(inputs.numpy(), self._gain, zero, 255 - zero, gelu)
         return self._weights.multiply(levels, zero).numpy(), steps
 
 
@@ -109,7 +107,7 @@ class _Int8Layer:
     def __init__(self, layer: Layer, float_dtype: torch.dtype) -> None:
         self._uncalibrated: Layer | None = layer
         self._float_dtype, self._heads = float_dtype, layer.heads
-        self._gelu = _FUSED_ACTIVATIONS.get(layer.mlp.activation)
+        self._is_fused = layer.mlp.activation == _FUSED_ACTIVATION
         self._activation = ACTIVATIONS[layer.mlp.activation]
 
     def __call__(self, tokens: Tokens, most_cost: float | None) -> Tokens:
@@ -125,11 +123,12 @@ class _Int8Layer:
             tokens = tokens.merged(received, most_cost, self._float_dtype)
         if layer:
             self._expand = _NormThenLinear(layer.mlp.norm, layer.mlp.expand, tokens.values)
-        expanded = self._expand(tokens.values, torch.float32, self._gelu)
-        expanded = expanded if self._gelu else self._activation(expanded)
+        expanded = self._expand(tokens.values, torch.float32)
+        fuses = self._is_fused and not layer
+        expanded = expanded if fuses else self._activation(expanded)
         if layer:
             self._contract = _LinearOntoResidual(layer.mlp.contract, expanded, _MOSTLY_POSITIVE)
-        self._contract.add(expanded, tokens.values)
+        self._contract.add(expanded, tokens.values, gelu=fuses)
         return tokens
 
     def _attend(self, tokens: Tokens, tells_received: bool) -> tuple[Tensor, list[Tensor]]:

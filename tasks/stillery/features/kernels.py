@@ -15,6 +15,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _F = np.float32
 _FAR = _F(1e9)
 _LOG2_E = _F(np.log2(np.e))
+# The tanh form of GELU is x / (1 + 2**-(a*x + b*x**3)).
+_GELU = _F(2.3022082), _F(0.10294324)
 # A parabola through 2**x on [0, 1], which is closer than bfloat16 can tell.
 _POWER = _F(1.0017247), _F(0.6576363), _F(0.3371894)
 
@@ -46,20 +48,29 @@ def norm_to_levels(hidden: Floats, gain: Floats, shift: Floats, epsilon: float) 
 
 
 @_kernel
-def rows_to_levels(values: Floats, gain: Floats, below: int, above: int) -> tuple[Levels, Floats]:
-    """Each row times `gain`, in steps of its own size, `below` and `above` which zero lies."""
+def rows_to_levels(
+    values: Floats, gain: Floats, below: int, above: int, gelu: bool
+) -> tuple[Levels, Floats]:
+    """Each row, after any GELU and times `gain`, in steps of its own size.
+
+    There are so many steps `below` and `above` zero.
+    """
     levels, steps = np.empty(values.shape, np.uint8), np.empty(len(values), np.float32)
     down, up, zero = _F(-1 / below), _F(1 / above), _F(below + 0.5)
+    scaled = np.empty(values.shape[1], np.float32)
     for row in range(len(values)):
         # Positive floats have the order of their bits, and a maximum of integers is vectorised.
         largest = _F(1e-12).view(np.int32)
-        for at in range(values.shape[1]):
-            value = values[row, at] * gain[at]
+        for at in range(len(scaled)):
+            value = values[row, at]
+            if gelu:
+                value /= _F(1) + _power_of_two(-value * (_GELU[0] + _GELU[1] * value * value))
+            scaled[at] = value = value * gain[at]
             largest = max(largest, _F(max(value * up, value * down)).view(np.int32))
         steps[row] = np.int32(largest).view(np.float32)
         scale = _F(1) / steps[row]
-        for at in range(values.shape[1]):
-            levels[row, at] = np.int32(values[row, at] * gain[at] * scale + zero)
+        for at in range(len(scaled)):
+            levels[row, at] = np.int32(scaled[at] * scale + zero)
     return levels, steps
 
 
@@ -85,11 +96,7 @@ def softmax_bfloat16(scores: NDArray[np.int16], weights: Floats) -> None:
         total = _F(0)
         for at in range(width):
             score = np.int32(scores[row, at] << 16).view(np.float32)
-            exponent = max((score - largest) * _LOG2_E + _F(127), _F(64))
-            whole = np.int32(exponent)
-            part = exponent - _F(whole)
-            power = np.int32(whole << 23).view(np.float32)
-            powers[at] = weights[at] * power * (_POWER[0] + part * (_POWER[1] + part * _POWER[2]))
+            powers[at] = weights[at] * _power_of_two((score - largest) * _LOG2_E)
             total += powers[at]
         scale = _F(1) / total
         for at in range(width):
@@ -139,6 +146,15 @@ def ward_groups(
     for at in range(total):
         groups[at] = numbers[groups[at]]
     return groups
+
+
+@_kernel
+def _power_of_two(exponent: np.float32) -> np.float32:
+    biased = min(max(exponent + _F(127), _F(64)), _F(190))
+    whole = np.int32(biased)
+    part = biased - _F(whole)
+    power = np.int32(whole << 23).view(np.float32)
+    return _F(power * (_POWER[0] + part * (_POWER[1] + part * _POWER[2])))
 
 
 @_kernel
