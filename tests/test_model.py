@@ -83,7 +83,8 @@ def test_the_default_model_is_faithful_whatever_the_batch(default):
     assert cosines(encoder, default.folder()).min() > 0.97
     pixels = photos(encoder)
     alone = torch.cat([encoder.embed(one[None]) for one in pixels])
-    torch.testing.assert_close(encoder.embed(pixels), alone, rtol=0, atol=1e-5)
+    tolerance = 0 if encoder.precision == "int8" else 1e-5
+    torch.testing.assert_close(encoder.embed(pixels), alone, rtol=0, atol=tolerance)
 
 
 def test_the_shipped_vocabulary_is_the_default_models(default):

@@ -43,8 +43,7 @@ class ImageEncoder:
         dtype = getattr(torch, precision) if is_float else hardware.fastest_float(device)
         loader = Loader(Checkpoint(folder, "vision"), device, dtype)
         self._stem = Stem(loader)
-        head = ClassTokenHead if loader.checkpoint.is_clip else AttentionHead
-        self._head = head(replace(loader, dtype=loader.hidden_dtype))
+        self._head = (ClassTokenHead if loader.checkpoint.is_clip else AttentionHead)(loader)
         quantized = [] if is_float else self._quantized(loader, is_required=precision == "int8")
         self._layers = quantized or load_layers(loader)
         self.precision = "int8" if quantized else str(dtype).rpartition(".")[2]
@@ -56,12 +55,12 @@ class ImageEncoder:
     @torch.inference_mode()
     def _embed(self, layers: _Layers, pixels: Tensor) -> Tensor:
         pixels = pixels.contiguous().mul(self._gain).add_(self._shift)
-        # A CPU rounds by the batch's size, and int8 would magnify the difference.
-        parts = pixels.split(len(pixels) if pixels.is_cuda else 1)
-        hidden = torch.cat([self._stem(part) for part in parts])
+        # Floats round by the batch's size. On a CPU, a picture's result should be its own.
+        size = len(pixels) if pixels.is_cuda else 1
+        hidden = torch.cat([self._stem(part) for part in pixels.split(size)])
         for layer in layers:
             hidden = layer(hidden)
-        return self._head(hidden)
+        return torch.cat([self._head(part) for part in hidden.split(size)])
 
     def _quantized(self, loader: Loader, is_required: bool) -> _Layers:
         """The layers in int8, if they agree with floats on a photo that they have not seen."""
