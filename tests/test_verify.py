@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 
 import stillery
@@ -13,7 +14,7 @@ from archives import MORNING, Archive, comparable, files_in
 from stillery.query.verify import verify_store
 from stillery.store.caches import DETECTIONS_CACHE
 from stillery.store.decisions import add_entry
-from stillery.store.files import DataFile, write_parquet
+from stillery.store.files import DataFile, PicturesWriter
 from stillery.store.lease import Lease
 from stillery.store.schemas import ASSETS, EVENTS, FRAMES, PICTURES
 from stillery.store.store import Store
@@ -64,7 +65,13 @@ def publish_changed(store, table, change):
     partition = min(tables.files(table))
     rows = change(tables.read(table, partitions=[partition])).to_arrow().cast(table.file_schema)
     file = DataFile.new(table, partition, "changed")
-    file = replace(file, size=write_parquet(opened.location, file.path, rows), rows=len(rows))
+    with opened.location.writing(file.path) as stream:
+        if table is PICTURES:
+            (writer := PicturesWriter(stream, rows.schema)).write(rows)
+            writer.close()
+        else:
+            pq.write_table(rows, stream)
+        file = replace(file, size=stream.tell(), rows=len(rows))
     with lease.held(starts_run=True, ends_run=True):
         writer = Writer(opened, lease)
         versions = tables.versions | {table.name: writer.swap(table, [file], [])}

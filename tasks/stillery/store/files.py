@@ -113,7 +113,8 @@ def _thumbnail_index(store: Location, path: str) -> dict[str, tuple[int, int]]:
     if (length := int.from_bytes(tail[-8:-4], "little") + 8) > len(tail):
         tail = store.fs.cat_file(store.path(path), start=-length)
     with _damage(path):
-        return dict(json.loads(pq.read_metadata(pa.BufferReader(tail)).metadata[_THUMBNAIL_INDEX]))
+        footer = pq.read_metadata(pa.BufferReader(tail)).metadata or {}
+    return dict(json.loads(footer.get(_THUMBNAIL_INDEX, "{}")))
 
 
 class PicturesWriter:
