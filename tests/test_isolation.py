@@ -22,6 +22,7 @@ from archives import MORNING, by_key, comparable, counts, encode, picture, table
 from services import BIN, HOST, free_ports, is_listening, running, s3_requests, wait_for
 from stillery import StilleryError
 from stillery.api import STAGES
+from stillery.archive.companions import open_companion
 from stillery.archive.listing import list_objects
 from stillery.archive.versions import ChangedError, Version
 from stillery.errors import BadFileError
@@ -277,6 +278,13 @@ def test_a_picture_takes_one_request_and_a_cut_download_is_not_damage(bucket, tm
     piece = {"key": "a b", "token": version.token, "start_s": 0, "end_s": 9}
     with patch.object(StreamingBody, "read", short), pytest.raises(OSError):
         _read_piece(version.source, piece, 32, 1, False)
+
+
+@pytest.mark.parametrize(("role", "text"), [("log", "time,steps\n2015-04-01 08:"), ("xmp", "<x")])
+def test_a_half_rewritten_log_or_sidecar_is_left_to_the_next_run(source, role, text):
+    version = listed(source, b"a longer file, as it was when it was listed")
+    source.write("a b", text.encode())
+    assert open_companion(version, role, None).retry
 
 
 @pytest.mark.parametrize("on_s3", [False, True])

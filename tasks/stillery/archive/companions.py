@@ -11,8 +11,8 @@ from stillery.archive import sidecars
 from stillery.archive.kinds import EXTENSION, IS_NAMED_AS_MEDIA, KEY, has_extension, in_scope
 from stillery.archive.logs import reader
 from stillery.archive.subtitles import CUES, match_subtitles
+from stillery.archive.versions import Version
 from stillery.errors import BadFileError
-from stillery.location import Location
 from stillery.media import formats
 from stillery.media.subtitles import read_subtitles
 
@@ -59,16 +59,14 @@ def worth_opening(listing: pl.DataFrame, include: list[str]) -> pl.DataFrame:
     return files.with_columns(role=role).drop_nulls("role")
 
 
-def open_companion(
-    folder: Location, name: str, size: int, role: str, date_order: str | None
-) -> Reading:
+def open_companion(file: Version, role: str, date_order: str | None) -> Reading:
     try:
         if role == "media":
-            head = folder.read(name, formats.SIGNATURE_BYTES) if size else b""
+            head = file.read(formats.SIGNATURE_BYTES)
             return Reading({"kind": formats.kind_by_signature(head)})
         if role in {"log", "sure log"}:
-            return _open_log(folder, name, size, role == "sure log", date_order)
-        data = _read_whole(folder, name, size, sidecars.MAX_SIDECAR_BYTES)
+            return _open_log(file, role == "sure log", date_order)
+        data = _read_whole(file, sidecars.MAX_SIDECAR_BYTES)
         if role in {"srt", "vtt"}:
             cues = pl.DataFrame(read_subtitles(data), CUES, orient="row")
             return Reading({"kind": "subtitles"}, cues)
@@ -82,19 +80,17 @@ def open_companion(
         return Reading(error=f"holds a value that cannot be used: {error}"[:200])
 
 
-def _open_log(
-    folder: Location, name: str, size: int, is_sure: bool, date_order: str | None
-) -> Reading:
-    head = folder.read(name, reader.HEAD_BYTES) if size else b""
+def _open_log(file: Version, is_sure: bool, date_order: str | None) -> Reading:
+    head = file.read(reader.HEAD_BYTES)
     kind = reader.log_format(head)
     if kind is None and not is_sure:
         return Reading({"kind": "other"})
     with _one_log_at_a_time:
-        data = head if size <= len(head) else _read_whole(folder, name, size, reader.MAX_LOG_BYTES)
+        data = head if file.size <= len(head) else _read_whole(file, reader.MAX_LOG_BYTES)
         return Reading({"kind": "log"}, reader.read_log(data, kind or "csv", date_order))
 
 
-def _read_whole(folder: Location, name: str, size: int, limit: int) -> bytes:
-    if size > limit:
+def _read_whole(file: Version, limit: int) -> bytes:
+    if file.size > limit:
         raise BadFileError(f"larger than the limit of {limit >> 20} MiB")
-    return folder.read(name)
+    return file.read()

@@ -73,6 +73,10 @@ def current_token(source: Location, key: str) -> str:
     info = source.fs.info(path)
     if source.protocol == "s3":
         return bucket_token(info["size"], info.get("ETag", ""))
+    # A web server tells this in its answer, and cannot be asked for it.
+    stamp = info.get("ETag") or info.get("Last-Modified")
+    if stamp and source.protocol.startswith("http"):
+        return f"{info['size']}-{stamp}"
     return _other_token(info, source.fs.modified(path).timestamp())
 
 
@@ -84,8 +88,7 @@ def describe_file(file: Location) -> tuple[int, str]:
         raise UsageError(f"The log {file} does not exist.") from None  # The cause has the URL.
     if info["type"] != "file":
         raise UsageError(f"The log {file} is a folder. Name each file in it.")
-    version = info.get("ETag") or info.get("Last-Modified") or file.fs.modified(file.root)
-    return info["size"], f"{info['size']}-{version}"
+    return info["size"], current_token(*file.split())
 
 
 def _list_folder(source: Location, unreachable: list[_Unreachable]) -> Iterator[Entry]:

@@ -14,6 +14,7 @@ from stillery.archive.listing import describe_file
 from stillery.archive.logs.ownership import with_owners
 from stillery.archive.logs.spans import SPANS
 from stillery.archive.subtitles import CUES
+from stillery.archive.versions import Version
 from stillery.location import Location
 from stillery.progress import progress
 from stillery.stages.run import Run
@@ -56,7 +57,9 @@ def update_companions(run: Run, everything: pl.DataFrame, everyone: list[str]) -
     if any(not rule.keys for rule in run.sieve.rules):
         reading_as += digest(run.sieve.zones, everyone, settings.log_owners)
     suffix = pl.when(pl.col("role").str.ends_with("log")).then(pl.lit(reading_as))
-    files = files.with_columns(token=pl.concat_str("token", suffix, ignore_nulls=True))
+    files = files.with_columns(
+        version="token", token=pl.concat_str("token", suffix, ignore_nulls=True)
+    )
 
     is_settled = pl.col("error").is_null() if settings.retry_failed else ~pl.col("retry")
     due = files.join(known.filter(is_settled), on=["key", "token"], how="anti").sort("key")
@@ -104,7 +107,8 @@ def _open(run: Run, due: pl.DataFrame) -> list[Reading]:
         folder, name = run.source, file["key"]
         if file["is_outside"]:
             folder, name = outside[name].split()
-        return open_companion(folder, name, file["size"], file["role"], run.settings.log_date_order)
+        version = Version(folder, name, file["version"])
+        return open_companion(version, file["role"], run.settings.log_date_order)
 
     readings = []
     with progress("plan", due.height, "other files") as advance:
