@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
 
 import polars as pl
+from fsspec.asyn import get_loop
 
 import stillery
 from lifelog import FIRST_DAY, FRAMES_PER_DAY, keys_of
@@ -40,13 +41,15 @@ def photos_of(day, seed):
 
 class Bucket:
     def __init__(self, days, seed):
-        self._days, self._seed = days, seed
+        self._days, self._seed, self.loop = days, seed, get_loop()
 
     def call_s3(self, method, **request):
         """A page for each day, on which each wearer has one sidecar."""
         day = int(request.get("ContinuationToken", 0))
         photos = photos_of(day, self._seed)
-        sidecars = photos.gather_every(FRAMES_PER_DAY).with_columns(pl.col("key") + ".json")
+        sidecars = photos.gather_every(FRAMES_PER_DAY).with_columns(
+            pl.col("key") + ".json", size=pl.lit(len(SIDECAR), pl.Int64), etag=pl.lit("0")
+        )
         page = pl.concat([photos, sidecars]).select(PREFIX + pl.col("key"), "size", "etag")
         return {
             "Contents": [
@@ -57,7 +60,14 @@ class Bucket:
             "NextContinuationToken": str(day + 1),
         }
 
-    def cat_file(self, path, **span):
+    def split_path(self, path):
+        return path.partition("/")
+
+    async def _call_s3(self, method, **request):
+        """Only sidecars are read."""
+        return {"Body": self, "ContentLength": len(SIDECAR), "ETag": "0"}
+
+    async def read(self):
         return SIDECAR
 
 
