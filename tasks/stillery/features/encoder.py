@@ -80,8 +80,9 @@ class ImageEncoder:
         layers = Int8Layers(floats, loader.dtype)
         passes: list[tuple[_Layers, Tensor]] = [(floats, pixels[:1]), ([layers], pixels[1:])]
         expected, _ = ahead(lambda work: self._embed(*work), passes, threads=2)
-        # Merging is measured for this shape of model only.
-        may_merge = not (is_required or checkpoint.is_clip) and len(floats) == _MERGING_LAYERS
+        # Merging is measured for this shape of model only, and 7-bit weights leave no room for it.
+        is_measured = not checkpoint.is_clip and len(floats) == _MERGING_LAYERS
+        may_merge = is_measured and hardware.has_vnni() and not is_required
         for merges in [True, False] if may_merge else [False]:
             layers.merges = merges
             cosine = float((expected * self._embed([layers], pixels[:1])).sum())
