@@ -8,6 +8,9 @@ import polars as pl
 from stillery.archive.kinds import FOLDER, STEM, has_extension
 from stillery.media.formats import RAW_EXTENSIONS
 
+# What the stems of partners may have beyond the name that they share.
+RAW_SUFFIX, LIVE_SUFFIX = r"\.raw-\d+\..*", r"(?:_hevc|\.heic|\.jpe?g)$"
+
 _SAME_SHOT = timedelta(seconds=2)
 _LONGEST_LIVE_S, _SAME_LIVE_S = 6, 10
 _TIME = ("recorded", "recorded_in_utc", "offset_s", "time_source", "time_known")
@@ -49,7 +52,7 @@ def _raw_partners(pictures: pl.DataFrame) -> pl.DataFrame:
     """For each RAW file, the content of the JPEG or HEIC that the camera wrote with it."""
     is_raw = has_extension(RAW_EXTENSIONS)
     pictures = pictures if pictures.select(is_raw.any()).item() else pictures.clear()
-    shot = STEM.str.to_lowercase().str.replace(r"\.raw-\d+\..*", "")
+    shot = STEM.str.to_lowercase().str.replace(RAW_SUFFIX, "")
     files = pictures.select(
         "owner", "content_id", "exif_time", raw=is_raw, shot=shot, folder=FOLDER
     )
@@ -67,7 +70,7 @@ def _raw_partners(pictures: pl.DataFrame) -> pl.DataFrame:
 
 def _live_partners(files: pl.DataFrame) -> pl.DataFrame:
     """For the clip of each Live Photo or motion photo, the content of its still."""
-    name = STEM.str.to_lowercase().str.replace(r"(?:_hevc|\.heic|\.jpe?g)$", "")
+    name = STEM.str.to_lowercase().str.replace(LIVE_SUFFIX, "")
     clips = files.filter(pl.col("duration_s") <= _LONGEST_LIVE_S, kind="video").select(
         "owner", "content_id", "container_time", "container_utc", name=name, folder=FOLDER
     )

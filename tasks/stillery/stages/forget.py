@@ -1,6 +1,5 @@
 """Forget: record a rule, and run the later stages over what the store holds, without its source."""
 
-import logging
 import uuid
 from contextlib import closing
 from dataclasses import asdict
@@ -31,8 +30,6 @@ from stillery.store.schemas import (
 )
 from stillery.store.store import Store, storage_errors
 from stillery.store.writer import Writer
-
-log = logging.getLogger(__name__)
 
 
 @storage_errors()

@@ -8,6 +8,7 @@ import polars as pl
 from stillery.analysis.intervals import Windows
 from stillery.archive.epochs import pinned_offset
 from stillery.archive.kinds import EXTENSION, FOLDER, KEY, STEM
+from stillery.archive.moments import LIVE_SUFFIX, RAW_SUFFIX
 from stillery.archive.privacy.rules import DAY_US, Rule, is_marked, mark
 from stillery.archive.privacy.spans import bounds
 from stillery.archive.towns import PLACES, with_towns
@@ -16,7 +17,7 @@ from stillery.settings import Settings
 # A Live Photo's clip starts a little before its still.
 _SAME_SHOT_S = 10
 _SEEN = ("key", "owner", "camera", "local_time", "utc_time", "time_known", "lat", "lon", *PLACES)
-_SHOT = STEM.str.to_lowercase().str.replace(r"\.raw-\d+\..*|(?:_hevc|\.heic|\.jpe?g)$", "")
+_SHOT = STEM.str.to_lowercase().str.replace(f"{RAW_SUFFIX}|{LIVE_SUFFIX}", "")
 _IS_TIMED = pl.col("time_known") == "full"
 
 
