@@ -17,7 +17,8 @@ from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 
 import stillery
 from galleries import read_views, simulate, write_archive
-from stillery.store.schemas import CAMERAS, CORRECTIONS, FRAMES, LINKS
+from stillery.store.clock_tables import CAMERAS, CORRECTIONS, LINKS
+from stillery.store.schemas import FRAMES
 from stillery.store.store import Store
 
 LEAST = {"precision": 0.95, "accuracy": 0.97, "f1": 0.85}

@@ -23,8 +23,9 @@ from stillery.jobs.prompts import prompts_path
 from stillery.jobs.staging import staging_folder
 from stillery.location import Location
 from stillery.settings import Settings
+from stillery.store.clock_tables import CAMERAS
 from stillery.store.files import write_parquet
-from stillery.store.schemas import CAMERAS, EVENTS, SHARD
+from stillery.store.schemas import EVENTS, SHARD
 from stillery.store.store import Store
 
 FIRST_DAY = datetime(2025, 1, 1, 7)

@@ -23,8 +23,9 @@ from stillery.jobs.prompts import prompts_path
 from stillery.jobs.staging import staging_folder
 from stillery.location import Location
 from stillery.store.files import write_parquet
-from stillery.store.schemas import SHARD, VECTOR
+from stillery.store.schemas import SHARD
 from stillery.store.store import Store
+from stillery.store.table import VECTOR
 
 FIRST_DAY = datetime(2024, 1, 1)
 FRAMES_PER_DAY, FRAMES_PER_VISIT, PLACES = 1920, 96, 200

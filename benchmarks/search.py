@@ -24,8 +24,9 @@ from stillery.location import Location
 from stillery.settings import Settings
 from stillery.store.files import DataFile, write_parquet
 from stillery.store.lease import Lease
-from stillery.store.schemas import EVENTS, FRAME_METADATA, FRAMES, PICTURES, SCENES, VECTOR
+from stillery.store.schemas import EVENTS, FRAME_METADATA, FRAMES, PICTURES, SCENES
 from stillery.store.store import Store
+from stillery.store.table import VECTOR
 from stillery.store.writer import Writer
 
 FRAMES_PER_DAY, FRAMES_PER_EVENT, WIDTH, PLACES, QUERIES = 2000, 100, 768, 300, 20

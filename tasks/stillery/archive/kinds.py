@@ -47,6 +47,11 @@ def in_scope(include: Sequence[str], exclude: Sequence[str]) -> pl.Expr:
     return included & ~matches(KEY, exclude) if exclude else included
 
 
+def is_passed_over(include: Sequence[str], exclude: Sequence[str]) -> pl.Expr:
+    """What `include` leaves out stays in the store as it is. What `exclude` matches has to go."""
+    return ~in_scope(include, []) & in_scope([], exclude)
+
+
 def matches(path: pl.Expr, patterns: Sequence[str]) -> pl.Expr:
     """Whether a pattern matches the path or a folder above it, in any letter case.
 

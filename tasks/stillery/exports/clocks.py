@@ -14,7 +14,8 @@ from stillery.exports.pictures import as_base64, outgoing_thumbnails
 from stillery.exports.render import page_name, render
 from stillery.jobs.cluster import Cluster
 from stillery.location import Location
-from stillery.store.schemas import ASSETS, CAMERAS, FRAMES, PICTURES
+from stillery.store.clock_tables import CAMERAS
+from stillery.store.schemas import ASSETS, FRAMES, PICTURES
 from stillery.store.store import Snapshot
 from stillery.store.writer import digest
 from stillery.version import __version__

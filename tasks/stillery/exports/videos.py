@@ -15,15 +15,8 @@ from stillery.exports.render import page_name, render
 from stillery.exports.storyboards import CARDS_PER_PAGE, Storyboard, write_storyboards
 from stillery.jobs.cluster import Cluster
 from stillery.query.verdicts import has_label
-from stillery.store.schemas import (
-    CORRECTIONS,
-    EVENTS,
-    FRAMES,
-    KEYFRAMES,
-    PICTURES,
-    SCORES,
-    SUBTITLES,
-)
+from stillery.store.clock_tables import CORRECTIONS
+from stillery.store.schemas import EVENTS, FRAMES, KEYFRAMES, PICTURES, SCORES, SUBTITLES
 from stillery.store.store import Snapshot, as_arrow
 from stillery.store.writer import digest, fingerprints
 from stillery.version import __version__

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from stillery.analysis.codes import encode
 from stillery.location import Location
+from stillery.store.clock_tables import ANCHORS
 from stillery.store.files import DataFile, as_matrix, read_parquet, read_thumbnails, write_parquet
-from stillery.store.schemas import ANCHORS
 
 _PER_CAMERA_AND_DAY = 512
 _LOOK_BITS, _STRIP_BITS = 1024, 256

@@ -13,7 +13,7 @@ from stillery.features.recipe import Recipe
 from stillery.jobs import worker
 from stillery.location import Location
 from stillery.store.files import as_matrix, read_parquet, write_parquet
-from stillery.store.schemas import VECTOR
+from stillery.store.table import VECTOR
 
 
 def prompts_path(recipe: Recipe, prompts: Sequence[str]) -> str:

@@ -12,8 +12,9 @@ from stillery.archive.streams import corrected
 from stillery.errors import UsageError
 from stillery.location import Location
 from stillery.query.owners import Owned, whole
+from stillery.store.clock_tables import CORRECTIONS
 from stillery.store.decisions import add_entry, read_entries, undo_entry
-from stillery.store.schemas import CORRECTIONS, EVENTS, FRAMES
+from stillery.store.schemas import EVENTS, FRAMES
 from stillery.store.store import Snapshot
 
 Row = dict[str, Any]

@@ -20,8 +20,9 @@ from stillery.query.codes import Coded
 from stillery.query.owners import Owned, narrowed
 from stillery.query.spoken import read_cues
 from stillery.query.verdicts import read_verdicts
+from stillery.store.clock_tables import CORRECTIONS
 from stillery.store.files import DataFile, read_parquet
-from stillery.store.schemas import ASSETS, CORRECTIONS, EVENTS, FRAMES, KEYFRAMES, SCENES, SHOTS
+from stillery.store.schemas import ASSETS, EVENTS, FRAMES, KEYFRAMES, SCENES, SHOTS
 from stillery.store.store import Snapshot, as_frame
 from stillery.threads import ahead, usable_cores
 

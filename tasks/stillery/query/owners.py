@@ -9,8 +9,9 @@ import polars as pl
 from stillery.errors import UsageError
 from stillery.filters import Filters
 from stillery.store.files import DataFile
-from stillery.store.schemas import ASSETS, EVENTS, FRAMES, PICTURES, SCENES, SCORES, Table
+from stillery.store.schemas import ASSETS, EVENTS, FRAMES, PICTURES, SCENES, SCORES
 from stillery.store.store import Snapshot, storage_errors
+from stillery.store.table import Table
 from stillery.validation import validated
 
 # The column that says whose a row is. Other tables mix owners in a row, and so read as empty.

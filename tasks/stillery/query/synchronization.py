@@ -11,7 +11,8 @@ from stillery.archive.logs.delimited import text_lines
 from stillery.errors import UsageError
 from stillery.query.benchmark_files import ImageNames
 from stillery.query.records import File, find_columns, read_file, read_records
-from stillery.store.schemas import ASSETS, CAMERAS, SUB_EVENTS
+from stillery.store.clock_tables import CAMERAS
+from stillery.store.schemas import ASSETS, SUB_EVENTS
 from stillery.store.store import Snapshot, Store
 
 _OFFSETS = (("gallery", "offset_s"), ("camera", "offset_s"))

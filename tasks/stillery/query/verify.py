@@ -23,8 +23,9 @@ from stillery.store.caches import CLIP_SCORES_CACHE, DETECTIONS_CACHE
 from stillery.store.classifiers import Model
 from stillery.store.delta import Log
 from stillery.store.forgotten import unfinished
-from stillery.store.schemas import ASSETS, EVENTS, FRAMES, PICTURES, TABLES, Table
+from stillery.store.schemas import ASSETS, EVENTS, FRAMES, PICTURES, TABLES
 from stillery.store.store import Snapshot, Store, as_frame, storage_errors
+from stillery.store.table import Table
 from stillery.threads import ahead
 
 _FILES_AT_ONCE = 4

@@ -14,8 +14,9 @@ from PIL import Image
 from stillery.location import Location
 from stillery.store.delta import DeltaError
 from stillery.store.files import DataFile, as_matrix, read_thumbnails
-from stillery.store.schemas import EVENTS, FRAMES, PICTURES, Table
+from stillery.store.schemas import EVENTS, FRAMES, PICTURES
 from stillery.store.store import as_frame
+from stillery.store.table import Table
 
 READ_ERRORS = (OSError, ValueError, pa.ArrowException, DeltaError)
 REBUILD = (
@@ -72,7 +73,7 @@ def _checked(store: Location, table: Table, ids: Sequence[str], file: DataFile) 
         raise _DamageError(f"has {size:,} bytes, and should have {file.size:,}")
     checked, count = Checked(file), 0
     for rows in row_groups(store, file.path):
-        if rows.schema != table.file_schema:
+        if any(table.columns.get(field.name) != field.type for field in rows.schema):
             raise _DamageError("has other columns than its table")
         count += rows.num_rows
         if table in (FRAMES, PICTURES, EVENTS) and rows.num_rows:

@@ -18,7 +18,9 @@ from stillery.jobs.alignments import (
 )
 from stillery.jobs.staging import Row
 from stillery.stages.run import Run
-from stillery.store.schemas import ALIGNMENTS, SHOTS, SOUNDPRINTS, Table
+from stillery.store.clock_tables import ALIGNMENTS, SOUNDPRINTS
+from stillery.store.schemas import SHOTS
+from stillery.store.table import Table
 
 _IDS = ["content_id", "other_id"]
 _PAIR = [*_IDS, "by"]

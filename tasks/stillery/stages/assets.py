@@ -26,7 +26,7 @@ def updated_assets(
     )
     unlisted = known.join(listed, on="key", how="anti")
     scope = kinds.in_scope(settings.include, settings.exclude)
-    kept = [unlisted.filter(~scope)]
+    kept = [unlisted.filter(kinds.is_passed_over(settings.include, settings.exclude))]
     if keeps_recipe and settings.keep_expired:
         # What is still in the archive under another name has moved, and not expired.
         is_moved = pl.col("content_id").is_in(present["content_id"].drop_nulls().implode())

@@ -52,7 +52,7 @@ class Changes:
         unsettled = _by_month(tables, compare)
         media = media.with_columns(due=due)
         present = media.select("key").filter(kinds.KEY.is_in(unsettled["key"].implode()))
-        missing = unsettled.filter(kinds.in_scope(settings.include, settings.exclude))
+        missing = unsettled.filter(~kinds.is_passed_over(settings.include, settings.exclude))
         return cls(media, unsettled, missing.join(present, "key", "anti"))
 
     @property

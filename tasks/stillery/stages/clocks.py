@@ -16,7 +16,8 @@ from stillery.stages.alignments import update_alignments
 from stillery.stages.links import found_links, update_anchors, with_inliers, write_links
 from stillery.stages.remembered import remembered
 from stillery.stages.run import Run
-from stillery.store.schemas import ASSETS, CAMERAS, CORRECTIONS, SHOTS
+from stillery.store.clock_tables import CAMERAS, CORRECTIONS
+from stillery.store.schemas import ASSETS, SHOTS
 from stillery.store.store import as_frame
 from stillery.wording import near_matches
 

@@ -67,8 +67,9 @@ def update_companions(run: Run, everything: pl.DataFrame, everyone: list[str]) -
     listed = everything.select("key").join(known, on="key", how="semi")
     is_present = KEY.is_in(pl.concat([listed["key"], named["key"]]).implode())
     has_expired = ~kinds.IS_OUTSIDE & pl.col("kind").is_in(["xmp", "takeout", "subtitles", "log"])
-    is_left_out = ~kinds.IS_OUTSIDE & ~kinds.in_scope(settings.include, settings.exclude)
-    kept = kept.filter(is_present | is_left_out | (has_expired & settings.keep_expired))
+    is_left_out = ~kinds.IS_OUTSIDE & ~kinds.in_scope(settings.include, [])
+    is_allowed = kinds.in_scope([], settings.exclude) | KEY.is_in(named["key"].implode())
+    kept = kept.filter(is_allowed, is_present | is_left_out | (has_expired & settings.keep_expired))
 
     before = {
         row["key"]: row for row in known.join(due, on="key", how="semi").iter_rows(named=True)

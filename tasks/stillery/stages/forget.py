@@ -18,7 +18,7 @@ from stillery.stages.analyze import analyze
 from stillery.stages.export import export
 from stillery.stages.merge import merge
 from stillery.stages.publish import clear_scratch, publish
-from stillery.stages.remembered import remembered_settings, remembered_zones
+from stillery.stages.remembered import keep_settings, remembered_settings, remembered_zones
 from stillery.stages.run import Run, State
 from stillery.store import forgotten
 from stillery.store.lease import Lease
@@ -79,6 +79,7 @@ def _plan_from_tables(run: Run) -> None:
         zones=remembered_zones(tables),
         erasures=forgotten.unfinished(tables.location),
     )
+    run.state.versions |= keep_settings(run.writer, run.settings, run.state.zones, run.sieve.rules)
     assets = tables.read(ASSETS, ["key", "size", "token", "modified", "state", "owner"])
     media = assets.filter(pl.col("state") != "expired").with_columns(
         cold=pl.col("state") == "archived", is_recording=False, due=False

@@ -11,8 +11,9 @@ from stillery.analysis.codes import Codes, cosines, nearest
 from stillery.jobs.links import count_inliers, write_anchors
 from stillery.progress import progress
 from stillery.stages.run import Run, day_groups
+from stillery.store.clock_tables import ANCHORS, LINKS
 from stillery.store.files import DataFile
-from stillery.store.schemas import ANCHORS, FRAMES, LINKS, PICTURES
+from stillery.store.schemas import FRAMES, PICTURES
 
 # Colours this close, with looks not far off, are worth a check by SIFT.
 SAME_COLOURS = 0.9

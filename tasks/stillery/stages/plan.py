@@ -26,6 +26,7 @@ from stillery.stages.changes import (
     readable,
 )
 from stillery.stages.companions import named_logs, update_companions
+from stillery.stages.remembered import keep_settings
 from stillery.stages.run import Run, State
 from stillery.stages.staged import read_staged
 from stillery.stages.withholding import check_zones
@@ -98,6 +99,7 @@ def plan(run: Run) -> None:
         run.save("spans", companions.spans)
         run.save("cues", companions.cues)
         run.save("owners", everyone)
+        run.state.versions |= keep_settings(run.writer, settings, run.state.zones, run.sieve.rules)
 
 
 def budgeted(

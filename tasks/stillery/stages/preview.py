@@ -17,17 +17,10 @@ from stillery.setting_types import PrivateZone
 from stillery.settings import Settings
 from stillery.stages.remembered import remembered_settings
 from stillery.store.classifiers import read_models
+from stillery.store.clock_tables import CORRECTIONS
 from stillery.store.forgotten import read_rules
-from stillery.store.schemas import (
-    ASSETS,
-    BLACKOUTS,
-    COMPANIONS,
-    CONTEXT,
-    CORRECTIONS,
-    FRAMES,
-    KEYFRAMES,
-    WITHHELD,
-)
+from stillery.store.privacy_tables import BLACKOUTS, WITHHELD
+from stillery.store.schemas import ASSETS, COMPANIONS, CONTEXT, FRAMES, KEYFRAMES
 from stillery.store.store import Snapshot, storage_errors
 from stillery.validation import validated
 from stillery.wording import near_matches

@@ -12,8 +12,10 @@ from stillery.archive.privacy.rules import Rule, mark
 from stillery.archive.privacy.sifting import Sieve
 from stillery.settings import OPERATIONAL_SETTINGS, QUESTION_SETTINGS, Settings
 from stillery.store.forgotten import read_rules
-from stillery.store.schemas import BLACKOUTS, SETTINGS, WITHHELD
+from stillery.store.privacy_tables import BLACKOUTS, WITHHELD
+from stillery.store.schemas import SETTINGS
 from stillery.store.store import Snapshot
+from stillery.store.writer import Writer
 from stillery.validation import validated
 
 # These say what to read, and name files. What was read is in the tables.
@@ -37,11 +39,20 @@ def as_rows(settings: Settings, zones: Sequence[str], rules: Sequence[Rule]) -> 
     gone = {owner for rule in rules if rule.is_by_owner_alone for owner in rule.owners}
     values |= {name: _without_owners(values[name], gone) for name in _NAMING_OWNERS}
     texts = list(map(json.dumps, values.values()))
-    return pl.DataFrame({"name": list(values), "value": texts, "part": "all"})
+    return pl.DataFrame({"name": list(values), "value": texts, "is_partial": False, "part": "all"})
+
+
+def keep_settings(
+    writer: Writer, settings: Settings, zones: Sequence[str], rules: Sequence[Rule]
+) -> dict[str, int]:
+    return {SETTINGS.name: writer.replace(SETTINGS, as_rows(settings, zones, rules))}
 
 
 def remembered(tables: Snapshot) -> dict[str, Any]:
-    return {name: json.loads(value) for name, value in tables.read(SETTINGS).iter_rows()}
+    return {
+        name: json.loads(value)
+        for name, value in tables.read(SETTINGS, ["name", "value"]).iter_rows()
+    }
 
 
 def remembered_zones(tables: Snapshot) -> list[str]:

@@ -11,7 +11,8 @@ from stillery.archive.subtitles import match_subtitles
 from stillery.jobs.isolation import QUARANTINED
 from stillery.stages.run import Run
 from stillery.stages.staged import read_pieces, read_staged
-from stillery.store.schemas import ASSETS, CUE, KEYFRAMES, SHOTS, SUBTITLES, Table
+from stillery.store.schemas import ASSETS, CUE, KEYFRAMES, SHOTS, SUBTITLES
+from stillery.store.table import Table
 
 _SIZE = ("width", "height", "duration_s", "frame_rate")
 _SHOT = [name for name in SHOTS.columns if name != "key"]

@@ -8,10 +8,12 @@ import polars as pl
 from stillery.archive.privacy.rules import mark
 from stillery.archive.privacy.sifting import Holdings
 from stillery.errors import UsageError
-from stillery.stages.remembered import as_rows, names_owner, remembered_zones
+from stillery.stages.remembered import names_owner, remembered_zones
 from stillery.stages.run import Run
+from stillery.store.clock_tables import CORRECTIONS
 from stillery.store.decisions import Entry, erase_entries
-from stillery.store.schemas import ASSETS, BLACKOUTS, CORRECTIONS, SETTINGS, WITHHELD
+from stillery.store.privacy_tables import BLACKOUTS, WITHHELD
+from stillery.store.schemas import ASSETS
 
 
 def check_zones(run: Run) -> None:
@@ -27,9 +29,8 @@ def check_zones(run: Run) -> None:
 def sifted(run: Run, held: Holdings) -> tuple[Holdings, pl.DataFrame]:
     """What may be stored, and its companions. What may not is recorded."""
     sieve, state = run.sieve, run.state
-    rows = {SETTINGS.name: as_rows(run.settings, state.zones, sieve.rules)}
     kept, companions, gone = held, held.companions, held.assets.clear()
-    rows |= {WITHHELD.name: sieve.withheld, BLACKOUTS.name: sieve.blackouts}
+    rows = {WITHHELD.name: sieve.withheld, BLACKOUTS.name: sieve.blackouts}
     state.erases = not set(state.zones) <= set(remembered_zones(run.published))
     state.counts["erased"] = 0
     if not sieve.is_open:
@@ -43,7 +44,7 @@ def sifted(run: Run, held: Holdings) -> tuple[Holdings, pl.DataFrame]:
         state.erases |= bool(state.counts["erased"]) or loses_log_rows
     state.counts["withheld"] = state.counts["hidden"] + gone.height
     run.save("gone", gone.select("key", "content_id"))
-    for table in (SETTINGS, WITHHELD, BLACKOUTS):
+    for table in (WITHHELD, BLACKOUTS):
         whole = rows[table.name].with_columns(part=pl.lit("all"))
         state.versions[table.name] = run.writer.replace(table, whole)
     return kept, companions

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import pyarrow as pa
-from deltalake import DeltaTable, PostCommitHookProperties
+from deltalake import DeltaTable, PostCommitHookProperties, Schema
 from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
@@ -58,6 +58,13 @@ class Log:
     @property
     def version(self) -> int:
         return self._table.version()
+
+    def widen(self, schema: pa.Schema) -> None:
+        """Add the columns that the table lacks. Its files stay as they are."""
+        held = {field.name for field in self._table.schema().fields}
+        if new := [field for field in schema if field.name not in held]:
+            fields = Schema.from_arrow(pa.schema(new)).fields
+            self._table.alter.add_columns(fields, post_commithook_properties=_KEEP_LOG)
 
     def files(self) -> list[DataFile]:
         actions = pa.table(self._table.get_add_actions(flatten=True))

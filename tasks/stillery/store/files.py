@@ -19,7 +19,7 @@ from fsspec.spec import AbstractBufferedFile
 from numpy.typing import NDArray
 
 from stillery.location import Location
-from stillery.store.schemas import Table
+from stillery.store.table import Table
 from stillery.threads import ahead
 
 # In a footer: JSON with the start and end in the file of each picture's thumbnail.

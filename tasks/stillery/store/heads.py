@@ -14,8 +14,8 @@ from stillery.location import Location
 from stillery.store.delta import Log
 from stillery.store.files import DataFile
 from stillery.store.lease import Lease
-from stillery.store.schemas import Table
 from stillery.store.store import Listings, by_partition
+from stillery.store.table import Table
 from stillery.threads import IO_THREADS
 
 
@@ -35,6 +35,7 @@ class Heads:
         if not log and creates:
             log = Log.create(self._store, table.name, table.schema, table.partition)
         if log:
+            log.widen(table.schema)
             self.listings[table.name, log.version] = by_partition(log.files())
             self._logs[table.name], self.versions[table.name] = log, log.version
 

@@ -1,18 +1,28 @@
 """The columns of every table. docs/tables.md says what they mean."""
 
-from dataclasses import dataclass
-
 import pyarrow as pa
 
-TEXT = pa.string()
-TEXTS = pa.list_(pa.string())
-COUNT = pa.int64()
-SMALL = pa.int32()
-REAL = pa.float32()
-PRECISE = pa.float64()
-VECTOR = pa.list_(pa.float32())
-WALL_CLOCK = pa.timestamp("us")
-INSTANT = pa.timestamp("us", "UTC")
+from stillery.store.clock_tables import (
+    ALIGNMENTS,
+    ANCHORS,
+    CAMERAS,
+    CORRECTIONS,
+    LINKS,
+    SOUNDPRINTS,
+)
+from stillery.store.privacy_tables import BLACKOUTS, WITHHELD
+from stillery.store.table import (
+    COUNT,
+    INSTANT,
+    PRECISE,
+    REAL,
+    SMALL,
+    TEXT,
+    TEXTS,
+    VECTOR,
+    WALL_CLOCK,
+    Table,
+)
 
 CAMERA_SETTINGS = {
     "lens": TEXT,
@@ -91,22 +101,6 @@ FRAME_METADATA = {
     "context": TEXT,
     **CAMERA_SETTINGS,
 }
-
-
-@dataclass(frozen=True)
-class Table:
-    name: str
-    partition: str
-    columns: dict[str, pa.DataType]
-
-    @property
-    def file_schema(self) -> pa.Schema:
-        """As in Delta generally, the partition column is in the log and not in the files."""
-        return pa.schema(self.columns)
-
-    @property
-    def schema(self) -> pa.Schema:
-        return pa.schema({**self.columns, self.partition: TEXT})
 
 
 ASSETS = Table(
@@ -214,56 +208,6 @@ SUB_EVENTS = Table(
         "inputs": TEXT,
     },
 )
-ANCHORS = Table(
-    "anchors",
-    "day",
-    {
-        "frame_id": TEXT,
-        "content_id": TEXT,
-        "picture_id": TEXT,
-        "lat": PRECISE,
-        "lon": PRECISE,
-        "look": pa.binary(),
-        "strips": pa.binary(),
-    },
-)
-LINKS = Table(
-    "links",
-    "part",
-    {"frame_id": TEXT, "other_id": TEXT, "similarity": REAL, "strips": REAL, "inliers": SMALL},
-)
-SOUNDPRINTS = Table("soundprints", "part", {"content_id": TEXT, "marks": pa.binary()})
-ALIGNMENTS = Table(
-    "alignments",
-    "part",
-    {
-        "content_id": TEXT,
-        "other_id": TEXT,
-        "by": TEXT,
-        "shift_s": PRECISE,
-        "overlap_s": PRECISE,
-        "strength": PRECISE,
-    },
-)
-CAMERAS = Table(
-    "cameras",
-    "part",
-    {
-        "camera": TEXT,
-        "owner": TEXT,
-        "first": WALL_CLOCK,
-        "last": WALL_CLOCK,
-        "frames": COUNT,
-        "offset_s": PRECISE,
-        "confidence": PRECISE,
-        "source": TEXT,
-        "reference": TEXT,
-        "pairs": pa.list_(
-            pa.struct({"id": TEXT, "other_id": TEXT, "by": TEXT, "apart_s": PRECISE})
-        ),
-    },
-)
-CORRECTIONS = Table("corrections", "month", {"frame_id": TEXT, "offset_s": PRECISE})
 SCENES = Table(
     "scenes",
     "part",
@@ -334,31 +278,7 @@ SCORES = Table(
         "collection_probabilities": VECTOR,
     },
 )
-WITHHELD = Table(
-    "withheld",
-    "part",
-    {
-        "file": TEXT,
-        "size": COUNT,
-        "content_id": TEXT,
-        "name": TEXT,
-        "shot": TEXT,
-        "extension": TEXT,
-        "is_zone": pa.bool_(),
-    },
-)
-BLACKOUTS = Table(
-    "blackouts",
-    "part",
-    {
-        "owner": TEXT,
-        "offset_s": COUNT,
-        "is_zone": pa.bool_(),
-        "start": WALL_CLOCK,
-        "end": WALL_CLOCK,
-    },
-)
-SETTINGS = Table("settings", "part", {"name": TEXT, "value": TEXT})
+SETTINGS = Table("settings", "part", {"name": TEXT, "value": TEXT, "is_partial": pa.bool_()})
 DETECTIONS = pa.schema({"picture_id": TEXT, "detector": TEXT, "labels": TEXTS, "scores": VECTOR})
 CLIP_SCORES = pa.schema(
     {"content_id": TEXT, "start_s": PRECISE, "end_s": PRECISE, "scorer": TEXT, "odds": VECTOR}
@@ -406,8 +326,8 @@ PIECE = pa.schema(
 )
 MERGED_TABLES = (
     *(ASSETS, COMPANIONS, CONTEXT, PICTURES, FRAMES, SHOTS, KEYFRAMES, SUBTITLES),
-    *(WITHHELD, BLACKOUTS, SETTINGS),
+    *(WITHHELD, BLACKOUTS),
 )
 CLOCK_TABLES = (ANCHORS, LINKS, SOUNDPRINTS, ALIGNMENTS, CAMERAS, CORRECTIONS)
 ANALYZED_TABLES = (*CLOCK_TABLES, EVENTS, SUB_EVENTS, SCENES, TIME_USE)
-TABLES = (*MERGED_TABLES, *ANALYZED_TABLES, SCORES)
+TABLES = (SETTINGS, *MERGED_TABLES, *ANALYZED_TABLES, SCORES)

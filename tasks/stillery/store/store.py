@@ -22,10 +22,12 @@ from stillery.features.recipe import Recipe
 from stillery.location import Location
 from stillery.store.delta import DeltaError, Log
 from stillery.store.files import DataFile, read_parquet
-from stillery.store.schemas import RUNS, Table
+from stillery.store.schemas import RUNS
+from stillery.store.table import Table
 from stillery.threads import ahead
 
-FORMAT = 3
+FORMAT = 4
+_FIRST_RELEASED_FORMAT = 3
 JSON_RUN_COLUMNS = ("versions", "counts", "skipped", "seconds")
 
 # The files of tables, by name and version, and then by partition.
@@ -62,6 +64,7 @@ def as_arrow(rows: pl.DataFrame) -> pa.Table:
 @dataclass(frozen=True)
 class Store:
     location: Location
+    format: int = FORMAT
 
     @staticmethod
     @storage_errors()
@@ -82,9 +85,9 @@ class Store:
             raise StilleryError(f"{location / _MARKER} is damaged: it names no format.") from error
         if found > FORMAT:
             raise UsageError(f"The store has format {found}, which needs a newer Stillery.")
-        if found < FORMAT:
+        if found < _FIRST_RELEASED_FORMAT:
             raise UsageError(f"The store has format {found}, of no release. Run into a new store.")
-        return cls(location)
+        return cls(location, found)
 
     @classmethod
     def open_or_create(cls, location: Location) -> Self:
@@ -102,6 +105,11 @@ class Store:
         if location.is_local:
             _make_private_parts(Path(location.root))
         return store
+
+    def upgrade(self) -> None:
+        """Shut out older releases before the first write. Old rows stay readable as they are."""
+        if self.format < FORMAT:
+            self.location.write(_MARKER, json.dumps({"format": FORMAT}).encode())
 
     def remove_abandoned_files(self) -> None:
         """In a bucket, an unfinished file is no object."""
@@ -203,7 +211,7 @@ class Snapshot:
         ]
 
         def read_one(file: DataFile) -> pl.DataFrame:
-            rows = as_frame(read_parquet(self.location, file.path, stored))
+            rows = as_frame(table.completed(read_parquet(self.location, file.path, stored), stored))
             return rows.with_columns(pl.lit(file.partition).alias(table.partition)).select(columns)
 
         parts = ahead(read_one, files)

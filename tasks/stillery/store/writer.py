@@ -16,8 +16,9 @@ from stillery.store.delta import Log, has_commit
 from stillery.store.files import DataFile, write_parquet
 from stillery.store.heads import Heads
 from stillery.store.lease import Lease
-from stillery.store.schemas import RUNS, Table
+from stillery.store.schemas import RUNS
 from stillery.store.store import JSON_RUN_COLUMNS, Snapshot, Store, last_run, read_runs
+from stillery.store.table import Table
 from stillery.threads import ahead
 
 # Every reader reads all of `runs`, and every run writes it.
@@ -36,6 +37,7 @@ def fingerprints(rows: pl.DataFrame, by: str, salt: str = "") -> dict[str, str]:
 
 class Writer:
     def __init__(self, store: Store, lease: Lease) -> None:
+        store.upgrade()
         self._store = store
         self._lease = lease
         self._heads = Heads(store.location, lease)
