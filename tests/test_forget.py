@@ -287,3 +287,95 @@ def test_the_command_shows_first_and_refuses_what_is_misspelt(archive, store, ru
     assert (json.loads(done.stdout)["keys"], done.returncode) == (keys[:1], 0)
     assert by_key(store).keys() == set(keys[1:])
     assert stillery.forget(store, key=keys[0])["keys"] == []
+
+
+def test_a_file_that_left_the_source_is_erased_from_the_history(archive, store, run, forget):
+    kept = archive.clip(MORNING + HOUR, 4, owner="ann/")
+    secret = archive.photo("ann/Rash_0417.jpg", BLUE, taken=MORNING)
+    data = (archive.root / secret).read_bytes()
+    copy = archive.write("ann/copy.jpg", data)
+    sidecar = archive.write(f"{secret}.xmp", '<x GPSLatitude="53,20.5N" GPSLongitude="6,15.5W"/>')
+    archive.write("ann/log.csv", "time,steps,photo\n2015-04-01 08:00,7,Rash_0417.jpg\n")
+    run()
+    marks = {*marks_of(store, [secret, copy]), "Rash_0417"}
+    archive.remove(secret, sidecar)
+    run()
+    assert traces(store, [secret])
+    with pytest.raises(UsageError, match=f"Did you mean {secret}"):
+        forget(key="Rash_0417.jpg")
+
+    assert stillery.forget(store, key=secret)["keys"] == [secret, copy]
+    assert forget(key=secret)["keys"] == [secret, copy]
+
+    assert traces(store, marks) == []
+    archive.write("bo/back.jpg", data)
+    archive.write("ann/raw/Rash_0417.dng", raw_file(picture("raw"), exif(MORNING)))
+    run()
+    assert by_key(store, "assets").keys() == set(kept)
+    assert traces(store, marks) == []
+
+
+def test_a_file_that_only_an_unfinished_run_holds(archive, store, run, forget, options):
+    kept = archive.clip(MORNING, 3)
+    run()
+    secret = archive.photo("Rash_0417.jpg", BLUE, taken=MORNING + HOUR)
+    for stage in STAGES[:2]:
+        stillery.run_stage(stage, "nightly", archive.root, store, **options)
+    shutil.rmtree(store / "lease")
+    archive.move(secret, "renamed.jpg")
+
+    assert forget(key=secret)["keys"] == [secret]
+
+    assert traces(store, [secret]) == []
+    run()
+    assert by_key(store, "assets").keys() == set(kept)
+
+
+@pytest.mark.parametrize("what", [{"owner": "philippa"}, {"place": "Hollybank Clinic"}])
+def test_an_owner_or_place_that_only_the_history_holds(archive, store, run, forget, what):
+    kept = archive.clip(MORNING, 4, owner="bo/")
+    (gone,) = archive.clip(MORNING + 4 * HOUR, 1, GREEN, "philippa/")
+    diary = archive.write("philippa/diary.csv", DIARY)
+    run()
+    marks, data = {*marks_of(store, [gone]), "Hollybank"}, (archive.root / gone).read_bytes()
+    archive.remove(gone, diary)
+    run(confirm_removals=True)
+
+    assert forget(**what)["keys"] == [gone]
+
+    assert traces(store, marks) == []
+    archive.write("bo/copy.jpg", data)
+    run()
+    assert by_key(store, "assets").keys() == set(kept)
+
+
+def test_what_was_moved_out_of_a_folder_is_not_forgotten_with_it(archive, store, run, forget):
+    secret, keeper, deleted = (archive.photo(f"ward/{name}.jpg") for name in "abc")
+    run()
+    archive.move(keeper, "album/b.jpg")
+    archive.remove(deleted)
+    run(confirm_removals=True)
+
+    assert {secret, deleted} <= set(forget(key="ward")["keys"])
+
+    assert by_key(store).keys() == {"album/b.jpg"}
+    assert traces(store, ["ward/"]) == []
+
+
+@pytest.mark.parametrize("has_left", [False, True])
+def test_a_key_that_a_zone_withholds_stays_out_without_the_zone(
+    archive, store, run, forget, has_left
+):
+    kept = archive.clip(MORNING, 2)
+    secret, other = (archive.photo(f"{name}.jpg", taken=MORNING + DAY) for name in ("rash", "tea"))
+    run(private_zones={"day": {"since": "2015-04-02"}})
+    with pytest.raises(UsageError, match="has no file"):
+        forget(key="elsewhere/rash.jpg")
+    archive.write("copy.jpg", (archive.root / secret).read_bytes())
+    if has_left:
+        archive.remove(secret)
+
+    forget(key=secret)
+
+    run(private_zones={}, confirm_fewer_zones=True)
+    assert by_key(store).keys() == {*kept, other}

@@ -6,7 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from stillery.archive.kinds import KEY
+from stillery.archive.kinds import IS_NAMED_AS_MEDIA, KEY
+from stillery.archive.privacy.files import named
 from stillery.archive.privacy.rules import Kind, Rule, mark
 from stillery.archive.privacy.sifting import Holdings, Sieve
 from stillery.archive.towns import PLACES, with_towns
@@ -15,20 +16,19 @@ from stillery.filters import parse_day
 from stillery.location import Location
 from stillery.setting_types import PrivateZone
 from stillery.settings import Settings
+from stillery.stages.departed import FILE_COLUMNS, departed, departed_contents, withheld_at
 from stillery.stages.remembered import remembered_settings
 from stillery.store.classifiers import read_models
 from stillery.store.clock_tables import CORRECTIONS
 from stillery.store.forgotten import read_rules
+from stillery.store.history import SCRATCH, read_history
 from stillery.store.privacy_tables import BLACKOUTS, WITHHELD
 from stillery.store.schemas import ASSETS, COMPANIONS, CONTEXT, FRAMES, KEYFRAMES
 from stillery.store.store import Snapshot, storage_errors
+from stillery.store.table import Table
 from stillery.validation import validated
 from stillery.wording import near_matches
 
-_IF_DELETED = (
-    "A key is a path within the source. If the file was deleted there, `stillery clean "
-    "--keep-days 0` removes it from the store's history."
-)
 _OUT_OF_REACH = (
     "the originals in the source",
     "exports and copies outside the store",
@@ -63,7 +63,8 @@ def rule_of(
         for name in names:
             if mark(kind, name) not in earlier | {mark(kind, one) for one in known}:
                 raise UsageError(f"The store has no {kind} {name!r}.{near_matches(name, known)}")
-    return Rule.of(scope, is_zone=False)
+    rule = Rule.of(scope, is_zone=False)
+    return rule.model_copy(update={"contents": departed_contents(tables, rule)})
 
 
 @storage_errors()
@@ -81,10 +82,14 @@ def preview(tables: Snapshot, rule: Rule, given: Settings) -> dict[str, Any]:
     nothing = held.assets.select("key").clear()
     sifted = sieve.sift(held, tables.read(CORRECTIONS), nothing)
     spans = held.spans.join(sifted.kept.spans, held.spans.columns, "anti", nulls_equal=True)
-    contents = set(sifted.gone["content_id"])
+    contents = {*sifted.gone["content_id"], *rule.contents}
+    former = _former_files(tables).join(held.companions, on="key", how="anti")
+    former = former.filter(named(former, [rule]) | pl.col("content_id").is_in(rule.contents))
+    is_asset = pl.col("content_id").is_not_null() | IS_NAMED_AS_MEDIA
+    companions = {*held.companions["key"]} - {*sifted.companions["key"]}
     return {
-        "keys": sifted.gone["key"].sort().to_list(),
-        "companions": sorted({*held.companions["key"]} - {*sifted.companions["key"]}),
+        "keys": sorted({*sifted.gone["key"], *former.filter(is_asset)["key"]}),
+        "companions": sorted({*companions, *former.filter(~is_asset)["key"]}),
         "frames": held.timeline[0].join(sifted.gone, on="key", how="semi").height,
         "context_rows": spans.height,
         "classifiers": [
@@ -97,27 +102,48 @@ def preview(tables: Snapshot, rule: Rule, given: Settings) -> dict[str, Any]:
 
 
 def _rule_of_keys(tables: Snapshot, keys: Sequence[str], earlier: set[str]) -> Rule:
-    parts = tables.read(ASSETS, ["key", "content_id"]), tables.read(COMPANIONS, ["key"])
-    files = pl.concat(parts, how="diagonal")
+    parts = tables.read(ASSETS, FILE_COLUMNS), tables.read(COMPANIONS, ["key"])
+    present, former = pl.concat(parts, how="diagonal"), _former_files(tables)
+    everything = pl.concat([present, former])
     marks, contents = set[str](), set[str]()
     for key in keys:
         folder = key.rstrip("/") + "/"
         own = {mark("key", key), mark("key", folder)}
-        found = files.filter(KEY.eq(key) | KEY.str.starts_with(folder))
-        if found.is_empty() and not own & earlier:
+        is_named = KEY.eq(key) | KEY.str.starts_with(folder)
+        found, left = present.filter(is_named), former.filter(is_named)
+        if found.is_empty():
+            left = pl.concat([left, everything.join(left, on="frame_id", how="semi")])
+        else:
+            # What was moved away from a name that is still in use is not what the name means now.
+            left = left.join(present, on="content_id", how="anti")
+        held = [found, left]
+        if key not in found["key"]:
+            held.append(withheld_at(tables, is_named, key))
+        if all(rows.is_empty() for rows in held) and not own & earlier:
             name = key.replace("\\", "/").rpartition("/")[2].lower()
-            alike = files.filter(KEY.str.to_lowercase().str.ends_with(name))["key"].sort().head(3)
-            hint = f"Did you mean {' or '.join(alike)}?" if name and len(alike) else _IF_DELETED
+            alike = everything.filter(KEY.str.to_lowercase().str.ends_with(name))["key"]
+            hint = "A key is a path within the source."
+            if name and len(alike):
+                hint = f"Did you mean {' or '.join(alike.unique().sort().head(3))}?"
             raise UsageError(f"The store has no file {key!r}. {hint}")
         marks |= own
-        contents.update(found["content_id"].drop_nulls())
+        contents.update(*(rows["content_id"].drop_nulls() for rows in held))
     return Rule(keys=sorted(marks), contents=sorted(contents))
 
 
+def _former_files(tables: Snapshot) -> pl.DataFrame:
+    companions = read_history(tables, COMPANIONS, ["key"])
+    return pl.concat([departed(tables), companions], how="diagonal")
+
+
 def _names(tables: Snapshot, kind: str) -> set[str]:
+    def ever(table: Table, columns: Sequence[str]) -> pl.DataFrame:
+        now = tables.read(table, columns).unique()
+        return pl.concat([now, read_history(tables, table, columns, SCRATCH)])
+
     if kind == "owner":
-        parts = [tables.read(ASSETS, ["owner"]), tables.read(CONTEXT, ["owner", "user"])]
+        parts = [ever(ASSETS, ["owner"]), ever(CONTEXT, ["owner", "user"])]
     else:
-        spans = with_towns(tables.read(CONTEXT, ["place", "lat", "lon"]))
-        parts = [tables.read(FRAMES, PLACES), spans.select(PLACES)]
+        spans = with_towns(ever(CONTEXT, ["place", "lat", "lon"]))
+        parts = [ever(FRAMES, PLACES), spans.select(PLACES)]
     return {name for rows in parts for column in rows for name in column.drop_nulls().unique()}

@@ -18,6 +18,7 @@ from stillery.jobs.prompts import embed_prompts, prompts_path
 from stillery.location import Location
 from stillery.query.topics import Topic, read_topics
 from stillery.settings import Settings
+from stillery.stages.departed import with_departed
 from stillery.stages.remembered import read_sieve
 from stillery.store.files import parquet_writer
 from stillery.store.schemas import FRAMES
@@ -86,7 +87,7 @@ class Run:
 
     @cached_property
     def sieve(self) -> Sieve:
-        return read_sieve(self.published, self.settings)
+        return with_departed(read_sieve(self.published, self.settings), self.published)
 
     def prompt_tasks(self) -> list[Callable[[], int]]:
         """The tasks that embed the vocabulary, unless the store has their results."""
