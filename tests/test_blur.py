@@ -158,7 +158,7 @@ def test_exports_show_no_face(portraits, yunet, tmp_path, format):
     assert not showing_faces(tmp_path, yunet)
 
 
-def test_the_site_follows_the_setting(portraits, yunet):
+def test_the_site_follows_the_setting(portraits, yunet, tmp_path):
     store, run = portraits
     plain = showing_faces(store / "site", yunet)
     assert {name.split("/")[0] for name in plain} == {"days", "videos", "clocks", "topics.html"}
@@ -168,7 +168,12 @@ def test_the_site_follows_the_setting(portraits, yunet):
     assert files_in(store / "site") == before
     run(blur="faces", face_detector=yunet)
     assert not showing_faces(store / "site", yunet)
-    run()
+    run(keyframes=4)
+    stillery.export(store, format="sheet", out=tmp_path / "kept")
+    assert showing_faces(store / "site", yunet) == showing_faces(tmp_path / "kept", yunet) == set()
+    stillery.export(store, format="sheet", out=tmp_path / "plain", reset="blur")
+    assert showing_faces(tmp_path / "plain", yunet)
+    run(reset=["blur", "keyframes"])
     assert showing_faces(store / "site", yunet) == plain
 
 

@@ -2,6 +2,7 @@
 
 import shutil
 from datetime import timedelta
+from fnmatch import fnmatch
 from itertools import count
 
 from hypothesis import HealthCheck, settings
@@ -23,6 +24,16 @@ OWNERS = st.sampled_from(["ann", "bo"])
 MINUTES = st.sampled_from([0, 1, 2, 20, 60, 61, 955, 965, 1440, 1441, 4320])
 COLOURS = st.sampled_from([RED, GREEN, BLUE])
 ONE = st.integers(0, 99)
+# None stands for a reset.
+SETTINGS = st.fixed_dictionaries(
+    {},
+    optional={
+        "timezone": st.sampled_from([None, "Asia/Tokyo", "America/Lima"]),
+        "event_gap_minutes": st.sampled_from([None, 10, 90]),
+        "owner": st.sampled_from([None, "kim"]),
+        "exclude": st.sampled_from([None, "*1.jpg", "*3.jpg"]),
+    },
+)
 
 
 def outcome(store):
@@ -42,6 +53,7 @@ class Nights(RuleBasedStateMachine):
         self.archive, self.store = Archive(folder / "archive"), folder / "store"
         self.options = options | {"confirm_removals": True}
         self.numbers, self.files, self.published, self.forgotten = count(), {}, {}, set()
+        self.kept = {}
 
     def put(self, key, data):
         self.files[self.archive.write(key, data)] = data
@@ -57,11 +69,14 @@ class Nights(RuleBasedStateMachine):
         taken = MORNING + timedelta(minutes=minutes, seconds=number)
         return encode(picture(number, colour), exif=exif(taken))
 
-    @initialize(photos=st.lists(st.tuples(OWNERS, MINUTES, COLOURS), min_size=6, max_size=9))
-    def start(self, photos):
+    @initialize(
+        photos=st.lists(st.tuples(OWNERS, MINUTES, COLOURS), min_size=6, max_size=9),
+        mentioned=SETTINGS,
+    )
+    def start(self, photos, mentioned):
         for photo in photos:
             self.add(*photo)
-        self.run()
+        self.run(mentioned)
 
     @rule(owner=OWNERS, minutes=MINUTES, colour=COLOURS)
     def add(self, owner, minutes, colour):
@@ -94,20 +109,29 @@ class Nights(RuleBasedStateMachine):
         self.published = self.allowed(self.published)
         self.readers_see_the_last_run()
 
-    @rule(stages=st.integers(1, 4))
-    def crash(self, stages):
-        """The run stops for good after some stages, and its lease lapses."""
+    @rule(stages=st.integers(1, 4), mentioned=SETTINGS)
+    def crash(self, stages, mentioned):
+        """The run stops for good after some stages, and its lease lapses. So do its settings."""
         run_id = f"crash-{next(self.numbers)}"
         for stage in STAGES[:stages]:
-            stillery.run_stage(stage, run_id, self.archive.root, self.store, **self.options)
+            stillery.run_stage(
+                stage, run_id, self.archive.root, self.store, **self.given(mentioned)
+            )
         shutil.rmtree(self.store / "lease")
         self.readers_see_the_last_run()
 
-    @rule()
-    def run(self):
-        stillery.run(self.archive.root, self.store, **self.options)
-        self.published = self.allowed(self.files)
+    @rule(mentioned=SETTINGS)
+    def run(self, mentioned):
+        stillery.run(self.archive.root, self.store, **self.given(mentioned))
+        self.kept |= mentioned
+        excluded = self.kept.get("exclude") or ""
+        files = {key: data for key, data in self.files.items() if not fnmatch(key, excluded)}
+        self.published = self.allowed(files)
         self.readers_see_the_last_run()
+
+    def given(self, mentioned):
+        reset = [name for name, value in mentioned.items() if value is None]
+        return self.options | mentioned | {"reset": reset}
 
     def allowed(self, files):
         return {key: data for key, data in files.items() if not {key, data} & self.forgotten}
@@ -118,11 +142,12 @@ class Nights(RuleBasedStateMachine):
     def teardown(self):
         if not self.files:
             return
-        self.run()
+        self.run({})
         fresh = Archive(self.store.with_name("fresh"))
         for key, data in self.published.items():
             fresh.write(key, data)
-        stillery.run(fresh.root, expected := self.store.with_name("expected"), **self.options)
+        expected = self.store.with_name("expected")
+        stillery.run(fresh.root, expected, **self.given(self.kept))
         assert outcome(self.store) == outcome(expected)
         assert stillery.verify(self.store)["problems"] == []
 

@@ -59,7 +59,7 @@ def writer(store):
 
 
 def settings_in(*parts):
-    return pl.DataFrame({"name": parts, "value": parts, "part": parts})
+    return pl.DataFrame({"name": parts, "value": parts, "is_partial": False, "part": parts})
 
 
 def test_background_commits_come_to_what_was_promised(writer, store):

@@ -27,7 +27,8 @@ def run(
 ) -> dict[str, Any]:
     """Bring `store` up to date with the archive at `source`, and report what was done.
 
-    Keyword arguments are settings. They override the environment and the TOML file `config`.
+    Keyword arguments are settings. They override the environment, the TOML file `config` and the
+    values that the store keeps, in that order.
     A `dry_run` writes nothing, and reports what a run would read and how long that may take.
     """
     from stillery.settings import load_settings
@@ -55,12 +56,24 @@ def run_stage(
     return launch([stage], run_id, source, store, load_settings(config, settings))
 
 
-def clean(store: Place, keep_days: float = 7) -> dict[str, Any]:
+def settings(store: Place) -> dict[str, Any]:
+    """The value of each setting that the store keeps. Commands use it unless they give another."""
+    from stillery.opening import open_store
+    from stillery.store.kept_settings import KeptSettings
+
+    return KeptSettings.for_next_run(open_store(store).published()).shown()
+
+
+def clean(store: Place, keep_days: float | None = None) -> dict[str, Any]:
     """Remove the history that no run published in the last `keep_days` needs."""
     from stillery.opening import open_store
     from stillery.store.cleaning import clean_store
+    from stillery.store.kept_settings import KeptSettings
 
-    return clean_store(open_store(store), keep_days)
+    opened = open_store(store)
+    if keep_days is None:
+        keep_days = KeptSettings.read(opened.published()).value("keep_days")
+    return clean_store(opened, keep_days)
 
 
 def forget(
@@ -245,7 +258,8 @@ def export(
 ) -> dict[str, Any]:
     """Write a summary, a skim of `length` seconds, videos' shots or time use into the folder `out`.
 
-    With `owner`, it holds nothing of anyone else. `blur` is "faces", "people" or both.
+    With `owner`, it holds nothing of anyone else. `blur` is "faces", "people" or both, and is the
+    store's unless given. `reset="blur"` leaves this one export unblurred.
     `source` says where the archive is, if it has moved since the last run.
     """
     from stillery.asking import asking

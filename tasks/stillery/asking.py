@@ -23,6 +23,7 @@ from stillery.query.pools import Sources
 from stillery.query.summarize import METHODS, Method
 from stillery.query.topics import Topic, read_topics
 from stillery.settings import QUESTION_SETTINGS, load_settings
+from stillery.store.kept_settings import KeptSettings
 from stillery.store.store import Snapshot, storage_errors
 from stillery.validation import validated
 from stillery.wording import near_matches
@@ -81,12 +82,13 @@ def asking(
     if not 1 <= count <= MOST_RESULTS:
         raise UsageError(f"The number of results must be from 1 to {MOST_RESULTS:,}.")
     given = {name: value for name, value in options.items() if value is not None}
-    overrides = {name: given.pop(name, None) for name in QUESTION_SETTINGS}
+    overrides = {name: given.pop(name, None) for name in (*QUESTION_SETTINGS, "reset")}
     settings = load_settings(config, overrides | {"blur": blur})
     # Corrections are saved by question, so this keeps each owner's apart.
     filters = validated(Filters, given | {"owner": given.get("owner") or list(owners)}, "filter")
     with storage_errors():
         tables, recipe = published(store)
+        settings = KeptSettings.read(tables).filling(settings)
         # The frames are read while the model loads.
         with ThreadPoolExecutor(1) as pool:
             library = pool.submit(open_library, tables, owners)
@@ -104,6 +106,7 @@ def training(store: Place, config: Place | None, options: Mapping[str, Any]) -> 
     settings = load_settings(config, options)
     with storage_errors():
         tables, recipe = published(store)
+        settings = KeptSettings.read(tables).filling(settings)
         with closing(Cluster(settings, tables.location)) as cluster:
             yield Models(tables, recipe, settings, cluster)
 

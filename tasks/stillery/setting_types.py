@@ -1,9 +1,11 @@
 """The kinds of value that settings take: time zones, choices, clock pins and private zones."""
 
+import enum
+import os
 import zoneinfo
 from datetime import date
 from functools import cache
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -20,6 +22,35 @@ from stillery.validation import Text, Texts, as_list
 from stillery.wording import near_matches
 
 _LARGEST_OFFSET_S = 200 * 365 * 86400
+
+
+class Keeping(enum.Enum):
+    """How a store keeps a setting. One without such a mark is kept whole."""
+
+    ONCE = "not at all: it holds for one command"
+    PRIVATE = "without secrets and forgotten names, and then it has to be given on every run"
+    OF_CAMERAS = "without the cameras of forgotten owners, which no run meets again"
+
+
+Value = TypeVar("Value")
+Once = Annotated[Value, Keeping.ONCE]
+Private = Annotated[Value, Keeping.PRIVATE]
+OfCameras = Annotated[Value, Keeping.OF_CAMERAS]
+
+
+def _absolute(place: str) -> str:
+    """A worker, or the next command, may have another working directory."""
+    return place if "://" in place else os.path.abspath(os.path.expanduser(place))
+
+
+def _folder_or_name(model: str) -> str:
+    return folder if os.path.isdir(folder := _absolute(model)) else model
+
+
+Files = Annotated[
+    list[Annotated[Text, AfterValidator(_absolute)]], NoDecode, BeforeValidator(as_list)
+]
+ModelName = Annotated[Text, AfterValidator(_folder_or_name)]
 
 
 @cache

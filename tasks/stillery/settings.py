@@ -4,24 +4,31 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 from pydantic_settings.exceptions import SettingsError
 
 from stillery.errors import UsageError
-from stillery.setting_types import Blurred, DateOrder, Pins, PrivateZone, VideoClock, Zone
+from stillery.setting_types import (
+    Blurred,
+    DateOrder,
+    Files,
+    Keeping,
+    ModelName,
+    OfCameras,
+    Once,
+    Pins,
+    Private,
+    PrivateZone,
+    VideoClock,
+    Zone,
+)
 from stillery.validation import Text, Texts, read_toml, validated
+from stillery.wording import near_matches
 
 ENV_PREFIX = "STILLERY_"
 # The settings that bear on questions as well as on runs.
 QUESTION_SETTINGS = ("scheduler", "device", "threads", "detector", "face_detector")
-# The settings that change how a run is done, and not what it gives.
-OPERATIONAL_SETTINGS = {
-    *("scheduler", "device", "threads", "worker_wait_s", "decode_deadline_s", "precision"),
-    *("model", "revision", "retry_failed", "metrics_file", "keep_days"),
-    *("confirm_model_change", "confirm_removals", "confirm_source", "confirm_fewer_zones"),
-    *("budget_gigabytes", "budget_minutes", "reextract_since", "reextract_until"),
-}
 
 
 class Settings(BaseSettings):
@@ -29,46 +36,46 @@ class Settings(BaseSettings):
         env_prefix=ENV_PREFIX, env_ignore_empty=True, frozen=True, use_attribute_docstrings=True
     )
 
-    scheduler: str | None = None
+    scheduler: Once[str | None] = None
     """Address of a Dask scheduler. Without one, a cluster is started on this machine."""
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    device: Once[str] = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     """`auto`, `cpu`, `cuda`, or `cuda:N` for one card of this machine."""
-    threads: int | None = Field(None, ge=1)
+    threads: Once[int | None] = Field(None, ge=1)
     """Cores to use on each worker host. The default is all of them."""
-    worker_wait_s: float = Field(300, gt=0)
+    worker_wait_s: Once[float] = Field(300, gt=0)
     """How long to wait while the cluster has no worker."""
     decode_deadline_s: float = Field(120, gt=0)
     """How long a decoder may be stuck on one file before that file is set aside."""
 
-    model: Text = "google/siglip2-base-patch16-224"
+    model: ModelName = "google/siglip2-base-patch16-224"
     """A SigLIP, SigLIP 2 or CLIP model: a Hugging Face name, or a folder."""
-    revision: str | None = None
+    revision: Once[str | None] = None
     """The hub revision of the model. The default is the one that the store was built with."""
     precision: Literal["auto", "int8", "bfloat16", "float32"] = "auto"
     """`auto`, `int8`, `bfloat16` or `float32`. `auto` is the fastest that stays faithful."""
 
     timezone: Zone | None = None
     """The zone of photos that name neither an offset nor a position, such as `Europe/Dublin`."""
-    camera_timezones: dict[str, Zone] = {}
+    camera_timezones: OfCameras[dict[str, Zone]] = {}
     """Zones that replace `timezone` for some cameras, by name or pattern."""
-    video_clocks: dict[str, VideoClock] = {}
+    video_clocks: OfCameras[dict[str, VideoClock]] = {}
     """Whether a camera's videos are tagged in `local` time or in `utc`, by name or pattern."""
-    owner: Text | None = None
+    owner: Private[Text | None] = None
     """One owner for the whole archive."""
     owner_level: int | None = Field(None, ge=1, le=100)
     """The folder level that names the owner, from 1 at the top."""
 
-    logs: Texts = []
+    logs: Private[Files] = []
     """Context logs to use besides those found in the archive, as paths or URLs."""
-    log_owners: dict[str, str] = {}
+    log_owners: Private[dict[str, str]] = {}
     """The owner of each log whose content, folder and name do not say, by name or pattern."""
     log_date_order: DateOrder | None = None
     """`dmy` or `mdy`: how to read a log whose dates, such as 01/04/2015, could be either."""
 
-    include: Texts = []
-    """Look only at keys that match one of these folders or patterns."""
-    exclude: Texts = []
-    """Do not look at keys that match one of these folders or patterns."""
+    include: Once[Texts] = []
+    """Look only at keys that match these folders or patterns. The rest stays as it is."""
+    exclude: Private[Texts] = []
+    """Keep keys that match these folders or patterns out of the store."""
     keep_expired: bool = False
     """Keep the features of originals that have left the archive."""
 
@@ -80,9 +87,9 @@ class Settings(BaseSettings):
     """The most key frames per event."""
     scene_similarity: float = Field(0.91, gt=0, lt=1)
     """The mean cosine similarity at which events count as the same scene."""
-    reference_camera: Texts = []
+    reference_camera: OfCameras[Texts] = []
     """Cameras whose clocks are right, by name or pattern. The default is the most trustworthy."""
-    clock_offsets: dict[str, Pins] = {}
+    clock_offsets: OfCameras[dict[str, Pins]] = {}
     """Seconds to add to a camera's times, by name or pattern, in place of what is measured."""
     sub_events: Literal["stages", "affinity"] = "stages"
     """`stages` or `affinity`: how the frames of cameras that were together are grouped."""
@@ -93,13 +100,13 @@ class Settings(BaseSettings):
     activities: Texts = []
     """Activities to name events by, in place of the built-in ones."""
 
-    topics: Texts = []
+    topics: Private[Files] = []
     """Topic files that every run summarizes onto the site."""
     topic_days: int = Field(31, ge=1, le=100_000)
     """How many days, up to the archive's newest, those summaries cover."""
     flags: Texts = []
     """Classifiers' labels to mark in storyboards, such as `violence=yes`."""
-    detector: Text = "facebook/detr-resnet-50"
+    detector: ModelName = "facebook/detr-resnet-50"
     """The COCO detector for topics with objects or people: a Hugging Face name, or a folder."""
     detect_all: bool = False
     """Run the detector on every frame at night, and not only when a topic needs it."""
@@ -108,31 +115,55 @@ class Settings(BaseSettings):
     """Places, areas and hours whose frames and log rows are kept out of the store, by any name."""
     blur: Blurred = []
     """`faces` or `people`: what to blur in the pictures of exports and pages."""
-    face_detector: Text = "opencv/face_detection_yunet"
+    face_detector: ModelName = "opencv/face_detection_yunet"
     """The YuNet model that finds faces: a Hugging Face name, or a folder."""
     keep_days: float = Field(7, ge=0, le=36_500)
     """How long a run's tables stay readable after the next run has taken their place."""
 
-    budget_gigabytes: float | None = Field(None, gt=0)
+    budget_gigabytes: Once[float | None] = Field(None, gt=0)
     """Read about this much of the archive at most, newest first, and leave the rest for later."""
-    budget_minutes: float | None = Field(None, gt=0)
+    budget_minutes: Once[float | None] = Field(None, gt=0)
     """Extract for about this long at most, newest first, and leave the rest for later."""
-    reextract_since: str | None = None
+    reextract_since: Once[str | None] = None
     """Extract again the files from this day on, such as 2015-04-01."""
-    reextract_until: str | None = None
+    reextract_until: Once[str | None] = None
     """Extract again the files up to this day."""
-    metrics_file: Text | None = None
+    metrics_file: Once[Text | None] = None
     """A path or URL to write each run's Prometheus metrics to, besides `STORE/metrics.prom`."""
-    retry_failed: bool = False
+    retry_failed: Once[bool] = False
     """Try again the files that failed for their content."""
-    confirm_model_change: bool = False
+    confirm_model_change: Once[bool] = False
     """Allow a changed model, which extracts the whole archive again."""
-    confirm_removals: bool = False
+    confirm_removals: Once[bool] = False
     """Allow a run to remove most or all of the archive's pictures, or of one owner's."""
-    confirm_source: bool = False
+    confirm_source: Once[bool] = False
     """Allow a source that is not the store's own, and lacks some of its files."""
-    confirm_fewer_zones: bool = False
+    confirm_fewer_zones: Once[bool] = False
     """Allow a private zone to be dropped or changed, which lets its frames in."""
+    reset: Once[Texts] = []
+    """Settings to put back to their defaults, by name."""
+
+    @field_validator("reset")
+    @classmethod
+    def _check_reset(cls, names: list[str]) -> list[str]:
+        names = [name.removeprefix("--").replace("-", "_").lower() for name in names]
+        for name in names:
+            if name not in (kept := cls.kept()):
+                raise ValueError(f"a store keeps no setting {name!r}.{near_matches(name, kept)}")
+        return names
+
+    @classmethod
+    def kept(cls) -> list[str]:
+        """The settings that a store keeps from one command to the next."""
+        return [name for name in cls.model_fields if not cls.is_marked(name, Keeping.ONCE)]
+
+    @classmethod
+    def is_marked(cls, name: str, keeping: Keeping) -> bool:
+        return keeping in cls.model_fields[name].metadata
+
+    @property
+    def mentioned(self) -> set[str]:
+        return self.model_fields_set | set(self.reset)
 
     @property
     def has_budget(self) -> bool:
@@ -146,6 +177,8 @@ def load_settings(config: str | PathLike[str] | None, overrides: Mapping[str, An
         environment = EnvSettingsSource(Settings)()
     except SettingsError as error:
         raise UsageError(f"An environment variable is not valid JSON: {error}") from error
-    return validated(
-        Settings, (read_toml(config) if config else {}) | environment | given, "setting"
-    )
+    values = (read_toml(config) if config else {}) | environment | given
+    settings = validated(Settings, values, "setting")
+    if both := sorted(values.keys() & settings.reset):
+        raise UsageError(f"The setting {both[0]} is both given and reset. Leave one of them out.")
+    return settings

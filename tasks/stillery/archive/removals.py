@@ -13,14 +13,14 @@ def check_reachable(unreachable: pl.DataFrame, missing: pl.DataFrame) -> None:
         is_below = (pl.col("key") + "/").str.starts_with(f"{key}/")
         if (in_scope and not is_link) or not missing.filter(is_below).is_empty():
             raise StilleryError(
-                f"Could not list {key!r}, so nothing was changed: {error}. Mend that, leave it out "
-                "with `exclude`, or pass --confirm-removals to take it as gone."
+                f"Could not list {key!r}, so nothing was changed: {error}. Mend that, pass it over "
+                "with `include`, or take it as gone with `exclude` or --confirm-removals."
             )
 
 
 def check_removals(known: pl.DataFrame, missing: pl.DataFrame, arrived: pl.DataFrame) -> None:
     """Refuse to lose all of an owner's pictures, or most of them."""
-    if expired := missing.filter(state="expired").height:
+    if expired := missing.filter(state="expired", is_excluded=False).height:
         raise StilleryError(
             f"The store keeps the features of {expired:,} expired originals, and this run would "
             "lose them for good. Nothing was changed. Keep `keep_expired` on and the model as it "
@@ -28,14 +28,21 @@ def check_removals(known: pl.DataFrame, missing: pl.DataFrame, arrived: pl.DataF
         )
     # A missing file is taken to have moved if a new one has its size, one for one.
     nth = pl.int_range(pl.len()).over("size").alias("nth")
-    lost = missing.with_columns(nth).join(arrived.with_columns(nth), on=["size", "nth"], how="anti")
+    moves = arrived.select("size", nth, is_excluded=False)
+    lost = missing.sort("is_excluded").with_columns(nth).join(moves, on=moves.columns, how="anti")
     owners = known.group_by("owner").agg(had=pl.len())
     owners = owners.join(lost.group_by("owner").agg(lost=pl.len()), on="owner").sort("owner")
     shrunken = [
-        f"{lost:,} of {had:,} of the owner {owner!r}"
-        for owner, had, lost in owners.iter_rows()
-        if lost == had or (lost > had / 2 and lost >= _FEW)
+        f"{count:,} of {had:,} of the owner {owner!r}"
+        for owner, had, count in owners.iter_rows()
+        if count == had or (count > had / 2 and count >= _FEW)
     ]
+    if shrunken and lost["is_excluded"].all():
+        raise StilleryError(
+            f"`exclude` would take many pictures out of the store: {'; '.join(shrunken[:5])}. "
+            "Nothing was changed. Pass --confirm-removals if they are to go, or narrow this one "
+            "run with `include`."
+        )
     if shrunken:
         raise StilleryError(
             f"Many pictures are missing from the archive: {'; '.join(shrunken[:5])}. Nothing was "

@@ -17,6 +17,7 @@ from stillery.cli.options import (
     owner_option,
     print_result,
     reference_table,
+    settings_lines,
 )
 from stillery.errors import StilleryError
 from stillery.settings import Settings
@@ -85,9 +86,15 @@ def review(store: str, as_json: bool, **flags: Any) -> None:
 
 
 @commands.command()
-def settings() -> None:
-    """List every setting with its default."""
-    click.echo(reference_table())
+@click.argument("store", required=False)
+@json_option
+def settings(store: str | None, as_json: bool) -> None:
+    """Show the settings that STORE keeps. Without STORE, list every setting with its default."""
+    if store is None:
+        defaults = Settings.model_construct().model_dump(mode="json")
+        print_result(defaults, as_json, lambda _: reference_table().splitlines())
+    else:
+        print_result(api.settings(store), as_json, settings_lines)
 
 
 for command in (commands, *commands.commands.values()):

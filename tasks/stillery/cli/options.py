@@ -1,7 +1,7 @@
 """What commands share: flags made from typed models, and how a result is printed."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, get_origin
 
 import click
@@ -48,11 +48,19 @@ def print_result(result: Any, as_json: bool, lines: Callable[[Any], Iterable[str
 
 
 def reference_table() -> str:
-    lines = ["| Setting | Default | Meaning |", "|---|---|---|"]
+    lines = ["| Setting | Default | Kept | Meaning |", "|---|---|---|---|"]
     for name, field in Settings.model_fields.items():
         default = f"`{field.default}`" if field.default else "off" if field.default is False else ""
-        lines.append(f"| `{name}` | {default} | {field.description} |")
+        kept = "yes" if name in Settings.kept() and name != "private_zones" else "no"
+        lines.append(f"| `{name}` | {default} | {kept} | {field.description} |")
     return "\n".join(lines)
+
+
+def settings_lines(values: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in values.items():
+        if value != Settings.model_fields[name].default:
+            yield f"{name} = {json.dumps(value, ensure_ascii=False)}"
+    yield "All others are at their defaults. `stillery run --reset NAME` puts one back."
 
 
 def _flag(name: str) -> str:

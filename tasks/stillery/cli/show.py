@@ -22,6 +22,8 @@ def run_lines(report: Mapping[str, Any]) -> Iterator[str]:
     if report["backlog"]:
         size = f"{report['backlog_bytes'] / 1e9:,.1f} GB"
         yield f"The budget left {amount(report['backlog'], 'file')} ({size}) for later runs."
+    if names := report["changed_settings"]:
+        yield f"Settings changed: {', '.join(names)}."
     yield f"Open {report['site']}"
 
 

@@ -20,10 +20,10 @@ _NAMES_SHOWN = 20
 @click.command()
 @click.argument("store")
 @click.option(
-    "--keep-days", type=float, default=7, show_default=True, help="How long old runs stay readable."
+    "--keep-days", type=float, help="How long old runs stay readable: the store's unless given."
 )
 @json_option
-def clean(store: str, keep_days: float, as_json: bool) -> None:
+def clean(store: str, keep_days: float | None, as_json: bool) -> None:
     """Remove the history that only old runs need."""
     line = "Removed {files:,} files of {bytes:,} bytes. Runs from {oldest_run} on stay readable."
     print_result(api.clean(store, keep_days), as_json, lambda done: [line.format(**done)])

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -37,8 +36,8 @@ class Blur:
     @classmethod
     def of(cls, settings: Settings) -> Self:
         return cls(
-            _from_anywhere(settings.face_detector) if "faces" in settings.blur else None,
-            _from_anywhere(settings.detector) if "people" in settings.blur else None,
+            settings.face_detector if "faces" in settings.blur else None,
+            settings.detector if "people" in settings.blur else None,
             settings.device,
         )
 
@@ -93,11 +92,6 @@ class Blur:
 
 
 NO_BLUR = Blur()
-
-
-def _from_anywhere(model: str) -> str:
-    """A worker may have another working folder."""
-    return str(folder.resolve()) if (folder := Path(model).expanduser()).is_dir() else model
 
 
 def _grown(boxes: Boxes, share: NDArray[np.float32]) -> Boxes:

@@ -172,6 +172,7 @@ def _add_clean(nightly_id: str, load: Callable[[], Archive]) -> None:
         with working():
             archive = load()
         with working(archive.connection):
-            return api.clean(archive.store, load_settings(None, archive.arguments()).keep_days)
+            given = load_settings(None, archive.arguments()).model_dump(exclude_unset=True)
+            return api.clean(archive.store, given.get("keep_days"))
 
     clean()

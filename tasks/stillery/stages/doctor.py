@@ -18,6 +18,7 @@ from stillery.jobs.cluster import Cluster
 from stillery.location import Location
 from stillery.settings import Settings
 from stillery.stages.runner import check_places
+from stillery.store.kept_settings import KeptSettings
 from stillery.store.lease import check_conditional_writes
 from stillery.store.store import Store, taken_folders
 from stillery.version import __version__
@@ -88,7 +89,9 @@ class _Doctor:
     def store(self, store: Location, source: Location | None) -> str:
         check_places(source, store)
         if is_store := Store.is_at(str(store)):
-            self._published = Store.open(str(store)).published().recipe
+            tables = Store.open(str(store)).published()
+            self._published = tables.recipe
+            self._settings = KeptSettings.read(tables).filling(self._settings)
         elif taken := taken_folders(store):
             raise StilleryError(f"It is not a store, and a store would overwrite its {taken[0]!r}.")
         with _probe(store) as probe:

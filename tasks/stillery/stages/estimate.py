@@ -12,8 +12,9 @@ from stillery.features import recipe
 from stillery.location import Location
 from stillery.settings import Settings
 from stillery.stages.changes import Changes, media_files, readable
-from stillery.stages.plan import budgeted
+from stillery.stages.plan import budgeted, removed_of
 from stillery.stages.remembered import read_sieve
+from stillery.store.kept_settings import KeptSettings
 from stillery.store.schemas import COMPANIONS
 from stillery.store.store import Snapshot, Store, storage_errors
 from stillery.threads import usable_cores
@@ -30,6 +31,7 @@ def estimate(
     archive, location = Location.parse(source), Location.parse(store)
     opened = Store.open(store) if Store.is_at(store) else None
     tables = opened.published() if opened else Snapshot(location, {})
+    settings = KeptSettings.for_next_run(tables).for_run(settings)
     scope = kinds.in_scope(settings.include, settings.exclude)
     listing = list_objects(archive)[0].filter(scope)
     listing, _ = readable(listing, tables, read_sieve(tables, settings), settings)
@@ -48,7 +50,7 @@ def estimate(
         "bytes": work["size"].sum(),
         "backlog": due.height - work.height,
         "unchanged": media.height - due.height,
-        "removed": 0 if settings.keep_expired else changes.missing.height,
+        "removed": removed_of(changes.missing, settings, settings.keep_expired).height,
         "estimate_s": round(work.select(EFFORT.sum()).item() / rate),
         "basis": basis,
     }

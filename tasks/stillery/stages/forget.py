@@ -18,9 +18,10 @@ from stillery.stages.analyze import analyze
 from stillery.stages.export import export
 from stillery.stages.merge import merge
 from stillery.stages.publish import clear_scratch, publish
-from stillery.stages.remembered import keep_settings, remembered_settings, remembered_zones
+from stillery.stages.remembered import remembered_settings, remembered_zones
 from stillery.stages.run import Run, State
 from stillery.store import forgotten
+from stillery.store.kept_settings import KeptSettings
 from stillery.store.lease import Lease
 from stillery.store.schemas import (
     ASSETS,
@@ -79,7 +80,7 @@ def _plan_from_tables(run: Run) -> None:
         zones=remembered_zones(tables),
         erasures=forgotten.unfinished(tables.location),
     )
-    run.state.versions |= keep_settings(run.writer, run.settings, run.state.zones, run.sieve.rules)
+    run.state.versions |= KeptSettings.read(tables).without(run.sieve.rules).write(run.writer)
     assets = tables.read(ASSETS, ["key", "size", "token", "modified", "state", "owner"])
     media = assets.filter(pl.col("state") != "expired").with_columns(
         cold=pl.col("state") == "archived", is_recording=False, due=False

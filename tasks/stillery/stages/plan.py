@@ -15,7 +15,7 @@ from stillery.errors import StilleryError, UsageError
 from stillery.features import recipe
 from stillery.location import Location
 from stillery.query.event_edits import edit_entries
-from stillery.settings import OPERATIONAL_SETTINGS, Settings
+from stillery.settings import Settings
 from stillery.stages.changes import (
     Changes,
     contents_sized_like,
@@ -26,12 +26,13 @@ from stillery.stages.changes import (
     readable,
 )
 from stillery.stages.companions import named_logs, update_companions
-from stillery.stages.remembered import keep_settings
 from stillery.stages.run import Run, State
 from stillery.stages.staged import read_staged
+from stillery.stages.upgrading import check_exclude
 from stillery.stages.withholding import check_zones
 from stillery.store.forgotten import unfinished
-from stillery.store.schemas import ASSETS, COMPANIONS, TABLES
+from stillery.store.kept_settings import KeptSettings
+from stillery.store.schemas import ASSETS, COMPANIONS, SETTINGS, TABLES
 from stillery.store.store import Snapshot
 from stillery.store.writer import digest
 from stillery.version import __version__
@@ -44,7 +45,8 @@ def plan(run: Run) -> None:
     started = datetime.now(UTC).isoformat()
     erasures = unfinished(run.store.location)
     check_zones(run)
-    run.writer.restore(TABLES, run.published)
+    # A first run that was cut short keeps its settings until this one has written its own.
+    run.writer.restore([one for one in TABLES if last or one != SETTINGS], run.published)
 
     everything, unreachable = list_objects(run.source)
     if last and last["source"] != str(run.source) and not settings.confirm_source:
@@ -56,7 +58,7 @@ def plan(run: Run) -> None:
     chosen = recipe.resolve(settings.model, settings.revision, run.published.recipe)
     inputs = digest(
         *(__version__, chosen.id, str(run.source)),
-        settings.model_dump(exclude=OPERATIONAL_SETTINGS),
+        settings.model_dump(include={*Settings.kept(), "include"}),
         everything.hash_rows().sum(),
         named_logs(run).rows(),
         [topic.model_dump() for topic in run.topics],
@@ -89,6 +91,7 @@ def plan(run: Run) -> None:
     files, media = everything.height, media_files(everything, companions.files).filter(scope)
     del everything
     changes = Changes.of(media, run.published, settings)
+    check_exclude(run, changes)
     _check_archive(run, changes, files, unreachable.with_columns(in_scope=scope))
     if not run.keeps_recipe:
         _check_model_change(run, media)
@@ -99,7 +102,14 @@ def plan(run: Run) -> None:
         run.save("spans", companions.spans)
         run.save("cues", companions.cues)
         run.save("owners", everyone)
-        run.state.versions |= keep_settings(run.writer, settings, run.state.zones, run.sieve.rules)
+        kept = KeptSettings.of(settings, run.state.zones).without(run.sieve.rules)
+        run.state.changed_settings = kept.differing(KeptSettings.read(run.published))
+        run.state.versions |= kept.write(run.writer)
+
+
+def removed_of(missing: pl.DataFrame, settings: Settings, keeps_missing: bool) -> pl.DataFrame:
+    """What `exclude` matches has not expired, and goes in any case."""
+    return missing.filter(~(kinds.in_scope([], settings.exclude) & keeps_missing))
 
 
 def budgeted(
@@ -130,15 +140,19 @@ def _check_archive(run: Run, changes: Changes, files: int, unreachable: pl.DataF
         raise StilleryError(_nothing_found(run, files, 0))
     # Features without originals cannot be carried over to another model.
     keeps_missing = settings.keep_expired and (last is None or run.keeps_recipe)
-    run.state.counts["removed"] = 0 if keeps_missing else missing.height
+    removed = removed_of(missing, settings, keeps_missing)
+    run.state.counts["removed"] = removed.height
     if settings.confirm_removals:
         return
-    check_reachable(unreachable, missing)
+    is_allowed = kinds.in_scope([], settings.exclude)
+    check_reachable(unreachable, missing.filter(is_allowed))
     if is_empty and not keeps_missing:
         raise StilleryError(_nothing_found(run, files, tables.count(ASSETS)))
     if run.state.counts["removed"]:
         arrived = changes.due.join(changes.unsettled, on="key", how="anti")
-        check_removals(tables.read(ASSETS, ["owner"]), missing, arrived)
+        check_removals(
+            tables.read(ASSETS, ["owner"]), removed.with_columns(is_excluded=~is_allowed), arrived
+        )
 
 
 def _plan_work(run: Run, changes: Changes) -> None:
@@ -188,11 +202,10 @@ def _check_model_change(run: Run, media: pl.DataFrame) -> None:
         )
     if run.settings.has_budget:
         raise UsageError("A new model has to cover every file at once. Run it without a budget.")
-    if not extracted.filter(~kinds.in_scope(run.settings.include, run.settings.exclude)).is_empty():
-        raise UsageError(
-            "A new model has to cover every file in the store. Run it without the `include` and "
-            "`exclude` settings that leave some of them out."
-        )
+    if extracted.select(
+        kinds.is_passed_over(run.settings.include, run.settings.exclude).any()
+    ).item():
+        raise UsageError("A new model has to cover every file at once. Run it without `include`.")
 
 
 def _nothing_found(run: Run, files: int, known: int) -> str:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 import pyarrow as pa
@@ -45,7 +45,15 @@ class State:
     erasures: list[str]
     # Whether it takes something private out of the published tables.
     erases: bool = False
+    changed_settings: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, store: Location, run_id: str) -> Self:
+        try:
+            return cls(**json.loads(store.read(_work_path(run_id, "state.json"))))
+        except FileNotFoundError as error:
+            raise StilleryError(f"The run {run_id} has no plan. Run the plan stage.") from error
 
 
 @dataclass
@@ -63,10 +71,7 @@ class Run:
 
     @cached_property
     def state(self) -> State:
-        try:
-            return State(**json.loads(self.store.location.read(self.path("state.json"))))
-        except FileNotFoundError as error:
-            raise StilleryError(f"The run {self.id} has no plan. Run the plan stage.") from error
+        return State.load(self.store.location, self.id)
 
     @property
     def recipe(self) -> Recipe:
@@ -112,7 +117,7 @@ class Run:
         return pl.col("day").replace_strict(days, default=None, return_dtype=pl.String)
 
     def path(self, name: str) -> str:
-        return f"work/{digest(self.id)}/{name}"
+        return _work_path(self.id, name)
 
     def save_state(self) -> None:
         self.store.location.write(self.path("state.json"), json.dumps(asdict(self.state)).encode())
@@ -129,6 +134,10 @@ class Run:
 
     def load(self, name: str) -> pl.DataFrame:
         return pl.read_parquet(self.store.location.read(self.path(f"{name}.parquet")))
+
+
+def _work_path(run_id: str, name: str) -> str:
+    return f"work/{digest(run_id)}/{name}"
 
 
 def day_groups(frames_per_day: Mapping[str, int]) -> Iterator[list[str]]:

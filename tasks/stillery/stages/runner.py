@@ -4,7 +4,7 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from typing import Any
 
@@ -21,8 +21,9 @@ from stillery.stages.merge import merge
 from stillery.stages.metrics import measured
 from stillery.stages.plan import plan
 from stillery.stages.publish import publish
-from stillery.stages.run import Run
+from stillery.stages.run import Run, State
 from stillery.store.forgotten import unfinished
+from stillery.store.kept_settings import KeptSettings
 from stillery.store.lease import Lease
 from stillery.store.schemas import TABLES
 from stillery.store.store import Store, storage_errors
@@ -71,11 +72,15 @@ def run_stages(
             return _report(location, run_id, last)
 
         lease = Lease(location, run_id)
-        with (
-            lease.held(starts_run=starts_run, ends_run=ends_run),
-            closing(Cluster(settings, location, workers)) as cluster,
-        ):
-            run = Run(run_id, archive, opened, settings, Writer(opened, lease), cluster)
+        with lease.held(starts_run=starts_run, ends_run=ends_run), ExitStack() as stack:
+            writer = Writer(opened, lease)
+            if starts_run:
+                kept = KeptSettings.for_next_run(writer.published)
+            else:
+                kept = KeptSettings.read(writer.snapshot(State.load(location, run_id).versions))
+            settings = kept.for_run(settings)
+            cluster = stack.enter_context(closing(Cluster(settings, location, workers)))
+            run = Run(run_id, archive, opened, settings, writer, cluster)
             attempt.run = run
             if "extract" in stages and not run.published.run:
                 workers.start(for_model=True)
@@ -127,6 +132,7 @@ def _report(store: Location, run_id: str, run: Mapping[str, Any]) -> dict[str, A
     return {
         "run_id": run_id,
         **run["counts"],
+        "changed_settings": run.get("changed_settings", []),
         "seconds": run["seconds"],
         "site": str(store / "site/index.html"),
     }

@@ -8,10 +8,11 @@ import polars as pl
 from stillery.archive.privacy.rules import mark
 from stillery.archive.privacy.sifting import Holdings
 from stillery.errors import UsageError
-from stillery.stages.remembered import names_owner, remembered_zones
+from stillery.stages.remembered import remembered_zones
 from stillery.stages.run import Run
 from stillery.store.clock_tables import CORRECTIONS
 from stillery.store.decisions import Entry, erase_entries
+from stillery.store.kept_settings import names_owner
 from stillery.store.privacy_tables import BLACKOUTS, WITHHELD
 from stillery.store.schemas import ASSETS
 

@@ -35,6 +35,7 @@ class Log:
     def __init__(self, name: str, table: DeltaTable) -> None:
         self.name = name
         self._table = table
+        self._columns = {field.name for field in table.schema().fields}
 
     @classmethod
     def open(cls, store: Location, name: str, version: int | None = None) -> "Log | None":
@@ -59,12 +60,14 @@ class Log:
     def version(self) -> int:
         return self._table.version()
 
+    def lacks(self, schema: pa.Schema) -> list[pa.Field]:
+        return [field for field in schema if field.name not in self._columns]
+
     def widen(self, schema: pa.Schema) -> None:
         """Add the columns that the table lacks. Its files stay as they are."""
-        held = {field.name for field in self._table.schema().fields}
-        if new := [field for field in schema if field.name not in held]:
-            fields = Schema.from_arrow(pa.schema(new)).fields
-            self._table.alter.add_columns(fields, post_commithook_properties=_KEEP_LOG)
+        fields = Schema.from_arrow(pa.schema(self.lacks(schema))).fields
+        self._table.alter.add_columns(fields, post_commithook_properties=_KEEP_LOG)
+        self._columns.update(schema.names)
 
     def files(self) -> list[DataFile]:
         actions = pa.table(self._table.get_add_actions(flatten=True))

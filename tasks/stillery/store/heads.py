@@ -7,21 +7,21 @@ takes four round trips and a commit takes eight, which is why both can run side 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 
 from stillery.errors import StilleryError
-from stillery.location import Location
 from stillery.store.delta import Log
 from stillery.store.files import DataFile
 from stillery.store.lease import Lease
-from stillery.store.store import Listings, by_partition
+from stillery.store.store import Listings, Store, by_partition
 from stillery.store.table import Table
 from stillery.threads import IO_THREADS
 
 
 class Heads:
-    def __init__(self, store: Location, lease: Lease) -> None:
-        self._store, self._lease = store, lease
+    def __init__(self, store: Store, lease: Lease) -> None:
+        self._store, self._lease = store.location, lease
+        self._upgrade = cache(store.upgrade)
         self._logs: dict[str, Log] = {}
         self.versions: dict[str, int] = {}
         self.listings: Listings = {}
@@ -35,7 +35,6 @@ class Heads:
         if not log and creates:
             log = Log.create(self._store, table.name, table.schema, table.partition)
         if log:
-            log.widen(table.schema)
             self.listings[table.name, log.version] = by_partition(log.files())
             self._logs[table.name], self.versions[table.name] = log, log.version
 
@@ -51,7 +50,13 @@ class Heads:
     def swap(self, table: Table, added: Sequence[DataFile], emptied: Collection[str]) -> int:
         """Replace and drop partitions in one commit, and return the table's version."""
         name, held = table.name, self.files(table)
+        if self._logs[name].lacks(table.schema):
+            self._upgrade()
+            self._logs[name].widen(table.schema)
+            self.versions[name] = self._logs[name].version
+            self.listings[name, self.versions[name]] = held
         if added or emptied:
+            self._upgrade()
             version = self.versions[name] + 1
             self._begin(name, partial(self._commit, name, version, list(added), set(emptied)))
             kept = [file for file in held.values() if file.partition not in emptied]

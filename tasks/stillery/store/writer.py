@@ -37,10 +37,9 @@ def fingerprints(rows: pl.DataFrame, by: str, salt: str = "") -> dict[str, str]:
 
 class Writer:
     def __init__(self, store: Store, lease: Lease) -> None:
-        store.upgrade()
         self._store = store
         self._lease = lease
-        self._heads = Heads(store.location, lease)
+        self._heads = Heads(store, lease)
 
     @cached_property
     def published(self) -> Snapshot:
