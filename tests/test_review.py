@@ -9,8 +9,10 @@ import pytest
 from PIL import Image
 
 import stillery
-from archives import MORNING, cli
+from archives import MORNING, by_key, cli
 from reviewing import MARKUP, ask, make_archive, signed_in
+from stillery.api import STAGES
+from videos import joined_shots, write_video
 
 WEDNESDAY = {"day": "2015-04-01"}
 
@@ -197,3 +199,56 @@ def test_a_missing_store_or_a_taken_port_is_a_usage_error(app, tmp_path):
     ):
         stillery.review(app.store, port=taken.getsockname()[1])
     assert callable(stillery.review)
+
+
+def test_a_running_app_serves_nothing_that_has_left_the_store(
+    archive, store, run, options, tmp_path
+):
+    archive.clip(MORNING, 4)
+    names = ["forgotten", "deleted", "withheld"]
+    for day, name in enumerate(names, 2):
+        write_video(archive.root / f"{name}_2015040{day}_120000.mp4", joined_shots([30], day))
+    run()
+    frames = {key.partition("_")[0]: row for key, row in by_key(store).items()}
+    with signed_in(store, tmp_path / "log") as app:
+
+        def statuses(name):
+            wanted = {"frame_id": frames[name]["frame_id"]}
+            kinds = ("preview", "original", "picture")
+            answers = [app.client.get(f"/media/{kind}", params=wanted) for kind in kinds]
+            answers.append(app.client.post("/api/frame", json=wanted))
+            answers.append(
+                app.client.post("/api/thumbnails", json={"frame_ids": [*wanted.values()]})
+            )
+            assert {answer.headers["cache-control"] for answer in answers} == {"no-store"}
+            return {answer.status_code for answer in answers}
+
+        assert [statuses(name) for name in names] == [{200}] * 3
+        stillery.run_stage("plan", "nightly", archive.root, store, **options)
+        with pytest.raises(stillery.StilleryError, match="not finished"):
+            stillery.forget(store, key=frames["forgotten"]["key"], yes=True)
+        assert statuses("forgotten") == {400}
+        for stage in STAGES[1:]:
+            stillery.run_stage(stage, "nightly", archive.root, store, **options)
+        run()
+        assert [statuses(name) for name in names] == [{400}, {200}, {200}]
+        archive.remove(frames["deleted"]["key"])
+        run(private_zones={"day": {"since": "2015-04-04"}})
+        assert [statuses(name) for name in names] == [{400}] * 3
+
+
+def test_a_player_must_ask_again_for_the_rest_of_a_long_video(archive, store, run, tmp_path):
+    archive.clip(MORNING, 1)
+    video = write_video(archive.root / "long.mp4", joined_shots([30]))
+    padding = 17 << 20
+    with video.open("ab") as file:
+        file.write(padding.to_bytes(4, "big") + b"free" + bytes(padding - 8))
+    run()
+    wanted, data = {"frame_id": by_key(store)["long.mp4"]["frame_id"]}, b""
+    with signed_in(store, tmp_path / "log") as app:
+        for _ in range(2):
+            asked = {"Range": f"bytes={len(data)}-"}
+            answer = app.client.get("/media/original", params=wanted, headers=asked)
+            assert answer.status_code == 206
+            data += answer.content
+    assert data == video.read_bytes()

@@ -1,25 +1,35 @@
 """Pictures and video. Each is asked for by a frame's id, so only what the tables name is served."""
 
 import re
+import threading
 from collections.abc import Callable
-from functools import lru_cache, partial
 from typing import Annotated
+from weakref import WeakKeyDictionary
 
 from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
+from stillery.archive.versions import Version
 from stillery.errors import UsageError
 from stillery.exports.pictures import as_base64
 from stillery.exports.viewing import large_picture, playable, preview
+from stillery.location import Location
+from stillery.query.library import Library
 from stillery.query.thumbnails import thumbnails
-from stillery.review.reviewed import MOST_FRAMES, Body, OneFrame, Reviewed, Served, Text
+from stillery.review.reviewed import MOST_FRAMES, Body, OneFrame, Served, Text
 
 router = APIRouter()
 
 _RANGE = re.compile(r"bytes=(?:(\d{1,18})-(\d{0,18})|-(\d{1,18}))")
 _CHUNK_BYTES = 2 << 20
+# A player that asks for all the rest gets this much, and must ask again while the frame exists.
+_OPEN_RANGE_BYTES = 16 << 20
 _PREVIEWS_KEPT = 4
+
+# A library stands for one published run as some owners see it, and its previews go with it.
+_previews: WeakKeyDictionary[Library, dict[str, bytes]] = WeakKeyDictionary()
+_encoding = threading.Lock()
 
 Wanted = Annotated[OneFrame, Query()]
 Range = Annotated[str, Header()]
@@ -44,7 +54,8 @@ def picture(reviewed: Served, wanted: Wanted) -> Response:
 
 @router.get("/media/preview")
 def short_preview(reviewed: Served, wanted: Wanted, range: Range = "") -> Response:
-    data = _preview(reviewed, wanted.frame_id)
+    with reviewed.asking() as ask:
+        data = _preview(ask.library, reviewed.archive(ask.library), wanted.frame_id)
     return _ranged(range, len(data), "video/mp4", lambda length, start: data[start:][:length])
 
 
@@ -54,14 +65,18 @@ def original(reviewed: Served, wanted: Wanted, range: Range = "") -> Response:
         source = reviewed.archive(ask.library)
         if (video := playable(ask.library, source, wanted.frame_id)) is None:
             raise UsageError("This frame has no original that a browser can play.")
-    return _ranged(range, video["size"], video["media_type"], partial(source.read, video["key"]))
+        version = Version.current(source, video["key"])
+    return _ranged(range, video["size"], video["media_type"], version.read)
 
 
-@lru_cache(_PREVIEWS_KEPT)
-def _preview(reviewed: Reviewed, frame_id: str) -> bytes:
+def _preview(library: Library, source: Location, frame_id: str) -> bytes:
     """A player asks for several ranges, which must all be of one encoding."""
-    with reviewed.asking() as ask:
-        return preview(ask.library, reviewed.archive(ask.library), frame_id)
+    with _encoding:
+        held = _previews.setdefault(library, {})
+        held[frame_id] = held.pop(frame_id, None) or preview(library, source, frame_id)
+        if len(held) > _PREVIEWS_KEPT:
+            del held[next(iter(held))]
+        return held[frame_id]
 
 
 def _ranged(asked: str, size: int, media_type: str, read: Callable[[int, int], bytes]) -> Response:
@@ -70,7 +85,8 @@ def _ranged(asked: str, size: int, media_type: str, read: Callable[[int, int], b
     if match := _RANGE.fullmatch(asked):
         first, last, tail = match.groups()
         start = max(0, size - int(tail)) if tail else int(first)
-        stop = min(size, int(last) + 1) if last else size
+        if not tail:
+            stop = min(size, int(last) + 1 if last else start + _OPEN_RANGE_BYTES)
         if start >= stop:
             return Response(status_code=416, headers={"Content-Range": f"bytes */{size}"})
         headers["Content-Range"] = f"bytes {start}-{stop - 1}/{size}"

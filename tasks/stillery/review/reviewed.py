@@ -1,7 +1,7 @@
 """The store under review, and what all requests about it have in common."""
 
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -9,11 +9,13 @@ from fastapi import Depends, Request
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from stillery.asking import Asking, Place, archive, asking, published
+from stillery.errors import UsageError
 from stillery.filters import Filters
 from stillery.location import Location
 from stillery.query.library import Library
 from stillery.query.owners import narrowed
 from stillery.settings import load_settings
+from stillery.store.forgotten import unfinished
 from stillery.store.store import storage_errors
 from stillery.validation import validated
 
@@ -53,18 +55,25 @@ class Reviewed:
         with storage_errors():
             archive(narrowed(published(self.store)[0], self.owners), self.source)
 
+    @contextmanager
     def asking(
         self, filters: Mapping[str, Any] | None = None, *, has_text: bool = False
-    ) -> AbstractContextManager[Asking]:
+    ) -> Iterator[Asking]:
         """Each request sees the last published run, so the app can stay open through the night."""
-        return asking(
+        with asking(
             self.store,
             MOST_FRAMES,
             self.config,
             filters or {},
             has_text=has_text,
             owners=self.owners,
-        )
+        ) as ask:
+            if unfinished(ask.library.tables.location):
+                raise UsageError(
+                    "Something is being forgotten, and nothing is shown until it is gone. Try "
+                    "again when the command that holds the store has ended."
+                )
+            yield ask
 
     def archive(self, library: Library) -> Location:
         return archive(library.tables, self.source)

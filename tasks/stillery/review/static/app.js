@@ -49,6 +49,8 @@ function followLink(event) {
 }
 
 addEventListener("popstate", route);
+// A page that the browser kept in memory may show what has been forgotten since.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
 addEventListener("click", followLink);
 addEventListener("keydown", onKey);
 document.getElementById("show-keys").onclick = () => document.getElementById("keys").showModal();

@@ -3,7 +3,7 @@
 import { changed, filtersOf, go } from "./address.js";
 import { button, el, fill, form, loader, notice, searchBox, select, toast } from "./dom.js";
 import { chip, facetPanel, filterChips } from "./facets.js";
-import { card, thumbnail } from "./frames.js";
+import { card, freshThumbnail } from "./frames.js";
 import { ask } from "./server.js";
 import { counted } from "./words.js";
 
@@ -40,7 +40,7 @@ export function explorePage() {
     const like = params.get("like");
     fill(
       chips,
-      like && chip("Like this frame", { like: null }, thumbnail(like)),
+      like && chip("Like this frame", { like: null }, freshThumbnail(like)),
       filterChips(params, facets),
     );
   }

@@ -17,6 +17,12 @@ export function thumbnail(frameId, alt = "") {
   return image;
 }
 
+/** For an id from the address, whose frame may have left the store since it was last shown. */
+export function freshThumbnail(frameId) {
+  held.delete(frameId);
+  return thumbnail(frameId);
+}
+
 async function fetchWaiting() {
   const all = waiting.splice(0);
   while (all.length) {
