@@ -59,6 +59,8 @@ def analyze_periods(
         read_parquet(store, path, _DESCRIPTION + _FEATURES) for path in frame_files
     )
     rows = pc.index_in(order["frame_id"], frames["frame_id"].combine_chunks())
+    here = set(order["frame_id"].to_pylist())
+    edits = [edit for edit in edits if not here.isdisjoint(edit.frame_ids)]
     streams = order["stream"].to_numpy()
     edges = [0, *(np.flatnonzero(streams[1:] != streams[:-1]) + 1).tolist(), len(streams)]
     events = [

@@ -1,6 +1,7 @@
 """Split, merge and rename events. Listings show an edit at once, and the next run stores it."""
 
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from itertools import pairwise
 from typing import Any
 
@@ -25,8 +26,6 @@ _JOURNAL = "events"
 _COLUMNS = [name for name in EVENTS.columns if name != "embedding"]
 _STREAM = ("period", "stream")
 _FRAME = ("frame_id", "key", "picture_id", "position_s", "local_time", "day")
-# An edit names this many frames of each event, so that it outlives the loss of some.
-_WITNESSES = 4
 
 
 def split_event(tables: Snapshot, frame_id: str) -> None:
@@ -38,7 +37,7 @@ def split_event(tables: Snapshot, frame_id: str) -> None:
     members = holding["frame_ids"][0].to_list()
     if not (place := members.index(frame_id)):
         raise UsageError("An event starts at that frame already.")
-    _record(tables, holding, Edit("split", tuple(members[place : place + _WITNESSES])))
+    _record(tables, holding, "split", seam=place)
 
 
 def merge_events(tables: Snapshot, event_id: str, other_id: str) -> None:
@@ -47,8 +46,14 @@ def merge_events(tables: Snapshot, event_id: str, other_id: str) -> None:
     one, other = _event(events, event_id), _event(events, other_id)
     if any(one[name] != other[name] for name in _STREAM) or abs(one["place"] - other["place"]) != 1:
         raise UsageError("Only neighbouring events of one owner and one day can be merged.")
-    both = events.filter(pl.col("event_id").is_in([event_id, other_id]))
-    _record(tables, both, Edit("merge", _witnesses(one) + _witnesses(other)))
+    stream = events.filter(**{name: one[name] for name in _STREAM})
+    first = min(one["place"], other["place"])
+    both, beside = (
+        stream.filter(pl.col("place").is_in([first + step for step in steps]))
+        for steps in ((0, 1), (-1, 2))
+    )
+    middles = [frame_ids[len(frame_ids) // 2] for frame_ids in beside["frame_ids"]]
+    _record(tables, both, "merge", seam=both["frame_count"][0], beside=middles)
 
 
 def rename_event(
@@ -61,7 +66,7 @@ def rename_event(
     event = _event(events, event_id)
     if frame_count not in (None, event["frame_count"]):
         raise UsageError("That event has been split or merged meanwhile. Reload the page.")
-    _record(tables, events, Edit("rename", _witnesses(event), label or None))
+    _record(tables, events, "rename", label=label or None)
 
 
 def can_undo_event_edit(tables: Snapshot) -> bool:
@@ -84,19 +89,36 @@ def read_edits(tables: Snapshot) -> list[Edit]:
     """A frame that has moved to another owner is found again by its picture."""
     if not (entries := edit_entries(tables.location)):
         return []
-    days = {frame["day"] for entry in entries for frame in entry["frames"]}
-    # Among one owner's frames alone, another's edit would move to a copy of the same picture.
-    frames = whole(tables).read(FRAMES, ["picture_id", "frame_id"], days).sort("frame_id")
-    present, by_picture = set(frames["frame_id"]), dict(frames.iter_rows())
+    named = [frame for entry in entries for frame in entry["frames"]]
+    days = {frame["day"] for frame in named}
+
+    def read(days: set[str]) -> pl.DataFrame:
+        # Among one owner's frames alone, another's edit would move to a copy of the same picture.
+        return whole(tables).read(FRAMES, ["picture_id", "frame_id"], days)
+
+    frames = read(days)
+    pictures = set(frames["picture_id"])
+    if lacking := {frame["day"] for frame in named if frame["picture_id"] not in pictures}:
+        frames = pl.concat([frames, read(_days_beside(lacking) - days)])
+    present, by_picture = set(frames["frame_id"]), dict(frames.sort("frame_id").iter_rows())
 
     def found(frame: Row) -> str:
         own: str = frame["frame_id"]
         return own if own in present else by_picture.get(frame["picture_id"], own)
 
-    return [
-        Edit(entry["action"], tuple(map(found, entry["frames"])), entry["label"])
-        for entry in entries
-    ]
+    def edit(entry: Row) -> Edit:
+        ids = list(map(found, entry["frames"]))
+        return Edit(
+            entry["action"],
+            tuple(sorted(ids, key=present.__contains__)),
+            entry["label"],
+            is_sample="seam" not in entry,
+            earlier=tuple(ids[: entry.get("seam", 0)]),
+            beside=tuple(entry.get("beside", ())),
+            gone=sum(one not in present for one in ids),
+        )
+
+    return list(map(edit, entries))
 
 
 def edited_events(tables: Snapshot, months: set[str] | None = None) -> pl.DataFrame:
@@ -176,13 +198,16 @@ def _event(events: pl.DataFrame, event_id: str) -> Row:
     return rows.row(0, named=True)
 
 
-def _witnesses(event: Row) -> tuple[str, ...]:
-    ids = event["frame_ids"]
-    return tuple(ids[:: -(-len(ids) // _WITNESSES)])
+def _days_beside(days: set[str]) -> set[str]:
+    """Where frames are stored after a change of time zone. A folder's name has no neighbours."""
+    dates = pl.Series(list(days)).str.to_date("%F", strict=False).drop_nulls()
+    return {str(date + timedelta(step)) for date in dates for step in (-1, 1)}
 
 
-def _record(tables: Snapshot, events: pl.DataFrame, edit: Edit) -> None:
-    frames = _frames(tables, events, pl.Series(edit.frame_ids))
-    frames = frames.select("frame_id", "picture_id", "day")
-    entry = {"action": edit.action, "label": edit.label, "frames": frames.to_dicts()}
+def _record(tables: Snapshot, events: pl.DataFrame, action: str, **details: Any) -> None:
+    """Save all frames of the events in order. `seam` counts those before a split or a merge."""
+    ids = events["frame_ids"].explode().rename("frame_id")
+    frames = _frames(tables, events, ids).select("frame_id", "picture_id", "day")
+    frames = ids.to_frame().join(frames, on="frame_id", maintain_order="left")
+    entry = {"action": action, "label": None, "seam": 0, **details, "frames": frames.to_dicts()}
     add_entry(tables.location, _JOURNAL, entry)
