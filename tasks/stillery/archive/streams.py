@@ -5,6 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 from stillery.archive.kinds import FOLDER, KEY
+from stillery.archive.offsets import shift
 
 # A camera that never pauses has its stream cut at this hour.
 QUIET_HOUR = timedelta(hours=5)
@@ -25,10 +26,9 @@ def corrected(frames: pl.DataFrame, corrections: pl.DataFrame) -> pl.DataFrame:
     """Add each frame's clock offset to its times."""
     if corrections.is_empty():
         return frames
-    offset = pl.duration(microseconds=(pl.col("offset_s").fill_null(0) * 1e6).round())
     frames = frames.join(corrections, on="frame_id", how="left", maintain_order="left")
     times = [name for name in ("local_time", "utc_time") if name in frames.columns]
-    return frames.with_columns(pl.col(times) + offset).drop("offset_s")
+    return frames.with_columns(pl.col(times) + shift()).drop("offset_s")
 
 
 def with_periods(frames: pl.DataFrame, gap_s: float) -> pl.DataFrame:

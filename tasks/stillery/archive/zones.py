@@ -40,7 +40,7 @@ def with_zones(pictures: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     utc_time = pl.when(in_utc).then(recorded).otherwise(recorded - offset)
     return pictures.with_columns(
         local_time=local_time, utc_time=utc_time.dt.replace_time_zone("UTC")
-    ).drop("zone", "log_zone", "track_zone", "offset_s", "recorded", "recorded_in_utc")
+    ).drop("zone", "log_zone", "track_zone", "offset_s", "recorded")
 
 
 def offset_in_zone(instants: pl.Series, zones: pl.Series) -> pl.Series:

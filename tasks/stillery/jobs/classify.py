@@ -24,13 +24,16 @@ def odds_column(model: str, part: str) -> str:
     return f"{model}/{part}"
 
 
-def read_frames(store: Location, files: Sequence[DataFile], frame_ids: pa.ChunkedArray) -> pa.Table:
-    """What the parts need of these frames, in their order. A null id gives a row of nulls."""
-    wanted = frame_ids.combine_chunks().cast(pa.string())
+def read_frames(store: Location, files: Sequence[DataFile], windows: pa.Table) -> pa.Table:
+    """What the parts need of these windows' frames, with corrected times. No frame gives nulls."""
+    wanted = windows["looks_id"].combine_chunks().cast(pa.string())
     days = (read_parquet(store, file.path, _COLUMNS) for file in files)
     found = [day.filter(pc.is_in(day["frame_id"], wanted)) for day in days]
     frames = pa.concat_tables(found or [FRAMES.schema.empty_table().select(_COLUMNS)])
-    return frames.take(pc.index_in(wanted, frames["frame_id"].combine_chunks()))
+    frames = frames.take(pc.index_in(wanted, frames["frame_id"].combine_chunks()))
+    offsets = (windows["offset_s"].fill_null(0).to_numpy() * 1e6).round().astype("timedelta64[us]")
+    shown = pc.add(frames["local_time"], pa.array(offsets))
+    return frames.set_column(_COLUMNS.index("local_time"), "local_time", shown)
 
 
 def features_of(frames: pa.Table) -> Features:
@@ -52,7 +55,7 @@ def score_events(
     store: Location, models: Mapping[str, Classifier], files: Sequence[DataFile], members: pa.Table
 ) -> Iterator[pa.Table]:
     """Rows of `scores` with their `window_id`, by model. `members` are those of whole events."""
-    frames = read_frames(store, files, members["looks_id"])
+    frames = read_frames(store, files, members)
     features, is_seen = features_of(frames), members["looks_id"].is_valid()
     keys = pc.coalesce(frames["key"], members["key"].cast(pa.string()))
     schema = SCORES.schema.append(pa.field("window_id", pa.string()))

@@ -144,7 +144,7 @@ def _examples(
 ) -> tuple[pl.DataFrame, Examples]:
     """The rows in the order in which they were taken, and what the frames say of them."""
     days = [tables.files(FRAMES)[day] for day in chosen["day"].unique() if day != SOUND_DAY]
-    frames = read_frames(tables.location, days, as_arrow(chosen)["looks_id"])
+    frames = read_frames(tables.location, days, as_arrow(chosen))
     # A modification time says nothing of the order, and would differ in a copy of the archive.
     taken = pl.when(pl.col("time_known") != "none").then("local_time")
     chosen = chosen.with_columns(as_frame(frames.select(["time_known", "local_time"])))

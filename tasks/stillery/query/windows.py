@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from stillery.store.clock_tables import CORRECTIONS
 from stillery.store.schemas import ASSETS, EVENTS, KEYFRAMES, SHOTS
 from stillery.store.store import Snapshot
 
@@ -20,6 +21,7 @@ def windows_of_files(tables: Snapshot) -> pl.DataFrame:
 
     `looks_id` is the frame that shows it, and `window_id` is shared by copies that share frames.
     A sound file is its own event. `piece` numbers the runs of windows that are decoded together.
+    `offset_s` corrects the time of the frame that shows it.
     """
     facts = ["kind", "state", "duration_s", "sound_codec"]
     assets = tables.read(ASSETS, [*_FILE, "frame_id", "day", *facts])
@@ -40,12 +42,14 @@ def windows_of_files(tables: Snapshot) -> pl.DataFrame:
         has_track=pl.col("sound_codec").is_not_null() | (pl.col("kind") == "sound"),
         is_expired=pl.col("state") == "expired",
     )
+    offsets = tables.read(CORRECTIONS, ["frame_id", "offset_s"])
     window_id = pl.coalesce(
         "frame_id", pl.format("{}@{}", pl.coalesce("looks_id", "key"), "start_s")
     )
     return (
         pl.concat([seen, heard], how="diagonal")
         .join(files, on="key")
+        .join(offsets, left_on="looks_id", right_on="frame_id", how="left")
         .with_columns(window_id=window_id)
         .drop("shot", "middle_s")
         .sort("key", "position_s", "window_id")

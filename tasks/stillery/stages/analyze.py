@@ -9,32 +9,40 @@ from stillery.analysis.clocks.evidence import DAY
 from stillery.analysis.edits import Edit
 from stillery.archive.streams import corrected, with_periods
 from stillery.archive.timeline import month
+from stillery.errors import StilleryError
 from stillery.jobs.analyze import Analysis, analyze_periods
 from stillery.query.event_edits import read_edits
 from stillery.query.time_use import time_use
 from stillery.stages.clocks import check_camera_names, update_clocks
 from stillery.stages.merge import merge
+from stillery.stages.offsets import has_new_offsets, was_merged_again
 from stillery.stages.run import Run, day_groups, stale_periods
 from stillery.stages.scenes import updated_scenes
 from stillery.stages.sub_events import update_sub_events
-from stillery.stages.withholding import has_new_offsets
 from stillery.store.schemas import ANALYZED_TABLES, EVENTS, FRAMES, SCENES, TIME_USE
 from stillery.store.store import as_arrow
 from stillery.store.writer import digest, fingerprints
 from stillery.version import __version__
 
+# A merge is repeated for new offsets, and again only if it withheld or freed their evidence.
+_MOST_MERGES = 8
+
 
 def analyze(run: Run) -> None:
     if not run.state.changed:
         return
-    check_camera_names(run)
-    _analyze(run)
-    if has_new_offsets(run):
-        withheld = run.state.counts["withheld"]
+    if was_merged_again(run):
         merge(run)
-        # What the first merge let through is in table versions that were never published.
-        run.state.erases |= run.state.counts["withheld"] > withheld
+    check_camera_names(run)
+    for _ in range(_MOST_MERGES):
         _analyze(run)
+        if not has_new_offsets(run):
+            return
+        merge(run)
+    raise StilleryError(
+        "The cameras' offsets change with each file that they put in a private time or place, so "
+        "nothing was published. Pin them with `clock_offsets`."
+    )
 
 
 def _analyze(run: Run) -> None:

@@ -60,7 +60,8 @@ def _usable_models(run: Run) -> Iterator[Model]:
 
 def _inputs(run: Run, events: EventWindows) -> dict[str, str]:
     """A fingerprint of each day's windows, and of all that share an event with them."""
-    of_event = pl.struct("window_id", "content_id", "is_unread", run.day_contents()).hash().sum()
+    facts = ("window_id", "content_id", "is_unread", "offset_s")
+    of_event = pl.struct(*facts, run.day_contents()).hash().sum()
     return fingerprints(events.windows.select("day", "event_id", of_event.over("event_id")), "day")
 
 

@@ -100,5 +100,6 @@ def with_departed(sieve: Sieve, tables: Snapshot) -> Sieve:
         name=pl.Series([mark("name", name) for name in rows.select(STEM).to_series()]),
         is_zone=False,
     )
-    records = rows.select(sieve.withheld.columns).sort("file")
-    return replace(sieve, withheld=pl.concat([sieve.withheld, records]).unique(maintain_order=True))
+    records = pl.concat([sieve.withheld, rows.sort("file")], how="diagonal")
+    records = records.select(sieve.withheld.columns).unique(maintain_order=True)
+    return replace(sieve, withheld=records)

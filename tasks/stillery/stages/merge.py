@@ -4,12 +4,14 @@ import polars as pl
 
 from stillery.archive import streams
 from stillery.archive.kinds import KEY
+from stillery.archive.offsets import Offsets
 from stillery.archive.privacy.sifting import Holdings
 from stillery.archive.timeline import month
 from stillery.errors import StilleryError
 from stillery.stages.assets import HAS_FACTS, as_redone, count_assets, updated_assets
 from stillery.stages.companions import merged_context, with_notes, write_companions
 from stillery.stages.days import rebuild_touched_days
+from stillery.stages.offsets import joins_on_time, offsets_for_merge, record_offsets
 from stillery.stages.run import Run
 from stillery.stages.staged import read_staged
 from stillery.stages.videos import Videos
@@ -86,13 +88,21 @@ def _holdings(run: Run, assets: pl.DataFrame, videos: Videos) -> Holdings:
     companions = run.load("companions")
     everyone = {*assets["owner"].unique(), *run.load("owners")["owner"]}
     spans = merged_context(run, companions, everyone)
-    return Holdings(assets, videos.keyframes, companions, spans, run.settings, run.source.root)
+    is_timed = joins_on_time(run, not spans.is_empty())
+    held = Holdings(
+        *(assets, videos.keyframes, companions, spans, run.settings, run.source.root),
+        offsets_for_merge(run) if is_timed else Offsets(),
+        run.sieve.withheld,
+    )
+    if is_timed:
+        record_offsets(run, held.timeline.clocks)
+    return held
 
 
 def _frames(
     run: Run, held: Holdings, companions: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    frames, members, recordings = held.timeline
+    frames, members, recordings, _ = held.timeline
     write_companions(run, with_notes(companions, held.spans, frames), held.spans)
     facts = held.assets.select(
         "key",

@@ -17,9 +17,9 @@ from stillery.location import Location
 from stillery.setting_types import PrivateZone
 from stillery.settings import Settings
 from stillery.stages.departed import FILE_COLUMNS, departed, departed_contents, withheld_at
+from stillery.stages.offsets import read_offsets
 from stillery.stages.remembered import remembered_settings
 from stillery.store.classifiers import read_models
-from stillery.store.clock_tables import CORRECTIONS
 from stillery.store.forgotten import read_rules
 from stillery.store.history import SCRATCH, read_history
 from stillery.store.privacy_tables import BLACKOUTS, WITHHELD
@@ -70,6 +70,7 @@ def rule_of(
 @storage_errors()
 def preview(tables: Snapshot, rule: Rule, given: Settings) -> dict[str, Any]:
     assert tables.run is not None
+    sieve = Sieve([rule], tables.read(WITHHELD), tables.read(BLACKOUTS))
     held = Holdings(
         tables.read(ASSETS),
         tables.read(KEYFRAMES, ["content_id", "position_s", "picture_id"]).unique(),
@@ -77,10 +78,11 @@ def preview(tables: Snapshot, rule: Rule, given: Settings) -> dict[str, Any]:
         tables.read(CONTEXT),
         remembered_settings(tables, given),
         Location.parse(tables.run["source"]).root,
+        read_offsets(tables),
+        sieve.withheld,
     )
-    sieve = Sieve([rule], tables.read(WITHHELD), tables.read(BLACKOUTS))
     nothing = held.assets.select("key").clear()
-    sifted = sieve.sift(held, tables.read(CORRECTIONS), nothing)
+    sifted = sieve.sift(held, nothing)
     spans = held.spans.join(sifted.kept.spans, held.spans.columns, "anti", nulls_equal=True)
     contents = {*sifted.gone["content_id"], *rule.contents}
     former = _former_files(tables).join(held.companions, on="key", how="anti")
@@ -90,7 +92,7 @@ def preview(tables: Snapshot, rule: Rule, given: Settings) -> dict[str, Any]:
     return {
         "keys": sorted({*sifted.gone["key"], *former.filter(is_asset)["key"]}),
         "companions": sorted({*companions, *former.filter(~is_asset)["key"]}),
-        "frames": held.timeline[0].join(sifted.gone, on="key", how="semi").height,
+        "frames": held.timeline.frames.join(sifted.gone, on="key", how="semi").height,
         "context_rows": spans.height,
         "classifiers": [
             model.name

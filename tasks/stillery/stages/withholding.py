@@ -10,7 +10,6 @@ from stillery.archive.privacy.sifting import Holdings
 from stillery.errors import UsageError
 from stillery.stages.remembered import remembered_zones
 from stillery.stages.run import Run
-from stillery.store.clock_tables import CORRECTIONS
 from stillery.store.decisions import Entry, erase_entries
 from stillery.store.kept_settings import names_owner
 from stillery.store.privacy_tables import BLACKOUTS, WITHHELD
@@ -37,12 +36,13 @@ def sifted(run: Run, held: Holdings) -> tuple[Holdings, pl.DataFrame]:
     if not sieve.is_open:
         known = run.published.read(ASSETS, ["key"])
         new = held.assets.select("key").join(known, on="key", how="anti")
-        outcome = sieve.sift(held, known_offsets(run), new)
+        outcome = sieve.sift(held, new)
         kept, companions, gone = outcome.kept, outcome.companions, outcome.gone
         rows |= {WITHHELD.name: outcome.withheld, BLACKOUTS.name: outcome.blackouts}
         state.counts["erased"] = gone.join(known, on="key").height
         loses_log_rows = _logged_s(kept, held) < _logged_s(held, held)
         state.erases |= bool(state.counts["erased"]) or loses_log_rows
+        state.erases |= _was_let_through(run, gone)
     state.counts["withheld"] = state.counts["hidden"] + gone.height
     run.save("gone", gone.select("key", "content_id"))
     for table in (WITHHELD, BLACKOUTS):
@@ -51,23 +51,14 @@ def sifted(run: Run, held: Holdings) -> tuple[Holdings, pl.DataFrame]:
     return kept, companions
 
 
-def known_offsets(run: Run) -> pl.DataFrame:
-    """The clock corrections of the last run, and of this one if it has measured any."""
-    offsets = run.published.read(CORRECTIONS)
-    if run.store.location.exists(run.path("offsets.parquet")):
-        offsets = pl.concat([run.load("offsets"), offsets]).unique("frame_id", keep="first")
-    return offsets
-
-
-def has_new_offsets(run: Run) -> bool:
-    """A corrected clock may move frames into a private time. Merge then has to look again."""
-    if not any(rule.is_by_time or rule.is_by_place for rule in run.sieve.rules):
-        return False
-    before, now = known_offsets(run), run.unpublished().read(CORRECTIONS)
-    if not now.join(before, on=now.columns, how="anti").is_empty():
-        run.save("offsets", pl.concat([now, before]).unique("frame_id", keep="first"))
-    # An earlier attempt at this stage may have saved them.
-    return run.store.location.exists(run.path("offsets.parquet"))
+def _was_let_through(run: Run, gone: pl.DataFrame) -> bool:
+    """Whether an earlier merge of this run put any of these in versions that are not published."""
+    store, marker = run.store.location, run.path("let-through")
+    if gone.height and store.exists(run.path("gone.parquet")):
+        if not gone.join(run.load("gone"), on="key", how="anti").is_empty():
+            store.write(marker, b"")
+        return store.exists(marker)
+    return False
 
 
 def erase_decisions(run: Run) -> None:

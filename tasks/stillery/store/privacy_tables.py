@@ -20,6 +20,10 @@ WITHHELD = Table(
         "shot": TEXT,
         "extension": TEXT,
         "is_zone": pa.bool_(),
+        "owner": TEXT,
+        "hour": WALL_CLOCK,
+        "utc_offset_s": COUNT,
+        "zone_source": TEXT,
     },
 )
 BLACKOUTS = Table(

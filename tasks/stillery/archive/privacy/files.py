@@ -6,13 +6,12 @@ from collections.abc import Sequence
 import polars as pl
 
 from stillery.analysis.intervals import Windows
-from stillery.archive.epochs import pinned_offset
 from stillery.archive.kinds import EXTENSION, FOLDER, KEY, STEM
 from stillery.archive.moments import LIVE_SUFFIX, RAW_SUFFIX
 from stillery.archive.privacy.rules import DAY_US, Rule, is_marked, mark
 from stillery.archive.privacy.spans import bounds
+from stillery.archive.timeline import Timeline, as_shown
 from stillery.archive.towns import PLACES, with_towns
-from stillery.settings import Settings
 
 # A Live Photo's clip starts a little before its still.
 _SAME_SHOT_S = 10
@@ -21,25 +20,22 @@ _SHOT = STEM.str.to_lowercase().str.replace(f"{RAW_SUFFIX}|{LIVE_SUFFIX}", "")
 _IS_TIMED = pl.col("time_known") == "full"
 
 
-def sightings(
-    frames: pl.DataFrame, recordings: pl.DataFrame, offsets: pl.DataFrame, settings: Settings
-) -> pl.DataFrame:
-    """When and where each frame and each whole recording was, by corrected clocks."""
-    by_key = frames.join(offsets, on="frame_id").select("key", "offset_s").unique("key")
-    recordings = with_towns(recordings).with_columns(place=pl.lit(None, pl.String))
-    rows = pl.concat(
-        [frames.select(_SEEN), recordings.select(*_SEEN, "duration_s")], how="diagonal"
-    ).join(by_key, on="key", how="left")
-    shift = pl.duration(
-        microseconds=(pl.coalesce(pinned_offset(settings), "offset_s", 0) * 1e6).round()
-    )
+def sightings(timeline: Timeline) -> pl.DataFrame:
+    """Where each frame and each whole recording was, and from `start` to `end` as it is shown."""
+    recordings = with_towns(timeline.recordings).with_columns(place=pl.lit(None, pl.String))
+    parts = [timeline.frames.select(_SEEN), recordings.select(*_SEEN, "duration_s")]
+    recorded = pl.concat(parts, how="diagonal")
+    rows = as_shown(recorded, timeline.clocks)
     lasts_us = (pl.col("duration_s").fill_null(0) * 1e6).round().clip(1)
     length = pl.duration(microseconds=pl.when(_IS_TIMED).then(lasts_us).otherwise(DAY_US))
     local = pl.col("local_time")
-    timed = pl.when(_IS_TIMED).then(local + shift)
+    timed = pl.when(_IS_TIMED).then(local)
     start = timed.when(pl.col("time_known") == "date").then(local.dt.truncate("1d"))
     return rows.with_columns(
-        start=start, end=start + length, utc=pl.col("utc_time").dt.replace_time_zone(None) + shift
+        start=start,
+        end=start + length,
+        utc=pl.col("utc_time").dt.replace_time_zone(None),
+        local_time=recorded["local_time"],
     )
 
 
@@ -70,7 +66,6 @@ def in_blackouts(seen: pl.DataFrame, blackouts: pl.DataFrame) -> pl.Series:
 def named(files: pl.DataFrame, rules: Sequence[Rule]) -> pl.Series:
     """Whether a rule names each file's key or folder, or all that its owner has."""
     keys = {key for rule in rules for key in rule.keys}
-    owners = [owner for rule in rules if rule.is_by_owner_alone for owner in rule.owners]
     folders = files.select(FOLDER).to_series()
     inside = [
         folder
@@ -80,8 +75,13 @@ def named(files: pl.DataFrame, rules: Sequence[Rule]) -> pl.Series:
     return (
         is_marked(files["key"], "key", keys)
         | folders.is_in(pl.Series(inside, dtype=pl.String).implode())
-        | is_marked(files["owner"], "owner", owners)
+        | of_withheld_owners(files, rules)
     )
+
+
+def of_withheld_owners(rows: pl.DataFrame, rules: Sequence[Rule]) -> pl.Series:
+    owners = [owner for rule in rules if rule.is_by_owner_alone for owner in rule.owners]
+    return is_marked(rows["owner"], "owner", owners)
 
 
 def followed(keys: pl.Series, assets: pl.DataFrame, members: pl.DataFrame) -> pl.Series:

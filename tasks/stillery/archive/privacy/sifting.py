@@ -8,12 +8,14 @@ import polars as pl
 
 from stillery.archive import owners
 from stillery.archive.kinds import EXTENSION, IS_NAMED_AS_MEDIA, IS_OUTSIDE, KEY, STEM
+from stillery.archive.neighbours import KNOWN_ZONES, known_zones
+from stillery.archive.offsets import Offsets
 from stillery.archive.privacy import files
 from stillery.archive.privacy.rules import Kind, Rule, is_marked, mark
-from stillery.archive.privacy.spans import without_mentions, without_private
+from stillery.archive.privacy.spans import marked, without_mentions, without_private
 from stillery.archive.sidecars import match_sidecars
 from stillery.archive.subtitles import match_subtitles
-from stillery.archive.timeline import derive_frames
+from stillery.archive.timeline import Timeline, as_shown, derive_frames
 from stillery.settings import Settings
 
 _IS_SIDECAR = EXTENSION.is_in(["xmp", "json", "srt", "vtt"]) & pl.col("kind").ne_missing("log")
@@ -29,12 +31,19 @@ class Holdings:
     spans: pl.DataFrame
     settings: Settings
     source_root: str
+    offsets: Offsets
+    # Files that are gone still lend their time zones, or their neighbours' times would change.
+    withheld: pl.DataFrame
 
     @cached_property
-    def timeline(self) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    def timeline(self) -> Timeline:
+        names = self.assets.select(pl.col("owner").unique())
+        zones = names.with_columns(mark=marked(names)).join(
+            self.withheld.drop_nulls("hour"), left_on="mark", right_on="owner"
+        )
         return derive_frames(
             *(self.assets.drop_nulls("kind"), self.keyframes, self.companions, self.spans),
-            *(self.settings, self.source_root),
+            *(self.settings, self.source_root, self.offsets, zones.select(*KNOWN_ZONES)),
         )
 
 
@@ -79,14 +88,14 @@ class Sieve:
         )
         return listing.join(hidden, on="key", how="anti", maintain_order="left"), hidden
 
-    def sift(self, held: Holdings, offsets: pl.DataFrame, new: pl.DataFrame) -> Sifted:
-        """`offsets` are the known clock corrections, and `new` the keys that the store lacked."""
-        frames, members, recordings = held.timeline
+    def sift(self, held: Holdings, new: pl.DataFrame) -> Sifted:
+        """`new` are the keys that the store lacked."""
+        frames, members, _, clocks = held.timeline
         logs = self._private_logs(held)
         spans, blackouts = without_private(
-            held.spans, self.blackouts, self.rules, frames, held.settings.timezone
+            held.spans, self.blackouts, self.rules, as_shown(frames, clocks), held.settings.timezone
         )
-        seen = files.sightings(frames, recordings, offsets, held.settings)
+        seen = files.sightings(held.timeline)
         forgotten, in_zones = (
             files.followed(self._reached(held, seen, new, blackouts, is_zone), held.assets, members)
             for is_zone in (False, True)
@@ -96,7 +105,11 @@ class Sieve:
         companions = _without_orphans(held.companions.join(logs, "key", "anti"), assets)
         companions = companions.filter(~is_gone)
 
-        rows = gone.join(files.shots(seen.filter(is_gone)), on="key", how="left").with_columns(
+        rows = gone.join(files.shots(seen.filter(is_gone)), "key", "left", maintain_order="left")
+        zones = known_zones(clocks.filter(is_gone, ~files.of_withheld_owners(clocks, self.rules)))
+        rows = rows.join(zones.drop("owner"), on="key", how="left", maintain_order="left")
+        rows = rows.with_columns(
+            owner=marked(gone),
             file=_marks("file", files.file_names(gone)),
             name=_marks("name", gone.select(STEM).to_series()),
             is_zone=~KEY.is_in(forgotten.implode()),
@@ -105,7 +118,11 @@ class Sieve:
         withheld = pl.concat([self.withheld, rows.select(self.withheld.columns)])
         spans = without_mentions(spans.join(logs, "key", "anti"), withheld["name"], assets)
         is_same = gone.is_empty() and spans.equals(held.spans)
-        kept = held if is_same else replace(held, assets=assets, companions=companions, spans=spans)
+        kept = (
+            held
+            if is_same
+            else replace(held, assets=assets, companions=companions, spans=spans, withheld=withheld)
+        )
         return Sifted(kept, companions, gone, withheld.unique(maintain_order=True), blackouts)
 
     def _reached(

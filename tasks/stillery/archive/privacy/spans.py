@@ -74,11 +74,11 @@ def _on_wall_clock(
     offset = pl.duration(seconds="offset_s")
     known = [
         frames.select(
-            marked=_marked(frames), utc_start=instant, near=pl.col("local_time") - instant
+            marked=marked(frames), utc_start=instant, near=pl.col("local_time") - instant
         ),
         blackouts.select(marked="owner", utc_start=pl.col("start") - offset, near=offset),
     ]
-    spans = spans.with_columns(marked=_marked(spans)).with_row_index("row").sort("utc_start")
+    spans = spans.with_columns(marked=marked(spans)).with_row_index("row").sort("utc_start")
     spans = spans.join_asof(
         pl.concat(known).drop_nulls().sort("utc_start"),
         on="utc_start",
@@ -94,7 +94,7 @@ def _on_wall_clock(
     return spans.with_columns(start=start, end=start + length, borrows_zone=borrows_zone)
 
 
-def _marked(rows: pl.DataFrame) -> pl.Series:
+def marked(rows: pl.DataFrame) -> pl.Series:
     owners = rows["owner"].fill_null("")
     marks = {owner: mark("owner", owner) for owner in owners.unique()}
     return owners.replace_strict(marks, default=None, return_dtype=pl.String)
