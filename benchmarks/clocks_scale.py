@@ -17,6 +17,7 @@ import pyarrow as pa
 from lifelog import unit_vectors
 from measure import timed
 from stillery.analysis.labels import Vocabulary
+from stillery.archive.listing import file_token
 from stillery.features.recipe import resolve
 from stillery.features.samples import sample_photo
 from stillery.jobs.prompts import prompts_path
@@ -54,7 +55,7 @@ def add_day(source, store, recipe, camera, day, thumbnails):
     ids = [own.bytes(16).hex() for _ in keys]
     columns = {
         "key": keys,
-        "token": [f"0-{(source / key).stat().st_mtime_ns}" for key in keys],
+        "token": [file_token((source / key).stat()) for key in keys],
         "content_id": ids,
         "picture_id": ids,
         "embedding": unit_vectors(1 + places + own.normal(0, 0.45, places.shape)),

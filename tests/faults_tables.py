@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import polars.selectors as cs
 
 from stillery.store.schemas import TABLES
 from stillery.store.store import Store
@@ -14,12 +15,13 @@ _HALF_ROUNDING = 1e-3
 
 
 def tables(store):
-    """Every published table's rows, sorted. A bucket dates an object by its last upload."""
+    """Every published table's rows, sorted. Less the times of the archive's last upload."""
     published = Store.open(str(store)).published()
     ignored = [] if store.is_local else ["modified"]
     rows = ahead(lambda table: published.read(table).drop(ignored, strict=False), TABLES, 4)
+    token = cs.by_name("token", require_all=False).str.replace(r"\+\d{19}", "")
     return {
-        table.name: sorted(frame.to_dicts(), key=repr)
+        table.name: sorted(frame.with_columns(token).to_dicts(), key=repr)
         for table, frame in zip(TABLES, rows, strict=True)
     }
 

@@ -29,6 +29,7 @@ _SCHEMA = pl.Schema(
 )
 _COLD_CLASSES = {"GLACIER", "DEEP_ARCHIVE"}
 _ENTRIES_PER_CHUNK = 50_000
+_FILE_TOKEN = r"^([0-9]+--?[0-9]+)\+(-?[0-9]+)$"
 
 
 def list_objects(source: Location) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -54,7 +55,18 @@ def list_entries(source: Location, unreachable: list[_Unreachable]) -> Iterator[
 
 
 def file_token(stat: os.stat_result) -> str:
-    return f"{stat.st_size}-{stat.st_mtime_ns}"
+    """A program can put the modification time back after an edit, but not the ctime."""
+    return f"{stat.st_size}-{stat.st_mtime_ns}+{stat.st_ctime_ns}"
+
+
+def without_ctime(token: pl.Expr) -> pl.Expr:
+    """What a `chmod` or a move leaves of a token. It is all that format 3 stored."""
+    return token.str.replace(_FILE_TOKEN, "$1")
+
+
+def ctime_ns(token: pl.Expr) -> pl.Expr:
+    """Null for a token that has none."""
+    return token.str.extract(_FILE_TOKEN, 2).cast(pl.Int64, strict=False)
 
 
 def bucket_token(size: int, etag: str) -> str:

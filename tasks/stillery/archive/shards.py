@@ -13,6 +13,8 @@ from stillery.threads import ahead
 # Cost is counted in embeddings. Decoding this many bytes costs about as much as one.
 _JPEG_BYTES_PER_UNIT = 8_000_000
 _OTHER_BYTES_PER_UNIT = 500_000
+# A recording is only hashed at first.
+_HASHED_BYTES_PER_UNIT = 32_000_000
 # Enough shards to keep every worker busy to the end, each long enough to fill its batches.
 _WANTED_SHARDS = 48
 _LEAST_COST, _MOST_COST = 8, 1024
@@ -29,10 +31,15 @@ _USUAL_FRAME_RATE = 30
 def with_shards(work: pl.DataFrame, source: Location) -> pl.DataFrame:
     """Number the shards in key order, which keeps days together. Likely copies share a shard."""
     is_jpeg = EXTENSION.is_in(["jpg", "jpeg"])
-    bytes_per_unit = pl.when(is_jpeg).then(_JPEG_BYTES_PER_UNIT).otherwise(_OTHER_BYTES_PER_UNIT)
-    # Only a recording's header is read at first.
-    decoding = pl.when("is_recording").then(0).otherwise(pl.col("size") / bytes_per_unit)
-    work = work.with_columns(cost=1 + decoding, likeness=_likeness(work, source))
+    bytes_per_unit = (
+        pl.when("is_recording")
+        .then(_HASHED_BYTES_PER_UNIT)
+        .when(is_jpeg)
+        .then(_JPEG_BYTES_PER_UNIT)
+        .otherwise(_OTHER_BYTES_PER_UNIT)
+    )
+    cost = 1 + pl.col("size") / bytes_per_unit
+    work = work.with_columns(cost=cost, likeness=_likeness(work, source))
     return (
         work.sort("is_recording", KEY.min().over("likeness"), KEY)
         .with_columns(shard=_shard(pl.col("cost")))
@@ -76,9 +83,11 @@ def _shard(cost: pl.Expr) -> pl.Expr:
 
 
 def _likeness(work: pl.DataFrame, source: Location) -> pl.Series:
-    """A value that copies share, and that other files rarely do."""
+    """A value that copies of a picture share, and that other files rarely do."""
+    # Each copy of a recording has to be hashed, so nothing is gained by keeping them together.
+    own = pl.when("is_recording").then(KEY)
     if not source.is_local:
-        return work["token"]
+        return work.select(own.otherwise("token")).to_series()
 
     def sample(key: str) -> str:
         with suppress(OSError):  # The extract stage reports it.
@@ -86,7 +95,7 @@ def _likeness(work: pl.DataFrame, source: Location) -> pl.Series:
         return key
 
     # A folder's tokens say nothing of content, so files of one size are compared by their start.
-    suspects = work.filter(pl.col("size").is_duplicated())["key"]
+    suspects = work.filter(pl.col("size").is_duplicated(), ~pl.col("is_recording"))["key"]
     samples = pl.Series(ahead(sample, suspects), dtype=pl.String)
     start = KEY.replace_strict(suspects, samples, default="", return_dtype=pl.String)
-    return work.select(pl.format("{}-{}", "size", start)).to_series()
+    return work.select(own.otherwise(pl.format("{}-{}", "size", start))).to_series()

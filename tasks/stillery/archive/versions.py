@@ -35,6 +35,16 @@ class Version:
     def current(cls, source: Location, key: str) -> Self:
         return cls(source, key, current_token(source, key))
 
+    def with_current_ctime(self) -> Self:
+        """A `chmod` since the listing is no reason to fail.
+
+        Should it have been an edit, the next run finds another token than the listed one.
+        """
+        if not self.source.is_local:
+            return self
+        now = self.current(self.source, self.key)
+        return now if now.token.partition("+")[0] == self.token.partition("+")[0] else self
+
     @property
     def size(self) -> int:
         return int(self.token.partition("-")[0])

@@ -13,7 +13,7 @@ from stillery.exports.footage import Footage
 from stillery.exports.skim import write_skim
 from stillery.exports.v3c import write_v3c
 from stillery.filters import Filters
-from stillery.jobs.originals import Originals
+from stillery.jobs.originals import Originals, hashed_recordings
 from stillery.location import Location
 from stillery.query.benchmark_files import read_image_ids
 from stillery.query.filters import passing_rows
@@ -68,7 +68,7 @@ class Request:
         assert tables.run
         archives = tuple(map(Location.parse, filter(None, (self.source, tables.run["source"]))))
         out = Destination(Location.parse(self.out), tables.location, archives)
-        originals, blur = Originals(archives[0]), Blur.of(settings)
+        originals, blur = Originals(archives[0], hashed_recordings(tables)), Blur.of(settings)
         if self.format in _WITH_PICTURES:
             blur.check()
         if self.format == "time-use":

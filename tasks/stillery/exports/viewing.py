@@ -12,7 +12,7 @@ from stillery.exports.excerpts import Excerpt
 from stillery.exports.movie import FRAME_RATE, Movie
 from stillery.exports.pictures import encoded, outgoing
 from stillery.exports.skim import NUDGE_S, play
-from stillery.jobs.originals import Originals
+from stillery.jobs.originals import Originals, hashed_recordings
 from stillery.location import Location
 from stillery.media.video import Video
 from stillery.query.library import Library
@@ -38,7 +38,7 @@ def large_picture(library: Library, source: Location, frame_id: str) -> bytes:
         if frame["position_s"] is None:
             pixels = Originals(source).photo(frame, least_side)
         else:
-            with Originals(source).video(frame) as video:
+            with _originals(library, source).video(frame) as video:
                 pixels = video.upright(video.frame_at(frame["position_s"] + NUDGE_S), least_side)
     except BadFileError as error:
         log.warning("The thumbnail of %r stands in for it: %s", frame["key"], error)
@@ -56,7 +56,7 @@ def playable(library: Library, source: Location, frame_id: str) -> dict[str, Any
         return None
     format, media_type, codecs = kind
     try:
-        with Originals(source).video(frame) as video:
+        with _originals(library, source).video(frame) as video:
             if not _holds_only(video, format, codecs):
                 return None
     except BadFileError:
@@ -77,10 +77,14 @@ def preview(library: Library, source: Location, frame_id: str) -> bytes:
         try:
             with Movie(path := Path(folder, "preview.mp4")) as movie:
                 excerpt = Excerpt(frames, frames, shot["start_s"])
-                play(movie, Originals(source), frame, excerpt, NO_BLUR)
+                play(movie, _originals(library, source), frame, excerpt, NO_BLUR)
         except BadFileError as error:
             raise UsageError(f"Cannot play {frame['key']!r}: {error}") from error
         return path.read_bytes()
+
+
+def _originals(library: Library, source: Location) -> Originals:
+    return Originals(source, hashed_recordings(library.tables))
 
 
 def _frame(library: Library, frame_id: str) -> dict[str, Any]:

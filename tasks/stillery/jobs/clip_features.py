@@ -2,8 +2,8 @@
 
 import io
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from stillery.store.files import read_parquet, write_parquet
 from stillery.store.writer import digest
 
 if TYPE_CHECKING:
+    from stillery.jobs.originals import Hashed
     from stillery.media.video import Video
 
 # None where there is nothing to go by: silence, no track, or too few frames.
@@ -33,6 +34,7 @@ class Piece:
     content_id: str
     keys: tuple[str, ...]
     spans: tuple[tuple[float, float], ...]
+    hashed: Mapping[str, "Hashed"] = field(compare=False)
 
     def path(self, part: str) -> str:
         name = f"{part}-{digest(CLIP_PARTS[part], self.spans)}"
@@ -49,9 +51,10 @@ def describe_piece(store: Location, source: Location, piece: Piece, part: str) -
         return True
     from stillery.jobs.originals import Originals
 
+    originals = Originals(source, piece.hashed)
     for key in piece.keys:
         try:
-            with Originals(source).video({"key": key, "content_id": piece.content_id}) as video:
+            with originals.video({"key": key, "content_id": piece.content_id}) as video:
                 arrays = pa.array(_described(video, part, piece), pa.binary())
         except (BadFileError, *READ_ERRORS) as error:
             log.warning("The %s of %s is left out for now: %s", part, key, error)

@@ -105,7 +105,7 @@ class _Shard:
 
     def _read(self, row: Row) -> bytes | None:
         try:
-            return Version(self._job.source, row["key"], row["token"]).read()
+            return Version(self._job.source, row["key"], row["token"]).with_current_ctime().read()
         except READ_ERRORS as error:
             row.update(read_failure(error))
             return None

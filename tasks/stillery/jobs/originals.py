@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stillery.archive.contents import fixed_ranges, picture_content_id, video_content_id
+from stillery.archive.contents import picture_content_id, recording_ids, sample_id
 from stillery.archive.versions import Version
 from stillery.errors import BadFileError
 from stillery.jobs.pulse import fetching, watched
@@ -16,6 +17,29 @@ from stillery.jobs.staging import READ_ERRORS
 from stillery.location import Location
 from stillery.media.pictures import decode
 from stillery.media.video import Video
+from stillery.store.recordings import large_recordings
+from stillery.store.schemas import ASSETS
+from stillery.store.store import Snapshot
+
+
+class Hashed(NamedTuple):
+    """A version of a recording that a run has read whole."""
+
+    token: str
+    content_id: str
+    checksum: str
+
+
+def hashed_recordings(tables: Snapshot) -> Mapping[str, Hashed]:
+    """By key. The review app asks for them with each request."""
+    version = tables.versions.get(ASSETS.name)
+    return {} if version is None else _hashed_recordings(tables.location, version)
+
+
+@lru_cache(maxsize=1)
+def _hashed_recordings(store: Location, version: int) -> Mapping[str, Hashed]:
+    rows = large_recordings(Snapshot(store, {ASSETS.name: version})).drop_nulls("checksum")
+    return {key: Hashed(*rest) for key, *rest in rows.select("key", *Hashed._fields).iter_rows()}
 
 
 @dataclass(frozen=True)
@@ -23,12 +47,13 @@ class Originals:
     """Files are named by a row with their `key` and `content_id`. Failures are BadFileError."""
 
     source: Location
-    _video_ids: dict[Version, str] = field(default_factory=dict, repr=False)
+    # These are not hashed again while their tokens are the same.
+    hashed: Mapping[str, Hashed] = field(default_factory=dict, repr=False)
 
     def photo(self, row: Mapping[str, Any], least_side: int) -> NDArray[np.uint8]:
         with _read_errors():
             data = self.source.read(row["key"])
-        _check(picture_content_id(data), row)
+        _check(picture_content_id(data) == row["content_id"])
         return np.asarray(decode(data, row["key"], least_side).pixels)
 
     @contextmanager
@@ -37,17 +62,21 @@ class Originals:
             with _read_errors():
                 with fetching():
                     version = Version.current(self.source, row["key"])
-                    if version not in self._video_ids:
-                        ranges = fixed_ranges(version)
-                        self._video_ids[version] = video_content_id(version.size, ranges)
-                _check(self._video_ids[version], row)
+                    _check(self._holds(version, row["content_id"]))
                 file = opened.enter_context(watched(version.reading()))
                 video = opened.enter_context(Video(file, threads))
             yield video
 
+    def _holds(self, version: Version, content_id: str) -> bool:
+        known = self.hashed.get(version.key)
+        if known and known.content_id == content_id:
+            return version.token == known.token or recording_ids(version).checksum == known.checksum
+        # A small file's sample is all of it, and format 3 kept no more of a large one.
+        return sample_id(version) == content_id or recording_ids(version).checksum == content_id
 
-def _check(content_id: str, row: Mapping[str, Any]) -> None:
-    if content_id != row["content_id"]:
+
+def _check(is_unchanged: bool) -> None:
+    if not is_unchanged:
         raise BadFileError("it has changed since the last run")
 
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from stillery.archive.versions import Version
+from stillery.archive.contents import recording_ids
+from stillery.archive.versions import ChangedError, Version
 from stillery.errors import BadFileError
 from stillery.jobs import worker
 from stillery.jobs.isolation import Guard
-from stillery.jobs.pulse import watched
+from stillery.jobs.pulse import fetching, watched
 from stillery.jobs.staging import READ_ERRORS, Extraction, Row, read_failure
 from stillery.location import Location
 from stillery.store.schemas import PICTURES, PIECE
@@ -57,10 +58,11 @@ def _read_piece(
     from stillery.media.subtitles import track_cues
     from stillery.media.video import Video
 
-    version, span = (
-        Version(source, piece["key"], piece["token"]),
-        (piece["start_s"], piece["end_s"]),
-    )
+    with fetching():
+        version = Version(source, piece["key"], piece["token"]).with_current_ctime()
+        if version.token != piece["token"] and piece["content_id"] not in recording_ids(version):
+            raise ChangedError
+    span = piece["start_s"], piece["end_s"]
     outcome: Row = {"stretches": []}
     frames = []
     try:

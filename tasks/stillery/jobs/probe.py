@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from stillery.archive.contents import fixed_ranges, video_content_id
+from stillery.archive.contents import SAMPLE_BYTES, read_recording
 from stillery.archive.versions import Version
 from stillery.errors import BadFileError
 from stillery.jobs import worker
@@ -27,11 +27,13 @@ def probe_shard(job: Extraction, objects: list[Row]) -> int:
 
 
 def _probed(guard: Guard, source: Location, row: Row) -> Row:
-    version = Version(source, row["key"], row["token"])
     try:
-        ranges = fixed_ranges(version)
-        row = row | {"content_id": video_content_id(version.size, ranges)}
-        return row | guard.call(_facts, version, ranges[0]) | {"state": "ok", "retry": False}
+        version = Version(source, row["key"], row["token"]).with_current_ctime()
+        ids, head = read_recording(version)
+        row = row | {"content_id": ids.checksum}
+        if version.size > SAMPLE_BYTES:
+            row |= ids._asdict()
+        return row | guard.call(_facts, version, head) | {"state": "ok", "retry": False}
     except BadFileError as error:
         return row | {"state": "failed", "error": str(error), "retry": False}
     except READ_ERRORS as error:

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -16,6 +16,7 @@ from stillery.jobs.classify import odds_column
 from stillery.jobs.clip_features import Piece
 from stillery.jobs.clips import Clips, Options, Scorer
 from stillery.jobs.cluster import Cluster
+from stillery.jobs.originals import Hashed, hashed_recordings
 from stillery.location import Location
 from stillery.progress import progress
 from stillery.query.windows import IS_CLIP, windows_of_files
@@ -43,12 +44,12 @@ class ClipParts:
     cluster: Cluster
     # Every window of the store, from which pieces are made.
     windows: pl.DataFrame
+    hashed: Mapping[str, Hashed]
 
     @classmethod
     def of(cls, tables: Snapshot, source: Location, settings: Settings, cluster: Cluster) -> Self:
-        return cls(
-            Clips(tables.location, source, settings.device), cluster, windows_of_files(tables)
-        )
+        clips = Clips(tables.location, source, settings.device)
+        return cls(clips, cluster, windows_of_files(tables), hashed_recordings(tables))
 
     def with_odds(self, windows: pl.DataFrame, models: Iterable[Model]) -> pl.DataFrame:
         """Add the raw odds of the models' clip parts, and `is_unread` where some are still due."""
@@ -122,7 +123,10 @@ class ClipParts:
         )
         return {
             (content_id, number): Piece(
-                content_id, tuple(keys), tuple(sorted({*map(tuple, spans)}))
+                content_id,
+                tuple(keys),
+                tuple(sorted({*map(tuple, spans)})),
+                {key: self.hashed[key] for key in keys if key in self.hashed},
             )
             for content_id, number, keys, spans in pieces.iter_rows()
         }

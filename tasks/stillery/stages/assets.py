@@ -4,6 +4,7 @@ import polars as pl
 
 from stillery.archive import kinds, owners
 from stillery.settings import Settings
+from stillery.stages.changes import is_redone
 from stillery.store.schemas import FACTS, OUTCOME
 
 HAS_FACTS = pl.col("kind").is_not_null()
@@ -52,7 +53,20 @@ def updated_assets(
         .otherwise(_STATE),
         error=pl.when(lost).then(pl.lit("its features were not stored")).otherwise("error"),
         retry=pl.col("retry") | lost,
+        is_confirmed=kinds.KEY.is_in(_confirmed(usable, listed, staged, settings).implode()),
     )
+
+
+def _confirmed(
+    known: pl.DataFrame, listed: pl.DataFrame, staged: pl.DataFrame, settings: Settings
+) -> pl.Series:
+    """The keys of the files that were read only to find that they hold what they held."""
+    read = staged.select("key", "token", "content_id").join(
+        listed.filter("due"), on=["key", "token"], how="semi"
+    )
+    before = known.select("key", "content_id", "kind", "state", "day")
+    before = before.join(read, on=["key", "content_id"], how="semi")
+    return before.filter(HAS_FACTS, ~is_redone(settings))["key"]
 
 
 def as_redone(staged: pl.DataFrame, known: pl.DataFrame, redone: pl.DataFrame) -> pl.DataFrame:
@@ -77,12 +91,17 @@ def _read(known: pl.DataFrame, listed: pl.DataFrame, staged: pl.DataFrame) -> pl
         .unique(["key", "token"], keep="first")
     )
     rows = listed.filter("due").join(best, on=["key", "token"], how="left")
-    rows = rows.join(known.select("key", before="content_id"), on="key", how="left")
+    before = known.select("key", "token", "content_id", "checksum")
+    rows = rows.join(before, on="key", how="left", suffix="_before")
     is_unstaged = _STATE.is_null()
     retry = pl.col("retry").fill_null(True)
+    keeps_token = retry & pl.col("is_recording") & pl.col("content_id_before").is_not_null()
     return rows.with_columns(
+        # A recording's token vouches for its id, so it changes only with a read.
+        token=pl.when(keeps_token).then("token_before").otherwise("token"),
         # A file that cannot be read for now keeps the features that it had.
-        content_id=pl.when(retry).then("before").otherwise("content_id"),
+        content_id=pl.when(retry).then("content_id_before").otherwise("content_id"),
+        checksum=pl.when(retry).then("checksum_before").otherwise("checksum"),
         state=pl.when(is_unstaged)
         .then(pl.lit("failed"))
         .when((_STATE == "ok") & pl.col("cold"))
@@ -97,10 +116,11 @@ def count_assets(
     assets: pl.DataFrame, listed: pl.DataFrame, planned: pl.DataFrame, staged: pl.DataFrame
 ) -> dict[str, int]:
     """Each listed file counts as extracted, unchanged or failed."""
-    assets = assets.select("key", "state", "error", "retry").join(listed, on="key", how="semi")
+    assets = assets.select("key", "state", "error", "retry", "is_confirmed")
+    assets = assets.join(listed, on="key", how="semi")
     usable = assets.filter(pl.col("error").is_null())
     planned = planned.join(staged, on=["key", "token"], how="semi")
-    extracted = usable.join(planned, on="key", how="semi").height
+    extracted = usable.filter(~pl.col("is_confirmed")).join(planned, on="key", how="semi").height
     embedded = (
         staged.filter(kind="picture").select("key", "token").join(planned, ["key", "token"], "semi")
     )

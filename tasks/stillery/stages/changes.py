@@ -9,11 +9,15 @@ import numpy as np
 import polars as pl
 
 from stillery.archive import kinds
+from stillery.archive.contents import SAMPLE_BYTES
+from stillery.archive.listing import ctime_ns, without_ctime
 from stillery.archive.privacy.sifting import Sieve
 from stillery.filters import Filters
 from stillery.settings import Settings
+from stillery.stages.sampled_ids import to_confirm
+from stillery.store.recordings import large_recordings
 from stillery.store.schemas import ASSETS
-from stillery.store.store import Snapshot
+from stillery.store.store import Snapshot, Store, as_frame
 from stillery.threads import ahead
 
 _DECIDING = ("key", "token", "state", "retry", "day")
@@ -21,6 +25,7 @@ _KNOWN = (*_DECIDING, "size", "content_id", "owner")
 # Eight bytes stand for a key and its token.
 _VERSION = kinds.KEY.hash(1).xor(pl.col("token").hash(2))
 _MONTHS_AT_ONCE = 4
+_TOKEN = pl.col("token")
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,13 @@ class Changes:
 
         unsettled = _by_month(tables, compare)
         media = media.with_columns(due=due)
+        if (same := _untouched_since_format_3(media, unsettled, tables, settings)).height:
+            media = media.with_columns(due=pl.col("due") & ~_has_key_of(same))
+            unsettled = unsettled.filter(~_has_key_of(same))
+        if (large := media.filter("is_recording", pl.col("size") > SAMPLE_BYTES)).height:
+            doubted = to_confirm(large, large_recordings(tables, _KNOWN))
+            media = media.with_columns(due=pl.col("due") | _has_key_of(doubted))
+            unsettled = pl.concat([unsettled, doubted.select(_KNOWN)])
         present = media.select("key").filter(kinds.KEY.is_in(unsettled["key"].implode()))
         missing = unsettled.filter(~kinds.is_passed_over(settings.include, settings.exclude))
         return cls(media, unsettled, missing.join(present, "key", "anti"))
@@ -68,7 +80,14 @@ def readable(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The files that a run may read, and those that are withheld."""
     known = tables.read(ASSETS, ["key"], [] if sieve.is_open else None)
-    return sieve.split(listing.filter(~kinds.IS_LITTER), known, settings)
+    files, hidden = sieve.split(listing.filter(~kinds.IS_LITTER), known, settings)
+    if sieve.withheld.is_empty():
+        return files, hidden
+    # The marks that format 3 made are of tokens without a ctime.
+    local = files.filter(~_has_key_of(known)).filter(ctime_ns(_TOKEN).is_not_null())
+    _, marked = sieve.split(local.with_columns(without_ctime(_TOKEN)), known, settings)
+    is_marked = _has_key_of(marked)
+    return files.filter(~is_marked), pl.concat([hidden, files.filter(is_marked)])
 
 
 def media_files(everything: pl.DataFrame, companions: pl.DataFrame) -> pl.DataFrame:
@@ -109,6 +128,24 @@ def is_redone(settings: Settings) -> pl.Expr:
     day = pl.col("day").str.to_date("%Y-%m-%d", strict=False)
     is_inside = day.is_between(days.since or date.min, days.until or date.max).fill_null(False)
     return is_inside & pl.col("state").is_in(["ok", "partial"])
+
+
+def _untouched_since_format_3(
+    media: pl.DataFrame, unsettled: pl.DataFrame, tables: Snapshot, settings: Settings
+) -> pl.DataFrame:
+    """Where no stored token has a ctime yet, the files whose ctime is older than the last read."""
+    is_everything = 0 < unsettled.height == tables.count(ASSETS)
+    if not is_everything or unsettled.select(ctime_ns(_TOKEN).is_not_null().any()).item():
+        return unsettled.clear()
+    has_read = pl.col("counts").str.json_path_match("$.to_read") != "0"
+    runs = as_frame(Store(tables.location).runs()).filter(has_read)
+    last_read_ns = runs["started"].dt.epoch("ns").max() or 0
+    old = media.filter(ctime_ns(_TOKEN) < last_read_ns).select("key", without_ctime(_TOKEN))
+    return unsettled.filter(is_settled(settings), ~is_redone(settings), is_among(old))
+
+
+def _has_key_of(files: pl.DataFrame) -> pl.Expr:
+    return kinds.KEY.is_in(files["key"].implode())
 
 
 def _by_month(tables: Snapshot, rows_of: Callable[[list[str]], pl.DataFrame]) -> pl.DataFrame:

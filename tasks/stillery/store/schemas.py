@@ -74,7 +74,7 @@ FEATURES = {
     "colour": VECTOR,
     "embedding": VECTOR,
 }
-OUTCOME = {"content_id": TEXT, "state": TEXT, "error": TEXT, "retry": pa.bool_()}
+OUTCOME = {"content_id": TEXT, "checksum": TEXT, "state": TEXT, "error": TEXT, "retry": pa.bool_()}
 FRAME_METADATA = {
     "frame_id": TEXT,
     "key": TEXT,
@@ -301,7 +301,9 @@ RUNS = pa.schema(
         "seconds": TEXT,
     }
 )
-SHARD = pa.schema({"key": TEXT, "token": TEXT, **OUTCOME, **FACTS} | PICTURES.columns)
+SHARD = pa.schema(
+    {"key": TEXT, "token": TEXT, "sample_id": TEXT, **OUTCOME, **FACTS} | PICTURES.columns
+)
 
 _STRETCH = {
     "start_s": PRECISE,
