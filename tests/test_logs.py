@@ -127,8 +127,15 @@ def test_a_late_changed_or_broken_log_needs_no_embedding(archive, store, run):
         assert run()["to_read"] == 0
         assert by_key(store)[key]["place"] == place
     assert "line 3: cannot read 'yesterday'" in stillery.status(store)["problems"][0]["error"]
-    run(exclude="*.csv")
+    run(include="*.jpg")
     assert by_key(store)[key]["place"] == "Home"
+    run(exclude="*.csv")
+    assert by_key(store)[key]["place"] is None
+    archive.write("diary.csv", PLAIN)
+    run()
+    assert by_key(store)[key]["place"] is None
+    run(reset=["exclude"])
+    assert by_key(store)[key]["place"] == "Work"
     archive.remove("diary.csv")
     run()
     assert by_key(store)[key]["place"] is None
@@ -246,6 +253,7 @@ def test_a_frame_gets_one_of_the_shortest_spans_that_cover_it(intervals):
             "start,place\n2015-04-01 08:00+00:00,a\n2015-07-01 08:00+01:00,b",
             {"local_start": MORNING},
         ),
+        ("start,place\n2015-04-01 08:00,Café\xa0Léon\0", {"place": "Café Léon"}),
         ("place,start\n#1 Pizza,2015-04-01 08:00\n# a comment", {"place": "#1 Pizza"}),
         (
             "name,person,start,activity\nAnn Lee,ann,2015-04-01 08:00,a",
@@ -273,3 +281,70 @@ def test_a_logs_zone_holds_for_the_whole_of_a_long_span(archive, store, run):
     archive.write("trips.csv", "start,end,place,tz\n2015-04-13,2015-04-20,Trip,Asia/Tokyo")
     run(timezone="Europe/Dublin")
     assert (by_key(store)[key]["utc_time"].hour, by_key(store)[key]["place"]) == (13, "Trip")
+
+
+DAYS = [
+    "date,start,end,place,lat,lon,steps,mood",
+    "2015-04-01,08:00,09:00,Total,53.35,-6.26,100,average",
+    "2015-04-02,08:00,09:00,Clinic,53.36,-6.27,200,good",
+]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "Total,,,,,,300,",
+        "TOTAL:,,2:00,,,,1,300,,x",
+        "Grand Total",
+        "2015-04-01 Total,,,,,,100,",
+        "Total for 01/04/2015,,,Clinic,,,100,",
+        "2015-04-01,subtotal,,,,,100,",
+        "2015-04-01,,,Daily total,,,100,",
+        ",,,Clinic Total,,,200,",
+        ",,,,,Sum,300,",
+        ",,,,,,300,Total steps",
+        "Average,,,,53.355,-6.265,#DIV/0!,",
+        *(f"{word},,,,,,300," for word in ("Zwischensumme", "Total général", "Итого", "合計")),
+        "Exported on 2015-04-03 10:00 by Diary",
+        "2 rows",
+    ],
+)
+def test_totals_and_footers_are_no_data(row):
+    clean = spans("\n".join(DAYS))
+    assert [span["place"] for span in clean] == ["Total", "Clinic"]
+    assert spans("\n".join([*DAYS[:2], row, DAYS[2], "", row, ",,,,,,300,"])) == clean
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "2015-04-31,08:00,09:00,Total,,,100,",
+        "2015-04-01,8 o'clock,,Total,,,100,",
+        "2015-04-01,30 min after lunch,,Clinic,,,,",
+        "yesterday,,,Clinic,,,100,average",
+        "2015-04-0",
+        "2015-04-01,Total,2015-04-01 09:00,Clinic,,,,",
+        "note: lost,,,Clinic,,,,",
+        ",,,Total Fitness,,,100,",
+        ",,,Clinic,,,100,average",
+        ",,,Total,53.35,-6.26,100,",
+        ",,,,53.35,-6.26,,",
+    ],
+)
+def test_data_with_a_bad_time_is_no_total(row):
+    for after in ([], DAYS[2:]):
+        with pytest.raises(BadFileError, match="line 3: "):
+            spans("\n".join([*DAYS[:2], row, *after]))
+
+
+def test_amounts_without_a_time_are_a_sum_only_at_the_end():
+    with pytest.raises(BadFileError, match="line 3: no date"):
+        spans("\n".join([*DAYS[:2], ",,,,,,100,", DAYS[2]]))
+
+
+def test_a_zone_holds_by_a_log_with_a_total(archive, store, run):
+    archive.clip(MORNING, 1)
+    kept = archive.clip(MORNING + timedelta(hours=1), 1)
+    archive.write("diary.csv", PLAIN + "Total,0:01,,\n")
+    run(private_zones={"work": {"place": "Work"}})
+    assert (list(by_key(store)), stillery.status(store)["problems"]) == (kept, [])

@@ -1,14 +1,13 @@
 """Rows of small delimited files, as people and spreadsheets save them."""
 
-import csv
 import re
 from collections.abc import Iterator
 from itertools import dropwhile
 from os import PathLike
 
 from stillery.archive.logs.columns import plain_name
-from stillery.archive.logs.delimited import text_lines
-from stillery.errors import UsageError
+from stillery.archive.logs.delimited import split_rows, text_lines
+from stillery.errors import BadFileError, UsageError
 from stillery.location import Location
 
 File = str | PathLike[str]
@@ -25,11 +24,11 @@ def read_records(
     sample = [line for line in lines if line][:_LINES_SAMPLED]
     shares = {mark: sum(line.count(mark) >= least - 1 for line in sample) for mark in _SEPARATORS}
     separator = next((mark for mark in _SEPARATORS if 2 * shares[mark] >= len(sample)), ",")
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if any(row)]
-    except csv.Error as error:
-        raise UsageError(f"{file}, line {reader.line_num}: {error}.") from error
+        split = split_rows(lines, separator, width=least)
+        rows = [(line, [cell.strip() for cell in row]) for line, row in split]
+    except BadFileError as error:
+        raise UsageError(f"{file}, {error}.") from error
     rows = [(line, row) for line, row in rows if not re.match("#|sep=", row[0])]
     order = None
     for position, (_, row) in enumerate(rows[:20]):

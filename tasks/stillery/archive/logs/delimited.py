@@ -1,13 +1,14 @@
-"""Read a CSV log into text cells."""
+"""Split delimited text into rows, and read a CSV log into text cells."""
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import polars as pl
 
 from stillery.archive.logs import columns
+from stillery.archive.logs.totals import Totals
 from stillery.errors import BadFileError
 from stillery.media.text import decoded
 
@@ -18,6 +19,7 @@ MAX_CELLS_PER_BYTE = 10
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
 _CELLS_PER_CHUNK = 200_000
+_MOST_BARE_SUMS = 3
 
 
 def is_delimited_log(head: bytes) -> bool:
@@ -51,12 +53,26 @@ def text_lines(data: bytes) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
 
 
+def split_rows(
+    lines: Iterable[str], separator: str, first_line: int = 1, width: int = 2
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row that holds anything, with its line's number. A whole row has `width` cells."""
+    reader, ended = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    try:
+        for row in reader:
+            line, spans, ended = first_line + ended, reader.line_num - ended, reader.line_num
+            if spans > 1 and max(cell.count(separator) for cell in row) >= width - 1:
+                raise BadFileError(f"line {line}: a quotation mark is never closed")
+            if any(row):
+                yield line, row
+    except csv.Error as error:
+        raise BadFileError(f"line {first_line + ended}: {error}") from error
+
+
 def _find_header(lines: Iterator[str]) -> tuple[int, str, list[str]] | None:
     for number, line in enumerate(islice(lines, _LINES_ABOVE_HEADER), 1):
         splits = {
-            separator: next(
-                csv.reader([line[:20_000]], delimiter=separator, skipinitialspace=True), []
-            )
+            separator: next(split_rows([line[:20_000]], separator), (0, []))[1]
             for separator in _SEPARATORS
         }
         separator = max(splits, key=lambda separator: len(splits[separator]))
@@ -72,22 +88,23 @@ def _rows(
     headings: list[str],
     kept: dict[str, int],
 ) -> Iterator[list[int | str]]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    width, ended, positions = len(headings), 0, list(kept.values())
+    width, positions, totals = len(headings), list(kept.values()), Totals(kept)
     times = {kept.get(name) for name in columns.TIMES}
-    try:
-        for row in reader:
-            line, spans, ended = header_line + ended + 1, reader.line_num - ended, reader.line_num
-            if spans > 1 and max(cell.count(separator) for cell in row) >= width - 1:
-                raise BadFileError(f"line {line}: a quotation mark is never closed")
-            if len(row) > width and any(cell.strip() for cell in row[width:]):
-                raise BadFileError(
-                    f"line {line}: {len(row)} cells under {width} headings. A cell that holds "
-                    f"{separator!r} needs quotation marks"
-                )
-            is_comment = row and row[0].startswith("#") and (0 in times or len(row) < width)
-            if row and row != headings and not is_comment:
-                filled = len(row)
-                yield [line, *[row[at] if at < filled else "" for at in positions]]
-    except csv.Error as error:
-        raise BadFileError(f"line {header_line + ended + 1}: {error}") from error
+    # Unlabelled sums are a footer only if no data follows them.
+    waiting: list[list[int | str]] = []
+    has_data = False
+    for line, row in split_rows(lines, separator, header_line + 1, width):
+        if totals.is_labelled(row):
+            continue
+        if len(row) > width and any(cell.strip() for cell in row[width:]):
+            raise BadFileError(
+                f"line {line}: {len(row)} cells under {width} headings. A cell that holds "
+                f"{separator!r} needs quotation marks"
+            )
+        is_comment = row[0].startswith("#") and (0 in times or len(row) < width)
+        if row != headings and not is_comment:
+            filled = len(row)
+            waiting.append([line, *[row[at] if at < filled else "" for at in positions]])
+            if not (has_data and len(waiting) <= _MOST_BARE_SUMS and totals.is_bare_sum(row)):
+                yield from waiting
+                waiting, has_data = [], True

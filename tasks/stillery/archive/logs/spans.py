@@ -45,7 +45,8 @@ def as_spans(rows: pl.DataFrame) -> pl.DataFrame:
 
 def spans_of_cells(cells: pl.DataFrame, date_order: str | None) -> pl.DataFrame:
     """A row with no end lasts one minute."""
-    text = pl.col(pl.String).str.strip_chars().str.strip_chars("\u200b\ufeff")
+    text = pl.col(pl.String).str.replace_all("\xa0", " ", literal=True)
+    text = text.str.strip_chars().str.strip_chars("\u200b\ufeff\0")
     cells = cells.with_columns(text).with_columns(
         pl.when(~pl.col(pl.String).str.to_lowercase().is_in(_MISSING))
         .then(pl.col(pl.String))
