@@ -73,7 +73,7 @@ def _preview(library: Library, source: Location, frame_id: str) -> bytes:
     """A player asks for several ranges, which must all be of one encoding."""
     with _encoding:
         held = _previews.setdefault(library, {})
-        held[frame_id] = held.pop(frame_id, None) or preview(library, source, frame_id)
+        held[frame_id] = held.pop(frame_id, b"") or preview(library, source, frame_id)
         if len(held) > _PREVIEWS_KEPT:
             del held[next(iter(held))]
         return held[frame_id]
