@@ -33,9 +33,11 @@ def noisy(samples, seed):
     return samples + np.random.default_rng(seed).normal(0, 0.7 * samples.std(), len(samples))
 
 
-def write(path, samples, rate=RATE, codec=None, pictures=None):
+def write(path, samples, rate=RATE, codec=None, pictures=None, tags=None):
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w") as container:
+    options = {"movflags": "use_metadata_tags"} if tags else {}
+    with av.open(str(path), "w", options=options) as container:
+        container.metadata.update(tags or {})
         stream = container.add_stream(codec or container.default_audio_codec, rate, layout="mono")
         frames = []
         if pictures:

@@ -12,8 +12,9 @@ import stillery
 from archives import MORNING, by_key, encode, exif, table
 from stillery import UsageError
 from stillery.analysis import codes
-from stillery.analysis.clocks.evidence import DAY, HOUR, Links, Moments, link_weights
-from stillery.analysis.clocks.graph import synchronize
+from stillery.analysis.clocks.decision import synchronize
+from stillery.analysis.clocks.evidence import DAY, HOUR, Links, Moments, Rank, link_weights
+from stillery.analysis.clocks.periods import is_zone_change
 
 YEAR = 365 * DAY
 # When a party reached each of its places.
@@ -24,7 +25,7 @@ def tour(places=TOUR, later=0, pace=1):
     return [(place, pace * TOUR[place] + later) for place in places]
 
 
-def offsets(*cameras, sure=(), trusted=(), epochs=None, seed=0, stay=60):
+def offsets(*cameras, sure=(), trusted=(), epochs=None, seed=0, stay=60, suggested=False):
     """Each camera is its visits, as place and recorded second. Gives each one's offsets."""
     random = np.random.default_rng(seed)
     rows = sorted(
@@ -36,12 +37,15 @@ def offsets(*cameras, sure=(), trusted=(), epochs=None, seed=0, stay=60):
     looks = np.random.default_rng(0).normal(size=(20, 256))[place]
     one, other = np.nonzero((place[:, None] == place) & (camera[:, None] < camera))
     moments = Moments(
-        *(camera, epoch, seconds, np.arange(len(rows))),
+        *(camera, epoch, seconds, np.arange(len(rows)), np.arange(len(rows))),
         codes.encode(1 + looks + random.normal(0, 0.3, looks.shape), 1024),
-        is_sure=np.isin(camera, sure),
-        trust=1 + 0.6 * np.isin(camera, trusted),
+        rank=np.select(
+            [np.isin(camera, sure), np.isin(camera, trusted)],
+            [Rank.SURE, Rank.SETS_ITSELF],
+            Rank.SET_BY_HAND,
+        ),
         pinned=np.full(len(rows), np.nan),
-        is_nameless=np.zeros(len(rows), bool),
+        is_held=np.zeros(len(rows), bool),
     )
     ones = np.ones(len(one))
     links = Links(
@@ -49,7 +53,8 @@ def offsets(*cameras, sure=(), trusted=(), epochs=None, seed=0, stay=60):
     )
     found = [[] for _ in cameras]
     for clock in synchronize(moments, links):
-        found[camera[clock.rows.start]].append(clock.offset_s)
+        if clock.is_suggested == suggested:
+            found[camera[clock.rows.start]].append(clock.offset_s)
     return found
 
 
@@ -65,7 +70,10 @@ def near(*seconds):
 )
 def test_one_wrong_clock_of_three_is_the_one_that_moves(size, sign, order, seed):
     cameras, expected = [tour(), tour(), tour(later=-sign * size)], [[0], [0], near(sign * size)]
-    assert offsets(*(cameras[n] for n in order), seed=seed) == [expected[n] for n in order]
+    # Two clocks that are set by hand may both have missed a change of zone.
+    is_open = is_zone_change(size)
+    found = offsets(*(cameras[n] for n in order), seed=seed, suggested=is_open)
+    assert found == [[] if is_open and n < 2 else expected[n] for n in order]
 
 
 def test_long_stays_do_not_move_right_clocks():
@@ -82,7 +90,31 @@ def test_the_reference_is_the_surest_clock():
     cameras = tour(), tour(), tour(later=HOUR)
     assert offsets(*cameras, sure=[2]) == [near(HOUR), near(HOUR), [0]]
     assert offsets(*cameras, sure=[0, 2]) == [[0], [0], [0]]
-    assert offsets(tour(later=-19 * YEAR), tour(range(8)), trusted=[0]) == [near(19 * YEAR), [0]]
+
+
+UNPROVEN = {
+    "which of two is wrong": ((tour(), tour(range(8), 5000)), [], [[], near(-5000)]),
+    "a device that sets itself": ((tour(), tour(range(8), 5000)), [0, 1], [[], near(-5000)]),
+    "a reset one": ((tour(later=-19 * YEAR), tour(range(8))), [0], [near(19 * YEAR), []]),
+    "two that agree against it": (
+        (tour(), tour(later=4500), tour(later=4500)),
+        [0],
+        [[], near(-4500), near(-4500)],
+    ),
+    "three places": ((tour(range(3)), tour(range(3), 7800)), [0], [[], near(-7800)]),
+}
+
+
+@pytest.mark.parametrize("name", UNPROVEN)
+def test_what_is_not_proven_is_only_suggested(name):
+    cameras, trusted, expected = UNPROVEN[name]
+    assert offsets(*cameras, trusted=trusted, suggested=True) == expected
+    assert not any(map(any, offsets(*cameras, trusted=trusted)))
+
+
+def test_no_clock_is_moved_through_a_suggestion():
+    cameras = tour(), tour(later=7800), tour(later=7800)
+    assert not any(map(any, offsets(*cameras, trusted=[0, 1])))
 
 
 NO_EVIDENCE = {
@@ -111,21 +143,21 @@ NO_EVIDENCE = {
 
 @pytest.mark.parametrize("name", NO_EVIDENCE)
 def test_without_evidence_the_offset_is_unknown(name):
-    assert offsets(*NO_EVIDENCE[name]) == [[], []]
+    assert offsets(*NO_EVIDENCE[name]) == offsets(*NO_EVIDENCE[name], trusted=[0]) == [[], []]
 
 
 def test_a_commute_at_another_hour_does_not_outweigh_having_been_together():
     assert offsets(tour(), tour(range(2)) + tour(range(4, 10), 6 * HOUR)) == [[0], [0]]
 
 
-@pytest.mark.parametrize("root", [0, 1])
-def test_a_clock_that_was_reset_midway_has_two_periods(root):
+@pytest.mark.parametrize("trusted", [[0], []])
+def test_a_clock_that_was_reset_midway_has_two_periods(trusted):
     reset = tour(range(5)) + tour(range(5, 10), -15 * YEAR)
-    assert offsets(tour(), reset, tour(), trusted=[root]) == [[0], near(15 * YEAR, 0), [0]]
-    put_back = tour(range(5)) + tour(range(5, 10), -3 * HOUR)
+    assert offsets(tour(), reset, tour(), trusted=trusted) == [[0], near(15 * YEAR, 0), [0]]
+    put_back = tour(range(5)) + tour(range(5, 10), -10_000)
     epochs = {(1, place): 1 for place in range(5, 10)}
-    found = offsets(tour(), put_back, tour(), trusted=[root], epochs=epochs)
-    assert found == [[0], near(0, 3 * HOUR), [0]]
+    found = offsets(tour(), put_back, tour(), trusted=trusted, epochs=epochs)
+    assert found == [[0], near(0, 10_000), [0]]
 
 
 def test_positions_far_apart_undo_a_link():
@@ -163,7 +195,7 @@ def test_pinned_offsets_move_events_and_answers_but_not_the_record(archive, stor
     assert (event["start"], event["keys"]) == ("2015-03-31T23:00:00", keys[:2])
     assert {one["key"] for one in stillery.search(store, "x", day="2015-03-31")} == set(keys[:2])
 
-    run()
+    run(clock_offsets={})
     assert stillery.events(store, "2015-03-31") == [] and table(store, "corrections") == []
     with pytest.raises(UsageError, match="Did you mean ann/unknown"):
         run(clock_offsets={"anne/unknown": 5})
@@ -199,6 +231,7 @@ def test_real_photos_set_a_clock_night_by_night(data, archive, store, scheduler)
     shared = table(store, "sub_events")
     assert [sorted(one["owners"]) for one in shared] == [["ann", "bob"]] * 8
 
-    pin = {"offset_s": HOUR, "since": ann["last"]}
+    archive.photo("ann/later.jpg", taken=datetime(2019, 6, 9), offset="+02:00", Model="camera")
+    pin = {"offset_s": HOUR, "since": datetime(2019, 6, 9)}
     assert clocks(clock_offsets={"ann/*": pin})[1] == [0, HOUR, *found[1:]]
-    assert clocks(reference_camera="cat/*")[1] == [*found[:3], 0]
+    assert clocks(clock_offsets={}, reference_camera="cat/*")[1] == [*found[:3], 0]

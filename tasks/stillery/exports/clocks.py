@@ -30,9 +30,9 @@ class ClockPages:
 
     @classmethod
     def of(cls, tables: Snapshot) -> Self:
-        """References come first, then the clocks that were moved, and those unknown last."""
-        is_right = pl.col("offset_s") == 0
-        order = (pl.col("source").ne_missing("reference"), is_right, "camera", "first")
+        """References come first, then suggestions and moved clocks, and those unknown last."""
+        is_right, is_decided = pl.col("offset_s") == 0, pl.col("pin").is_null()
+        order = (pl.col("source").ne_missing("reference"), is_decided, is_right, "camera", "first")
         return cls(tables, tables.read(CAMERAS).sort(order, nulls_last=True))
 
     @property
@@ -71,7 +71,10 @@ class ClockPages:
             "pages": names,
             "total": cameras["camera"].n_unique(),
             "moved": cameras.filter(pl.col("offset_s") != 0)["camera"].n_unique(),
-            "unknown": cameras.filter(pl.col("offset_s").is_null())["camera"].n_unique(),
+            "suggested": cameras.drop_nulls("pin")["camera"].n_unique(),
+            "unknown": cameras.filter(pl.coalesce("offset_s", "suggested_offset_s").is_null())[
+                "camera"
+            ].n_unique(),
         }
         for part, some in enumerate(parts):
             yield f"clocks/{names[part]}", shared | {"cameras": some.to_dicts(), "part": part}

@@ -1,23 +1,27 @@
 """Measure the cameras' clocks, and keep the `cameras` and `corrections` tables."""
 
+import json
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from stillery.analysis.clocks.evidence import LEAST_INLIERS, Links
-from stillery.analysis.clocks.graph import Clock, synchronize
+from stillery.analysis.clocks.decision import synchronize
+from stillery.analysis.clocks.evidence import LEAST_INLIERS, Links, Rank
+from stillery.analysis.clocks.graph import Clock
 from stillery.archive.kinds import matches
 from stillery.errors import UsageError
+from stillery.setting_types import Pin
 from stillery.stages import clock_evidence
 from stillery.stages.alignments import update_alignments
 from stillery.stages.links import found_links, update_anchors, with_inliers, write_links
 from stillery.stages.remembered import remembered
 from stillery.stages.run import Run
 from stillery.store.clock_tables import CAMERAS, CORRECTIONS
-from stillery.store.schemas import ASSETS, SHOTS
+from stillery.store.schemas import ASSETS, COMPANIONS, SHOTS
 from stillery.store.store import as_frame
 from stillery.wording import near_matches
 
@@ -30,12 +34,17 @@ _EVIDENCE_OF_HALF = 3
 def update_clocks(run: Run, timeline: pl.DataFrame) -> pl.DataFrame:
     """Returns the `frame_id` and `offset_s` of the frames that move."""
     frames, recordings = timeline.filter(time_known="full"), run.load("recordings")
-    fixes = run.unpublished().read(ASSETS, ["frame_id", "gps_time"]).drop_nulls().unique("frame_id")
-    table = clock_evidence.ordered_moments(frames, recordings, fixes, run.settings)
+    tables = run.unpublished()
+    facts = clock_evidence.file_facts(
+        tables.read(ASSETS, clock_evidence.FACTS), tables.read(COMPANIONS)
+    )
+    table = clock_evidence.ordered_moments(frames, recordings, facts, run.settings)
+    del facts
     anchors = update_anchors(run, frames.select("frame_id", "camera", "day"))
     stored = found_links(run, anchors)
     pictures = clock_evidence.picture_pairs(table, anchors, stored)
     alignments = update_alignments(run, recordings, _similar_videos(run, pictures))
+    pictures = clock_evidence.without_aligned(pictures, alignments)
     aligned = clock_evidence.recording_pairs(table, alignments)
     moments = clock_evidence.as_moments(table, anchors)
 
@@ -96,17 +105,16 @@ def _spread(numbers: Sequence[int], count: int) -> list[int]:
 
 
 def _with_offsets(moments: pl.DataFrame, clocks: Sequence[Clock]) -> pl.DataFrame:
-    """Add each moment's `offset_s`, and its place in `clocks` unless it is pinned."""
-    numbers, offsets = np.full((2, moments.height), np.nan)
+    """Add each moment's `offset_s` or suggestion, and its place in `clocks` unless it is pinned."""
+    numbers, offsets, suggested = np.full((3, moments.height), np.nan)
     for number, clock in enumerate(clocks):
-        is_exact = clock.fit and clock.fit.is_exact
-        numbers[clock.rows], offsets[clock.rows] = (
-            number,
-            round(clock.offset_s, 3 if is_exact else 0),
-        )
+        digits = 3 if clock.fit and clock.fit.is_exact else 0
+        numbers[clock.rows] = number
+        (suggested if clock.is_suggested else offsets)[clock.rows] = round(clock.offset_s, digits)
     return moments.with_columns(
         clock=pl.when(pl.col("pinned").is_null()).then(pl.Series(numbers).cast(int, strict=False)),
         offset_s=pl.coalesce("pinned", pl.Series(offsets + 0.0).fill_nan(None)),
+        suggested_offset_s=pl.Series(suggested).fill_nan(None),
     )
 
 
@@ -121,7 +129,7 @@ def _shown(
             recordings.select(id="content_id", other_id="other_id", by="by"),
         ]
     )
-    offsets = moments["offset_s"].fill_null(0).to_numpy()
+    offsets = moments["offset_s"].fill_null(moments["suggested_offset_s"]).fill_null(0).to_numpy()
     apart_s = links.delta_s + offsets[links.other] - offsets[links.one]
     return pairs.with_columns(apart_s=np.abs(apart_s).round(3), row=links.one)
 
@@ -131,7 +139,7 @@ def _cameras(
 ) -> pl.DataFrame:
     period = pl.struct("camera", "epoch", "clock", "pinned").rle_id()
     periods = moments.group_by(period=period, maintain_order=True).agg(
-        pl.col("camera", "owner", "offset_s", "clock").first(),
+        pl.col("camera", "owner", "offset_s", "suggested_offset_s", "clock", "rank").first(),
         first=pl.col("local_time").min(),
         last=pl.col("local_time").max(),
         frames=pl.col("frame_id").count(),
@@ -143,12 +151,14 @@ def _cameras(
         clock = clocks[period["clock"]]
         reference = moments["camera"][int(clock.reference)]
         if clock.fit is None:
-            source = "reference" if run.settings.reference_camera else "gps"
-            return {"source": source, "confidence": 1, "reference": reference}
+            source = "gps" if period["rank"] == Rank.SURE else "reference"
+            return {"source": source, "confidence": 1, "reference": period["camera"]}
         pairs = shown[_spread(clock.fit.support, _PAIRS_SHOWN)].to_dicts()
         for pair in pairs:
             if not clock.contains(pair["row"]):
                 pair.update(id=pair["other_id"], other_id=pair["id"])
+        if clock.is_suggested:
+            return {"reference": reference, "pairs": pairs, "pin": _pin(run, period)}
         return {
             "source": "reference" if clock.contains(clock.reference) else "links",
             "confidence": round(1 - 0.5 ** (clock.fit.evidence / _EVIDENCE_OF_HALF), 3),
@@ -158,3 +168,19 @@ def _cameras(
 
     rows = [{"pairs": [], **period, **details(period)} for period in periods.iter_rows(named=True)]
     return as_frame(pa.Table.from_pylist(rows, CAMERAS.file_schema))
+
+
+def _pin(run: Run, period: dict[str, Any]) -> str:
+    """The TOML that accepts a suggestion. It repeats the camera's pins, since it replaces them."""
+    since, last = (period[end].replace(microsecond=0) for end in ("first", "last"))
+    new = Pin.model_construct(
+        offset_s=period["suggested_offset_s"], since=since, before=last + timedelta(seconds=1)
+    )
+    pins = []
+    for pin in [*run.settings.clock_offsets.get(period["camera"], []), new]:
+        values = pin.model_dump(mode="json", exclude_none=True).items()
+        pairs = (f"{name} = {str(value).removesuffix('.0')}" for name, value in values)
+        pins.append(f"  {{ {', '.join(pairs)} }},\n")
+    # JSON's escapes are TOML's too, but JSON leaves one control character as it is.
+    name = json.dumps(period["camera"], ensure_ascii=False).replace("\x7f", "\\u007f")
+    return f"[clock_offsets]\n{name} = [\n{''.join(pins)}]"

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from stillery.analysis.arrays import Indices
 from stillery.analysis.clocks.evidence import ALIKE
 from stillery.analysis.codes import Codes, cosines, nearest
 from stillery.jobs.links import count_inliers, write_anchors
@@ -60,8 +61,10 @@ def found_links(run: Run, anchors: pl.DataFrame) -> pl.DataFrame:
     )
     kept = kept.with_columns(is_fresh=False)
     new = np.flatnonzero(~anchors["frame_id"].is_in(known["frame_id"].implode()))
-    if not len(new):
-        return kept
+    return pl.concat([kept, fresh_links(anchors, new)], how="diagonal") if len(new) else kept
+
+
+def fresh_links(anchors: pl.DataFrame, new: Indices) -> pl.DataFrame:
     codes = {name: as_codes(anchors[name]) for name in _NEIGHBOURS}
     near = np.hstack([nearest(codes[name], new, count) for name, count in _NEIGHBOURS.items()])
     edges = range(_ANCHORS_AT_ONCE, len(new), _ANCHORS_AT_ONCE)
@@ -72,13 +75,12 @@ def found_links(run: Run, anchors: pl.DataFrame) -> pl.DataFrame:
     pairs = pairs.with_columns(
         one=pl.min_horizontal("one", "other"), other=pl.max_horizontal("one", "other")
     ).unique(["one", "other"], maintain_order=True)
-    fresh = pairs.select(
+    return pairs.select(
         pl.col("similarity", "strips").cast(pl.Float32),
         frame_id=anchors["frame_id"].gather(pairs["one"]),
         other_id=anchors["frame_id"].gather(pairs["other"]),
         is_fresh=True,
     )
-    return pl.concat([kept, fresh], how="diagonal")
 
 
 def as_codes(column: pl.Series) -> Codes:

@@ -56,6 +56,8 @@ CAMERAS = Table(
         "confidence": PRECISE,
         "source": TEXT,
         "reference": TEXT,
+        "suggested_offset_s": PRECISE,
+        "pin": TEXT,
         "pairs": pa.list_(
             pa.struct({"id": TEXT, "other_id": TEXT, "by": TEXT, "apart_s": PRECISE})
         ),

@@ -5,20 +5,27 @@ is that they saw several places, with the same pauses between them.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 import scipy
 
 from stillery.analysis.arrays import Floats, Indices
-from stillery.analysis.clocks.evidence import ALIKE, DAY, HOUR, Links, Moments
+from stillery.analysis.clocks.evidence import (
+    ALIKE,
+    DAY,
+    HOUR,
+    SAME_CLOCK_S,
+    TAG_SLACK_S,
+    Links,
+    Moments,
+)
+from stillery.analysis.clocks.timing import LONGEST_STAY_S, firm_timing
 from stillery.analysis.codes import cosines
 
 # In nats: agreement that chance gives once in a hundred times.
 SIGNIFICANT = 4.6
-# Pictures cannot tell clocks apart that differ by less.
-SAME_CLOCK_S = 60
 
 _TOLERANCES_S = (120, 360, 900)
 _ENCOUNTER_GAP_S = 600
@@ -33,6 +40,8 @@ _STEADY_PACE, _STAYS_EXPLAIN = 0.04, 1.5
 # Without any clock being wrong, visits to a place still fall within the same few hours.
 _USUAL_HOURS_S = 3 * HOUR
 _EXACT_EVIDENCE = 20
+# Matches closer than this may be parts of one song, which can be played again.
+_SONG_S = 300
 _CLEAR_LINK = 0.75
 _AROUND_S = 2 * HOUR
 
@@ -49,6 +58,10 @@ class Fit:
     first: int
     last: int
     support: tuple[int, ...]
+    # The best of the moments that they lead to.
+    witness: int = 0
+    # Whether a later visit, or a sound that was played again, is ruled out.
+    is_firm: bool = False
 
     @property
     def is_zero(self) -> bool:
@@ -71,6 +84,7 @@ class _Encounters:
 
     def __init__(self, moments: Moments, links: Links, offsets: Floats) -> None:
         implied, visits = links.delta_s + offsets[links.other], moments.visit[links.one]
+        self.moments, self.all_links, self.implied = moments, links, implied
         order = np.lexsort((implied, links.is_exact, visits))
         links, implied, visits = links.take(order), implied[order], visits[order]
         is_new = (np.diff(visits) != 0) | (np.diff(implied) > _ENCOUNTER_GAP_S) | links.is_exact[1:]
@@ -105,9 +119,49 @@ class _Encounters:
             apart = np.abs(offsets - _weighted_median(self.offset[peak], self.vote[peak]))
             choices = {tuple(left[apart <= tolerance]) for tolerance in _TOLERANCES_S}
             fits = (self._fit(np.array(rows)) for rows in sorted(choices))
-            if (fit := max(fits, key=lambda fit: fit.evidence)).evidence >= SIGNIFICANT:
+            fit = self._timed(max(fits, key=lambda fit: fit.evidence), peak)
+            if fit.evidence >= SIGNIFICANT:
                 yield fit
-            left = left[apart > _TOLERANCES_S[-1]]
+            is_explained = fit.is_firm & (np.abs(offsets - fit.offset_s) <= LONGEST_STAY_S)
+            left = left[(apart > _TOLERANCES_S[-1]) & ~is_explained]
+
+    def _timed(self, fit: Fit, peak: Indices) -> Fit:
+        """The fit, made firm and more exact if the times of its shots allow."""
+        if fit.is_firm or len(peak) < 2:
+            return fit
+        timing = firm_timing(self.moments, self.all_links, self.implied, fit.offset_s)
+        seen = peak[~self.best.is_exact[peak]]
+        if not timing or len(self._places(seen[np.argsort(self.seconds[seen])], False)) < 2:
+            return fit
+        if fit.is_exact and abs(fit.offset_s - timing.offset_s) <= SAME_CLOCK_S:
+            return replace(fit, is_firm=True, places=len(timing.places.one))
+        return Fit(
+            timing.offset_s,
+            SAME_CLOCK_S,
+            max(timing.evidence, 0 if fit.is_exact else fit.evidence),
+            len(timing.places.one),
+            False,
+            timing.first,
+            timing.last,
+            tuple(timing.places.number.tolist()),
+            self._best_of(timing.places.other),
+            is_firm=True,
+        )
+
+    def _best_of(self, witnesses: Indices) -> int:
+        return int(witnesses[self.moments.rank[witnesses].argmax()])
+
+    def _is_heard_twice(self, exact: Indices, offset_s: float) -> bool:
+        """Whether both sides have two recordings, well apart, that give this same offset."""
+        links = self.best.take(exact[np.abs(self.offset[exact] - offset_s) <= TAG_SLACK_S])
+        if len(links.one) < 2:
+            return False
+        starts = self.moments.seconds[links.one]
+        cameras, others = self.moments.camera[links.other], self.moments.seconds[links.other]
+        return any(
+            min(np.ptp(starts[cameras == one]), np.ptp(others[cameras == one])) >= _SONG_S
+            for one in np.unique(cameras)
+        )
 
     def _fit(self, rows: Indices) -> Fit:
         rows = rows[np.argsort(self.seconds[rows], kind="stable")]
@@ -130,6 +184,8 @@ class _Encounters:
             int(self.first[rows].min()),
             int(self.last[rows].max()),
             tuple(self.best.number[shown].tolist()),
+            self._best_of(self.best.other[rows]),
+            self._is_heard_twice(exact, offset_s),
         )
 
     def _noise_s(self, offset_s: float) -> float:

@@ -1,6 +1,7 @@
 """What is known of the cameras: their moments, and the links between those."""
 
 from dataclasses import dataclass, fields
+from enum import IntEnum
 from functools import cached_property
 from typing import Self
 
@@ -10,6 +11,10 @@ from stillery.analysis.arrays import Floats, Indices, Mask
 from stillery.analysis.codes import Codes, cosines
 
 HOUR, DAY = 3600, 86400
+# Pictures cannot tell clocks apart that differ by less.
+SAME_CLOCK_S = 60
+# Files give their times to the second.
+TAG_SLACK_S = 2
 LEAST_INLIERS = 12
 # From this cosine up two frames may show one place, and from the second they likely do.
 ALIKE, VERY_ALIKE = 0.76, 0.92
@@ -18,6 +23,20 @@ _UNCONFIRMED_WEIGHT = 0.8
 _VISIT_PAUSE_S, _LONGEST_VISIT_S = 300, 900
 _NEAR_M = 100, 5000
 _MOST_FITTED = 5000
+
+
+class Rank(IntEnum):
+    """How good a clock's claim is to be right."""
+
+    # The file names no device and no time of capture, so its time may be when it was saved.
+    NO_WITNESS = 0
+    SET_BY_HAND = 1
+    # The device writes its zone or position.
+    SETS_ITSELF = 2
+    # It is pinned, or GPS times confirm it.
+    SURE = 3
+    # It is the `reference_camera`.
+    NAMED = 4
 
 
 @dataclass(frozen=True)
@@ -30,16 +49,16 @@ class Moments:
     camera: Indices
     epoch: Indices
     seconds: Floats
+    # The key frames of a video share a number.
+    file: Indices
     # A row of `codes`, or -1 for a moment that has none.
     look: Indices
     codes: Codes
-    # Whether the moment's clock is known to be right, and else how much it counts in a vote.
-    is_sure: Mask
-    trust: Floats
+    rank: Indices
+    # Whether it may have set itself, and so is not to be moved, whatever its rank.
+    is_held: Mask
     # The offset that a user has given, or NaN.
     pinned: Floats
-    # Whether its files name no device, so that the camera may be several.
-    is_nameless: Mask
 
     @cached_property
     def visit(self) -> Indices:
@@ -73,6 +92,10 @@ class Links:
 
     def take(self, rows: Indices | Mask | slice) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def leaving(self, rows: slice) -> Self:
+        """Those from these moments. The links must be in the order of `one`."""
+        return self.take(slice(*np.searchsorted(self.one, [rows.start, rows.stop])))
 
     def both_ways(self) -> Self:
         """Each link from both of its ends, in the order of `one`."""

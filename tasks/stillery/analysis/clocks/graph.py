@@ -7,15 +7,13 @@ from itertools import pairwise
 import numpy as np
 
 from stillery.analysis.arrays import Mask
-from stillery.analysis.clocks.consensus import SAME_CLOCK_S, Fit, find_fits
-from stillery.analysis.clocks.evidence import DAY, Links, Moments
-from stillery.analysis.clocks.periods import REACH_S, Period, find_periods
+from stillery.analysis.clocks.consensus import Fit, find_fits
+from stillery.analysis.clocks.evidence import SAME_CLOCK_S, Links, Moments, Rank
+from stillery.analysis.clocks.periods import REACH_S, Period, find_periods, freed
 
 # Cameras with this share of the best one's evidence join in the same round.
 _STRONG_SHARE = 0.5
 _SWEEPS = 2
-_PINNED_TRUST = 1.9
-_YEARS_S, _FACTORY_DATE_S = 300 * DAY, 3650 * DAY
 _UNFITTED = Fit(0, 0, 0, 0, False, 0, 0, ())
 
 
@@ -28,46 +26,38 @@ class Clock:
     fit: Fit | None
     # A moment of the camera that it is measured against.
     reference: int
+    # If so, the offset is not applied.
+    is_suggested: bool = False
 
     def contains(self, moment: int) -> bool:
         return bool(self.rows.start <= moment < self.rows.stop)
 
 
-def synchronize(moments: Moments, links: Links) -> list[Clock]:
-    """The periods that have an offset, in order. Sure clocks come first in every decision."""
-    # Pinned moments take part with their corrected times.
-    pins = np.nan_to_num(moments.pinned)
-    links = replace(links, delta_s=links.delta_s + pins[links.other] - pins[links.one])
-    links = links.take(links.weight > 0).both_ways()
-    is_free = ~moments.is_sure
-    sure = [Period(rows, _UNFITTED) for rows in _runs(moments, moments.is_sure)]
-    clocks = list(_Group(moments, links, is_free, sure, is_sure=True).clocks())
-    for clock in clocks:
-        is_free[clock.rows] = False
-    has_links = np.bincount(links.one, minlength=len(is_free)) > 0
-    roots = [rows for rows in _runs(moments, is_free) if has_links[rows].any()]
-    for rows in sorted(
-        roots, key=lambda rows: (-moments.trust[rows].mean(), rows.start - rows.stop)
-    ):
-        if is_free[rows].all():
-            group = _Group(moments, links, is_free, [Period(rows, _UNFITTED)])
-            # If most others seem to have been reset at once, it was the root that was.
-            split = [periods for periods in group.periods.values() if len(periods) > 1]
-            if len(split) > max(1, len(group.periods) / 2):
-                whole = slice(split[0][0].rows.start, split[0][-1].rows.stop)
-                other = _Group(moments, links, is_free, [Period(whole, _UNFITTED)])
-                group = max(group, other, key=_Group.simplicity)
-            for clock in group.clocks():
-                is_free[clock.rows] = False
-                clocks.append(clock)
-    return sorted(clocks, key=lambda clock: clock.rows.start)
+def anchored_clocks(moments: Moments, links: Links, is_free: Mask, is_right: Mask) -> list[Clock]:
+    """The free clocks that are linked to right ones, directly or through each other."""
+    roots = [Period(rows, _UNFITTED) for rows in runs(moments, is_right)]
+    return list(_Group(moments, links, is_free, roots, is_sure=True).clocks())
+
+
+def voted_clocks(moments: Moments, links: Links, is_free: Mask, root: slice) -> list[Clock]:
+    """The free clocks that are linked to `root`, against the one that most of them agree with."""
+    if not is_free[root].all():
+        return []
+    group = _Group(moments, links, is_free, [Period(root, _UNFITTED)])
+    # If most others seem to have been reset at once, it was the root that was.
+    split = [periods for periods in group.periods.values() if len(periods) > 1]
+    if len(split) > max(1, len(group.periods) / 2):
+        whole = slice(split[0][0].rows.start, split[0][-1].rows.stop)
+        other = _Group(moments, links, is_free, [Period(whole, _UNFITTED)])
+        group = max(group, other, key=_Group.simplicity)
+    return list(group.clocks())
 
 
 def _size(period: Period) -> int:
     return int(period.rows.stop - period.rows.start)
 
 
-def _runs(moments: Moments, chosen: Mask) -> Iterator[slice]:
+def runs(moments: Moments, chosen: Mask) -> Iterator[slice]:
     """Stretches of chosen moments in which one clock is likely to have kept its error."""
     breaks = (np.diff(moments.camera) != 0) | (np.diff(moments.epoch) != 0)
     breaks |= (np.diff(moments.seconds) > REACH_S) | (chosen[1:] != chosen[:-1])
@@ -111,7 +101,6 @@ class _Group:
         return len(self.periods), -sum(map(len, self.periods.values()))
 
     def clocks(self) -> Iterator[Clock]:
-        yield from (Clock(one.rows, 0, None, one.rows.start) for one in self._sure)
         if not self._sure and len(self.periods) < 2:
             return
         # Clocks that are right are held at zero while the others are fitted a last time.
@@ -122,10 +111,11 @@ class _Group:
         self._refit(wrong)
         for periods in self.periods.values():
             for period in map(self._snapped, periods):
-                yield Clock(period.rows, period.fit.offset_s, period.fit, self._reference)
+                reference = period.fit.witness if self._sure else self._reference
+                yield Clock(period.rows, period.fit.offset_s, period.fit, reference)
 
     def _has_reference(self, period: Period) -> bool:
-        return bool(period.rows.start <= self._reference < period.rows.stop)
+        return bool(not self._sure and period.rows.start <= self._reference < period.rows.stop)
 
     def _is_held(self, period: Period) -> bool:
         return period.fit.is_zero or self._has_reference(period)
@@ -159,20 +149,15 @@ class _Group:
                 self._place(camera, periods)
 
     def _centre(self) -> None:
-        """Shift the group onto the clock with the most trust behind it."""
+        """Shift the group onto the clock that most cameras agree with."""
         periods = [period for some in self.periods.values() for period in some]
         if self._sure or not periods:
             return
         moments, starts = self._moments, [period.rows.start for period in periods]
         errors = np.array([period.fit.offset_s for period in periods])
-        trusts = np.where(np.isnan(moments.pinned), moments.trust, _PINNED_TRUST)
-        trust = np.array([trusts[period.rows].mean() for period in periods])
         agree = np.abs(errors[:, None] - errors) <= SAME_CLOCK_S
-        # A clock that was reset is years behind, so of two, the later one is the likelier.
-        behind_s = errors - np.quantile(errors, 0.5, method="lower")
-        is_likely, is_set = np.abs(behind_s) < _YEARS_S, behind_s < _FACTORY_DATE_S
-        sizes = np.array([_size(period) for period in periods])
-        best = np.lexsort((sizes, is_likely, trust.round(2), (agree @ trust).round(2), is_set))[-1]
+        votes = agree @ (moments.rank[starts] > Rank.NO_WITNESS).astype(int)
+        best = np.lexsort(([_size(period) for period in periods], votes))[-1]
         self._reference = starts[best]
         for camera, some in list(self.periods.items()):
             fits = (replace(one.fit, offset_s=one.fit.offset_s - errors[best]) for one in some)
@@ -181,8 +166,7 @@ class _Group:
             )
 
     def _links_of(self, camera: int) -> Links:
-        rows = self._moments.of_camera(camera)
-        return self._links.take(slice(*np.searchsorted(self._links.one, [rows.start, rows.stop])))
+        return self._links.leaving(self._moments.of_camera(camera))
 
     def _neighbours(self, cameras: Iterable[int]) -> set[int]:
         others = (self._links_of(camera).other for camera in cameras)
@@ -192,15 +176,10 @@ class _Group:
     def _fitted(self, camera: int) -> list[Period]:
         links = self._links_of(camera)
         links = links.take(self._is_free[links.one] & ~np.isnan(self._offsets[links.other]))
+        links = links.take(self._moments.rank[links.other] > Rank.NO_WITNESS)
         fits = find_fits(self._moments, links, self._offsets) if len(links.one) else []
-        return [self._freed(period) for period in find_periods(self._moments, camera, fits)]
-
-    def _freed(self, period: Period) -> Period:
-        """A period ends where the moments of an earlier group begin."""
-        taken = period.rows.start + np.flatnonzero(~self._is_free[period.rows])
-        start = taken[taken < period.fit.first].max(initial=period.rows.start - 1) + 1
-        stop = taken[taken > period.fit.first].min(initial=period.rows.stop)
-        return Period(slice(start, stop), period.fit)
+        periods = find_periods(self._moments, camera, fits, is_strict=True)
+        return [freed(period, self._is_free) for period in periods]
 
     def _place(self, camera: int, periods: list[Period]) -> None:
         for period in self.periods.pop(camera, []):

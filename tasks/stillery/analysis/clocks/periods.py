@@ -6,16 +6,17 @@ from itertools import pairwise
 
 import numpy as np
 
-from stillery.analysis.clocks.consensus import SAME_CLOCK_S, Fit
-from stillery.analysis.clocks.evidence import DAY, HOUR, Moments
+from stillery.analysis.arrays import Mask
+from stillery.analysis.clocks.consensus import Fit
+from stillery.analysis.clocks.evidence import DAY, HOUR, SAME_CLOCK_S, Moments, Rank
 
 # How long a clock is taken to keep its error, without evidence.
 REACH_S = 30 * DAY
 
 # An error of whole hours comes with a journey or with summer time, and may end with it.
 _ZONE_REACH_S = 2 * DAY
-# Files that name no device may be edited copies, each with a time of its own.
-_NAMELESS_REACH_S = HOUR
+# One match says nothing of other days, and files that name no device may be from several.
+_OUTING_REACH_S = HOUR
 _NIGHT_S = 8 * HOUR
 # People come back to places on other days, most often at the same time of day.
 _OTHER_DAYS_S = 20 * HOUR, 300 * DAY
@@ -30,7 +31,10 @@ class Period:
     fit: Fit
 
 
-def find_periods(moments: Moments, camera: int, fits: Iterable[Fit]) -> list[Period]:
+def find_periods(
+    moments: Moments, camera: int, fits: Iterable[Fit], *, is_strict: bool
+) -> list[Period]:
+    """If strict, only those that may be applied. Otherwise all that are worth suggesting."""
     credible = [fit for fit in fits if _is_credible(fit)]
     accepted: list[Fit] = []
     doubted: list[Fit] = []
@@ -43,7 +47,23 @@ def find_periods(moments: Moments, camera: int, fits: Iterable[Fit]) -> list[Per
             is_open = not _agrees(rival) and rival.evidence < _CLEAR_LEAD * fit.evidence
             doubted += [rival] if is_open and _overlap(moments, fit, rival) else []
     kept = sorted((fit for fit in accepted if fit not in doubted), key=lambda fit: fit.first)
-    return _extended(moments, moments.of_camera(camera), _joined(moments, kept))
+    kept = [fit for fit in _joined(moments, kept) if not is_strict or _may_apply(moments, fit)]
+    return _extended(moments, moments.of_camera(camera), kept, is_strict)
+
+
+def freed(period: Period, is_free: Mask) -> Period:
+    """A period ends where moments that are already decided begin."""
+    taken = period.rows.start + np.flatnonzero(~is_free[period.rows])
+    start = taken[taken < period.fit.first].max(initial=period.rows.start - 1) + 1
+    stop = taken[taken > period.fit.first].min(initial=period.rows.stop)
+    return Period(slice(start, stop), period.fit)
+
+
+def _may_apply(moments: Moments, fit: Fit) -> bool:
+    """One aligned pair only refines a clock, unless the user has named the other as right."""
+    is_slight = abs(fit.offset_s) <= SAME_CLOCK_S
+    is_named = moments.rank[fit.witness] == Rank.NAMED
+    return fit.is_firm or fit.is_zero or (fit.is_exact and (is_slight or is_named))
 
 
 def _agrees(fit: Fit) -> bool:
@@ -54,7 +74,7 @@ def _is_near_multiple(seconds: float, unit_s: float, slack_s: float) -> bool:
     return abs((seconds + unit_s / 2) % unit_s - unit_s / 2) <= slack_s
 
 
-def _is_zone_change(seconds: float) -> bool:
+def is_zone_change(seconds: float) -> bool:
     return 0.9 * HOUR < abs(seconds) < 14.1 * HOUR and _is_near_multiple(seconds, HOUR / 2, 180)
 
 
@@ -62,7 +82,7 @@ def _is_credible(fit: Fit) -> bool:
     if not _OTHER_DAYS_S[0] < abs(fit.offset_s) < _OTHER_DAYS_S[1]:
         return True
     if fit.is_exact:  # A song or a film may be played again.
-        return len(fit.support) > 1
+        return fit.is_firm
     is_habit = _is_near_multiple(fit.offset_s, DAY, _SAME_TIME_OF_DAY_S)
     return fit.places >= (_PLACES_FOR_HABITS if is_habit else _PLACES_FOR_DAYS)
 
@@ -89,8 +109,8 @@ def _conflict(moments: Moments, new: Fit, held: Fit) -> bool:
         return False
     # With no sign of a reset, a later visit is a likelier cause than a change of the clock.
     is_possible = 0 < jump_s <= pause_s or (jump_s < 0 and pause_s > _NIGHT_S)
-    is_usual = _is_zone_change(jump_s) and pause_s > _NIGHT_S and new.places >= _PLACES_FOR_DAYS
-    is_strong = new.places >= _PLACES_FOR_HABITS or (new.is_exact and len(new.support) > 1)
+    is_usual = is_zone_change(jump_s) and pause_s > _NIGHT_S and new.places >= _PLACES_FOR_DAYS
+    is_strong = new.places >= _PLACES_FOR_HABITS or (new.is_exact and new.is_firm)
     return not (is_possible and (is_usual or is_strong))
 
 
@@ -104,14 +124,15 @@ def _joined(moments: Moments, fits: list[Fit]) -> list[Fit]:
         slack_s = 1 if fit.is_exact and last.is_exact else SAME_CLOCK_S
         if is_near and (abs(fit.offset_s - last.offset_s) <= slack_s or fit.is_zero & last.is_zero):
             # The firmer fit speaks for both, so that new days seldom move old ones.
-            best = max(last, fit, key=lambda one: (one.is_exact, one.evidence))
-            joined[-1] = replace(best, first=last.first, last=fit.last)
+            best = max(last, fit, key=lambda one: (one.is_firm, one.is_exact, one.evidence))
+            is_firm = best.is_firm or (fit.is_exact and last.is_exact)
+            joined[-1] = replace(best, first=last.first, last=fit.last, is_firm=is_firm)
         else:
             joined.append(fit)
     return joined
 
 
-def _extended(moments: Moments, rows: slice, fits: list[Fit]) -> list[Period]:
+def _extended(moments: Moments, rows: slice, fits: list[Fit], is_strict: bool) -> list[Period]:
     """Between two fits, the clock is taken to have changed in the longest pause."""
     seconds, epochs = moments.seconds, moments.epoch
     borders = [rows.start, rows.stop]
@@ -121,9 +142,10 @@ def _extended(moments: Moments, rows: slice, fits: list[Fit]) -> list[Period]:
         borders.insert(-1, early.last + 1 + int(pauses.argmax()))
     periods = []
     for fit, (start, stop) in zip(fits, pairwise(borders), strict=False):
-        reach_s = _ZONE_REACH_S if _is_zone_change(fit.offset_s) else REACH_S
-        if moments.is_nameless[fit.first] and not fit.places:
-            reach_s = _NAMELESS_REACH_S
+        reach_s = _ZONE_REACH_S if is_zone_change(fit.offset_s) else REACH_S
+        is_nameless = moments.rank[fit.first] == Rank.NO_WITNESS and not fit.places
+        if is_nameless or (is_strict and not fit.is_firm and not fit.is_zero):
+            reach_s = _OUTING_REACH_S
         start, stop = start + np.searchsorted(epochs[start:stop], epochs[fit.first] + np.arange(2))
         ends = seconds[fit.first] - reach_s, seconds[fit.last] + reach_s
         periods.append(Period(slice(*start + np.searchsorted(seconds[start:stop], ends)), fit))
