@@ -31,7 +31,9 @@ DUBLIN, CORK = (53.35, -6.26), (51.9, -8.47)
 FILE = {
     **dict.fromkeys(("key", "camera", "zone_source", "time_source"), pl.String),
     **dict.fromkeys(("lat", "lon", "duration_s", "truth_s"), pl.Float64),
-    **{"local_time": pl.Datetime("us"), "pixels": pl.Int64, "is_tagged": pl.Boolean},
+    "local_time": pl.Datetime("us"),
+    "pixels": pl.Int64,
+    "is_tagged": pl.Boolean,
 }
 
 
@@ -189,13 +191,15 @@ def offsets(trial):
         .then("local_time")
         .dt.replace_time_zone("UTC"),
         has_fix=pl.col("lat").is_not_null(),
-        gps_time=pl.lit(None, pl.Datetime("us")),
+        **dict.fromkeys(("gps_time", "container_utc"), pl.lit(None, pl.Datetime("us"))),
     )
     frames, recordings = (
         files.filter(pl.col("duration_s").is_null()),
         files.drop_nulls("duration_s"),
     )
-    facts = files.select("key", "lat", "lon", "has_fix", "gps_time", "pixels", "is_tagged")
+    facts = files.select(
+        "key", "lat", "lon", "has_fix", "gps_time", "container_utc", "pixels", "is_tagged"
+    )
     table = clock_evidence.ordered_moments(frames, recordings, facts, Settings())
     looks = np.array(trial.looks)
     anchors = frames.with_columns(

@@ -80,6 +80,15 @@ def test_one_match_with_the_reference_moves_one_outing_and_two_move_weeks(archiv
     assert moved() == {"bob/19022s.mp4", "bob/19922s.mp4", "bob/3d.jpg", "bob/21d.jpg"}
 
 
+def test_a_time_in_utc_is_compared_by_its_instant(archive, store, run):
+    song = scene(0, 14)
+    film(archive, "ann", noisy(song[: 12 * RATE], 1), 0, PHONE | {"offset": "+09:00"})
+    tags = {"creation_time": "2019-06-08T03:00:02Z", "model": "camera"}
+    write(archive.root / "bob/a.m4a", noisy(song[2 * RATE :], 2), tags=tags)
+    run(reference_camera="ann/*", timezone="Europe/Dublin")
+    assert [row["offset_s"] for row in table(store, "cameras")] == [0, 0]
+
+
 def test_the_pin_on_the_clocks_page_accepts_a_suggestion(archive, store, run):
     film_song(archive, {"Model": 'The "Böx" \\ <1.0> [x]'})
     run()

@@ -23,7 +23,7 @@ from stillery.stages.links import SAME_COLOURS, as_codes
 # The columns of `assets` that say how far a file's time can be relied on.
 FACTS = (
     *("key", "width", "height", "file_lat", "file_lon", "gps_time"),
-    *("exif_time", "xmp_time", "container_time"),
+    *("exif_time", "xmp_time", "container_time", "container_utc"),
 )
 
 _TIMES = ("key", "owner", "camera", "local_time", "utc_time", "time_source", "zone_source")
@@ -51,7 +51,7 @@ def file_facts(assets: pl.DataFrame, companions: pl.DataFrame) -> pl.DataFrame:
     return with_sidecars(
         assets.with_columns(has_fix=pl.col("file_lat").is_not_null()), companions
     ).select(
-        *("key", "lat", "lon", "has_fix", "gps_time"),
+        *("key", "lat", "lon", "has_fix", "gps_time", "container_utc"),
         pixels=pl.col("width").cast(pl.Int64) * pl.col("height"),
         is_tagged=pl.coalesce("exif_time", "xmp_time", "container_time").is_not_null(),
     )
@@ -66,13 +66,12 @@ def ordered_moments(
     local, utc = pl.col("local_time"), pl.col("utc_time").dt.replace_time_zone(None)
     moments = pl.concat([frames, recordings], how="diagonal").join(facts, "key", "left")
     has_zone = pl.col("zone_source").is_in(_KNOWN_ZONES).fill_null(False)
-    is_utc = pl.col("time_source").is_in(["takeout", "gps"]) | (
-        (pl.col("time_source") == "container") & ~pl.col("is_tagged") & utc.is_not_null()
-    )
+    is_utc = pl.col("time_source").is_in(["takeout", "gps"])
+    is_utc |= ~pl.col("is_tagged") & (utc.min().over("key") == pl.col("container_utc"))
     moments = moments.with_columns(
         seconds=local.dt.epoch("us") / 1e6,
         # Abroad, an assumed zone is wrong for a camera whose clock is right.
-        zone_s=pl.when(has_zone).then((local - utc).dt.total_seconds()),
+        zone_s=pl.when(has_zone | is_utc).then((local - utc).dt.total_seconds()),
         is_wall_assumed=(is_utc & ~has_zone).fill_null(False),
         is_nameless=pl.col("camera").str.ends_with("/unknown"),
         pinned=pinned_offset(settings),
@@ -81,7 +80,7 @@ def ordered_moments(
     has_own = (pl.col("zone_source") == "file").fill_null(False)
     is_held = (has_own | pl.col("lat").is_not_null()).any().over("camera")
     moments = moments.with_columns(rank=_rank(settings), is_held=is_held)
-    return moments.drop("has_fix", "gps_time").with_row_index("row")
+    return moments.drop("has_fix", "gps_time", "container_utc").with_row_index("row")
 
 
 def _rank(settings: Settings) -> pl.Expr:
@@ -203,7 +202,8 @@ def _is_comparable() -> pl.Expr:
     is_zone = ((delta + _ZONE_SLACK_S) % _ZONE_STEP_S <= 2 * _ZONE_SLACK_S) & delta.is_between(
         _ZONE_STEP_S, 15 * HOUR
     )
-    return ~is_zone | (pl.col("is_wall_assumed") == pl.col("is_wall_assumed_right"))
+    is_assumed = pl.col("is_wall_assumed") | pl.col("is_wall_assumed_right")
+    return ~(is_zone & is_assumed & (pl.col("zone_s") + pl.col("zone_s_right")).is_null())
 
 
 def _delta(shift_s: pl.Expr) -> pl.Expr:
