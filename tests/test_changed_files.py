@@ -20,9 +20,10 @@ from stillery.archive import listing, versions
 from stillery.archive.contents import read_recording, sample_id
 from stillery.archive.versions import Version
 from stillery.errors import BadFileError
-from stillery.jobs.originals import Originals, hashed_recordings
+from stillery.jobs.originals import Originals
 from stillery.location import Location
 from stillery.stages import staged
+from stillery.store.recordings import hashed_recordings
 from stillery.store.store import Store
 from videos import joined_shots, write_video
 

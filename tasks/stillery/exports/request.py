@@ -13,13 +13,14 @@ from stillery.exports.footage import Footage
 from stillery.exports.skim import write_skim
 from stillery.exports.v3c import write_v3c
 from stillery.filters import Filters
-from stillery.jobs.originals import Originals, hashed_recordings
+from stillery.jobs.originals import Originals
 from stillery.location import Location
 from stillery.query.benchmark_files import read_image_ids
 from stillery.query.filters import passing_rows
 from stillery.query.library import Library
 from stillery.query.topics import Topic
 from stillery.settings import Settings
+from stillery.store.recordings import hashed_recordings
 from stillery.wording import near_matches
 
 Place = str | PathLike[str]

@@ -2,6 +2,7 @@
 
 import io
 import logging
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,12 +13,14 @@ from stillery.exports.excerpts import Excerpt
 from stillery.exports.movie import FRAME_RATE, Movie
 from stillery.exports.pictures import encoded, outgoing
 from stillery.exports.skim import NUDGE_S, play
-from stillery.jobs.originals import Originals, hashed_recordings
+from stillery.jobs.originals import Originals
 from stillery.location import Location
 from stillery.media.video import Video
 from stillery.query.library import Library
 from stillery.query.thumbnails import thumbnails
-from stillery.store.store import storage_errors
+from stillery.store.recordings import Hashed, hashed_recordings
+from stillery.store.schemas import ASSETS
+from stillery.store.store import Snapshot, storage_errors
 
 LARGE_SIDE = 1600
 PREVIEW_S = 8
@@ -84,7 +87,14 @@ def preview(library: Library, source: Location, frame_id: str) -> bytes:
 
 
 def _originals(library: Library, source: Location) -> Originals:
-    return Originals(source, hashed_recordings(library.tables))
+    tables = library.tables
+    return Originals(source, _hashed(tables.location, tables.versions[ASSETS.name]))
+
+
+@lru_cache(maxsize=1)
+def _hashed(store: Location, version: int) -> dict[str, Hashed]:
+    """A player asks for its video many times."""
+    return hashed_recordings(Snapshot(store, {ASSETS.name: version}))
 
 
 def _frame(library: Library, frame_id: str) -> dict[str, Any]:

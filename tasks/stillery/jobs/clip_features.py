@@ -15,10 +15,10 @@ from stillery.errors import BadFileError
 from stillery.jobs.staging import READ_ERRORS
 from stillery.location import Location
 from stillery.store.files import read_parquet, write_parquet
+from stillery.store.recordings import Hashed
 from stillery.store.writer import digest
 
 if TYPE_CHECKING:
-    from stillery.jobs.originals import Hashed
     from stillery.media.video import Video
 
 # None where there is nothing to go by: silence, no track, or too few frames.
@@ -34,7 +34,7 @@ class Piece:
     content_id: str
     keys: tuple[str, ...]
     spans: tuple[tuple[float, float], ...]
-    hashed: Mapping[str, "Hashed"] = field(compare=False)
+    hashed: Mapping[str, Hashed] = field(compare=False)
 
     def path(self, part: str) -> str:
         name = f"{part}-{digest(CLIP_PARTS[part], self.spans)}"

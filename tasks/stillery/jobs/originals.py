@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,29 +16,7 @@ from stillery.jobs.staging import READ_ERRORS
 from stillery.location import Location
 from stillery.media.pictures import decode
 from stillery.media.video import Video
-from stillery.store.recordings import large_recordings
-from stillery.store.schemas import ASSETS
-from stillery.store.store import Snapshot
-
-
-class Hashed(NamedTuple):
-    """A version of a recording that a run has read whole."""
-
-    token: str
-    content_id: str
-    checksum: str
-
-
-def hashed_recordings(tables: Snapshot) -> Mapping[str, Hashed]:
-    """By key. The review app asks for them with each request."""
-    version = tables.versions.get(ASSETS.name)
-    return {} if version is None else _hashed_recordings(tables.location, version)
-
-
-@lru_cache(maxsize=1)
-def _hashed_recordings(store: Location, version: int) -> Mapping[str, Hashed]:
-    rows = large_recordings(Snapshot(store, {ASSETS.name: version})).drop_nulls("checksum")
-    return {key: Hashed(*rest) for key, *rest in rows.select("key", *Hashed._fields).iter_rows()}
+from stillery.store.recordings import Hashed
 
 
 @dataclass(frozen=True)

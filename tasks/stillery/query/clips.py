@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import polars as pl
@@ -16,13 +16,13 @@ from stillery.jobs.classify import odds_column
 from stillery.jobs.clip_features import Piece
 from stillery.jobs.clips import Clips, Options, Scorer
 from stillery.jobs.cluster import Cluster
-from stillery.jobs.originals import Hashed, hashed_recordings
 from stillery.location import Location
 from stillery.progress import progress
 from stillery.query.windows import IS_CLIP, windows_of_files
 from stillery.settings import Settings
 from stillery.store.caches import CLIP_SCORES_CACHE
 from stillery.store.classifiers import Model
+from stillery.store.recordings import Hashed, hashed_recordings
 from stillery.store.store import Snapshot
 from stillery.store.writer import digest
 
@@ -44,12 +44,16 @@ class ClipParts:
     cluster: Cluster
     # Every window of the store, from which pieces are made.
     windows: pl.DataFrame
-    hashed: Mapping[str, Hashed]
+    tables: Snapshot
 
     @classmethod
     def of(cls, tables: Snapshot, source: Location, settings: Settings, cluster: Cluster) -> Self:
         clips = Clips(tables.location, source, settings.device)
-        return cls(clips, cluster, windows_of_files(tables), hashed_recordings(tables))
+        return cls(clips, cluster, windows_of_files(tables), tables)
+
+    @cached_property
+    def hashed(self) -> Mapping[str, Hashed]:
+        return hashed_recordings(self.tables)
 
     def with_odds(self, windows: pl.DataFrame, models: Iterable[Model]) -> pl.DataFrame:
         """Add the raw odds of the models' clip parts, and `is_unread` where some are still due."""

@@ -1,5 +1,7 @@
 """What a store knows of the recordings that are too large to be read again lightly."""
 
+from typing import NamedTuple
+
 import polars as pl
 
 from stillery.archive.contents import SAMPLE_BYTES
@@ -11,6 +13,19 @@ _DECIDING = ("size", "kind")
 _COLUMNS = ("key", "token", "content_id", "checksum", "readable_s", *_DECIDING)
 _IS_LARGE = pl.col("kind").is_in(["video", "sound"]) & (pl.col("size") > SAMPLE_BYTES)
 _MONTHS_AT_ONCE = 4
+
+
+class Hashed(NamedTuple):
+    """A version of a recording that a run has read whole."""
+
+    token: str
+    content_id: str
+    checksum: str
+
+
+def hashed_recordings(tables: Snapshot) -> dict[str, Hashed]:
+    rows = large_recordings(tables).drop_nulls("checksum")
+    return {key: Hashed(*rest) for key, *rest in rows.select("key", *Hashed._fields).iter_rows()}
 
 
 def large_recordings(tables: Snapshot, also: tuple[str, ...] = ()) -> pl.DataFrame:
