@@ -8,6 +8,9 @@ from stillery.store.classifiers import model_path, read_models
 from stillery.store.schemas import ASSETS, COMPANIONS, EVENTS, FRAMES, SCENES
 from stillery.store.store import Snapshot, storage_errors
 
+# What is wrong with a sidecar or log, and what follows from it.
+PROBLEM = pl.coalesce(pl.concat_str("error", "note", separator=". "), "error", "note")
+
 _STATES = ("ok", "partial", "failed", "archived", "expired")
 
 
@@ -27,7 +30,7 @@ def read_status(tables: Snapshot) -> dict[str, Any]:
         assets.with_columns(error=pl.coalesce("error", damage)).drop_nulls("error").sort("key")
     )
     companions = tables.read(COMPANIONS, ["key", "kind", "error", "note"])
-    problems = companions.select("key", error=pl.coalesce("error", "note"))
+    problems = companions.select("key", error=PROBLEM)
     return {
         "last_run": {
             **{name: run[name] for name in ("number", "run_id", "model", "revision", "seconds")},
@@ -46,6 +49,7 @@ def read_status(tables: Snapshot) -> dict[str, Any]:
             **{table.name: tables.count(table) for table in (FRAMES, EVENTS, SCENES)},
             "sidecars": companions["kind"].is_in(["xmp", "takeout", "subtitles"]).sum(),
             "logs": (companions["kind"] == "log").sum(),
+            "held_back": run["counts"].get("held_back", 0),
             "owners": assets["owner"].n_unique(),
             "days": assets.filter(pl.col("day").str.contains(r"^\d"))["day"].n_unique(),
         },

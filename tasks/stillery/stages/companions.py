@@ -2,31 +2,36 @@
 
 import logging
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
+from botocore.exceptions import BotoCoreError
 
 from stillery.archive import kinds
 from stillery.archive.companions import Reading, open_companion, worth_opening
 from stillery.archive.kinds import KEY
 from stillery.archive.listing import describe_file
+from stillery.archive.logs import reader
 from stillery.archive.logs.ownership import with_owners
 from stillery.archive.logs.spans import SPANS
+from stillery.archive.privacy.doubts import HOLDS_BACK, PARTLY_OWNED, UNOWNED, UNPLACED
 from stillery.archive.subtitles import CUES
 from stillery.archive.versions import Version
+from stillery.errors import BadFileError
 from stillery.location import Location
 from stillery.progress import progress
+from stillery.query.status import PROBLEM
 from stillery.stages.run import Run
+from stillery.stages.zone_checks import check_zone_owners
 from stillery.store.schemas import COMPANIONS, CONTEXT
 from stillery.store.writer import digest
 from stillery.threads import ahead
 
 _FACTS = ("kind", "time", "offset_s", "lat", "lon")
 _PROBLEMS_LOGGED = 10
-_UNOWNED = "not applied: it belongs to no owner. Move it to an owner's folder, or set `log_owners`"
-_PARTLY_OWNED = "applied in part: some rows name a user who is no owner"
-_UNPLACED = "not applied: its times are in UTC and the pictures have no zone. Set `timezone`"
+_HOLDS_BACK = pl.col("note").str.ends_with(HOLDS_BACK).fill_null(False)
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +50,7 @@ def update_companions(run: Run, everything: pl.DataFrame, everyone: list[str]) -
     settings = run.settings
     known = run.published.read(COMPANIONS)
     named = named_logs(run)
+    check_zone_owners(run, everyone)
     files = worth_opening(everything.filter(kinds.in_scope([], settings.exclude)), settings.include)
     # A log that has become empty or unrecognisable is an error, and not just another file.
     was_log = KEY.is_in(known.filter(kind="log")["key"].implode())
@@ -54,8 +60,9 @@ def update_companions(run: Run, everything: pl.DataFrame, everyone: list[str]) -
     # Another date order can give another result from the same bytes.
     reading_as: str = settings.log_date_order or ""
     # Private rows are not stored, so a log is read again if they may have another zone or owner.
+    by_place = sorted(rule.id for rule in run.sieve.rules if rule.is_by_place)
     if any(not rule.keys for rule in run.sieve.rules):
-        reading_as += digest(run.sieve.zones, everyone, settings.log_owners)
+        reading_as += digest(run.sieve.zones, everyone, settings.log_owners, by_place)
     suffix = pl.when(pl.col("role").str.ends_with("log")).then(pl.lit(reading_as))
     files = files.with_columns(
         version="token", token=pl.concat_str("token", suffix, ignore_nulls=True)
@@ -70,19 +77,21 @@ def update_companions(run: Run, everything: pl.DataFrame, everyone: list[str]) -
     is_left_out = ~kinds.IS_OUTSIDE & ~kinds.in_scope(settings.include, [])
     is_allowed = kinds.in_scope([], settings.exclude) | KEY.is_in(named["key"].implode())
     kept = kept.filter(is_allowed, is_present | is_left_out | (has_expired & settings.keep_expired))
+    # Nothing waits for a log that was removed.
+    has_ended = ~is_present & _HOLDS_BACK
+    kept = kept.with_columns(pl.when(~has_ended).then(pl.col("token", "error", "note")))
 
     before = {
         row["key"]: row for row in known.join(due, on="key", how="semi").iter_rows(named=True)
     }
     rows = []
     contents: dict[str, dict[str, pl.DataFrame]] = {"log": {}, "subtitles": {}}
-    for (key, token), reading in zip(
+    for (key, token), (reading, note) in zip(
         due.select("key", "token").iter_rows(), _open(run, due), strict=True
     ):
         facts = reading.facts or {name: before.get(key, {}).get(name) for name in _FACTS}
-        rows.append(
-            {"key": key, "token": token, **facts, "error": reading.error, "retry": reading.retry}
-        )
+        outcome = {"error": reading.error, "retry": reading.retry, "note": note}
+        rows.append({"key": key, "token": token, **facts, **outcome})
         if reading.rows is not None:
             contents[facts["kind"]][key] = reading.rows.with_columns(key=pl.lit(key))
 
@@ -100,16 +109,20 @@ def update_companions(run: Run, everything: pl.DataFrame, everyone: list[str]) -
     )
 
 
-def _open(run: Run, due: pl.DataFrame) -> list[Reading]:
+def _open(run: Run, due: pl.DataFrame) -> list[tuple[Reading, str | None]]:
+    """Each file's reading, and the note of a log that a private place may depend on."""
     # A key lacks the secrets of its URL.
     outside = {str(place): place for place in map(Location.parse, run.settings.logs)}
 
-    def open_one(file: dict[str, Any]) -> Reading:
+    def open_one(file: dict[str, Any]) -> tuple[Reading, str | None]:
         folder, name = run.source, file["key"]
         if file["is_outside"]:
             folder, name = outside[name].split()
         version = Version(folder, name, file["version"])
-        return open_companion(version, file["role"], run.settings.log_date_order)
+        reading = open_companion(version, file["role"], run.settings.log_date_order)
+        if reading.error and file["role"].endswith("log") and _may_place(version, file["role"]):
+            return reading, HOLDS_BACK
+        return reading, None
 
     readings = []
     with progress("plan", due.height, "other files") as advance:
@@ -117,6 +130,13 @@ def _open(run: Run, due: pl.DataFrame) -> list[Reading]:
             readings.append(reading)
             advance(1)
     return readings
+
+
+def _may_place(unread: Version, role: str) -> bool:
+    with suppress(BadFileError, OSError, BotoCoreError):
+        head = unread.read(reader.HEAD_BYTES)
+        return reader.may_place(head, is_whole=unread.size <= len(head) and role == "log")
+    return True
 
 
 def named_logs(run: Run) -> pl.DataFrame:
@@ -142,8 +162,10 @@ def merged_context(run: Run, companions: pl.DataFrame, everyone: Collection[str]
     return with_owners(spans, everyone, run.settings)
 
 
-def with_notes(companions: pl.DataFrame, spans: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
-    """Say why a log that was read well is not applied."""
+def with_notes(
+    companions: pl.DataFrame, spans: pl.DataFrame, frames: pl.DataFrame, doubts: pl.DataFrame
+) -> pl.DataFrame:
+    """Say why a log that was read well is not applied, and which logs hold files back."""
     timed = frames.filter(time_known="full").group_by("owner")
     zoneless = timed.agg(is_zoneless=pl.col("utc_time").is_null().all()).filter("is_zoneless")
     is_unplaced = (
@@ -152,17 +174,24 @@ def with_notes(companions: pl.DataFrame, spans: pl.DataFrame, frames: pl.DataFra
     is_unowned = pl.col("owner").is_null()
     notes = spans.group_by("key").agg(
         note=pl.when(is_unowned.all())
-        .then(pl.lit(_UNOWNED))
+        .then(pl.lit(UNOWNED))
         .when(is_unowned.any())
-        .then(pl.lit(_PARTLY_OWNED))
+        .then(pl.lit(PARTLY_OWNED))
         .when(is_unplaced.all())
-        .then(pl.lit(_UNPLACED))
+        .then(pl.lit(UNPLACED))
     )
+    # `forget` reads no log, and so cannot see the private rows that were left out of one.
+    earlier = companions.filter(_HOLDS_BACK, pl.col("token").is_null(), ~pl.col("reread"))
+    notes = pl.concat(rows.select("key", "note") for rows in (doubts.drop_nulls(), earlier, notes))
+    notes = notes.unique("key", keep="first")
+    # Without a token it is read again.
+    is_due = KEY.is_in(doubts["key"].implode()) & pl.col("error").is_null()
+    companions = companions.with_columns(pl.when(~is_due).then("token"))
     return companions.drop("note").join(notes, on="key", how="left", maintain_order="left")
 
 
 def write_companions(run: Run, companions: pl.DataFrame, spans: pl.DataFrame) -> None:
-    problems = companions.select("key", problem=pl.coalesce("error", "note")).drop_nulls()
+    problems = companions.select("key", problem=PROBLEM).drop_nulls()
     for key, problem in problems.head(_PROBLEMS_LOGGED).iter_rows():
         log.warning("%r: %r", key, problem)
     run.state.counts["problems"] = problems.height

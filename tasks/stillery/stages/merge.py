@@ -29,14 +29,15 @@ def merge(run: Run) -> None:
             ("extracted", "embedded", "effort", "backlog", "backlog_bytes", "erased"), 0
         )
         idle |= {"unchanged": unchanged, "withheld": state.counts["hidden"]}
+        idle["held_back"] = before.get("held_back", 0)
         state.counts = before | state.counts | idle
         return
     run.writer.restore(MERGED_TABLES, run.published)
     videos = Videos.gather(run)
     assets, listed, staged = _assets(run, videos)
-    held, companions = sifted(run, _holdings(run, assets, videos))
+    held, companions, doubts = sifted(run, _holdings(run, assets, videos))
     state.counts |= count_assets(held.assets, listed, run.load("work"), staged)
-    frames, members = _frames(run, held, companions)
+    frames, members = _frames(run, held, companions, doubts)
     assets = _with_first_frames(held.assets, members)
     del held, listed, staged
     state.versions[ASSETS.name] = run.writer.replace(ASSETS, assets)
@@ -93,6 +94,7 @@ def _holdings(run: Run, assets: pl.DataFrame, videos: Videos) -> Holdings:
         *(assets, videos.keyframes, companions, spans, run.settings, run.source.root),
         offsets_for_merge(run) if is_timed else Offsets(),
         run.sieve.withheld,
+        everyone,
     )
     if is_timed:
         record_offsets(run, held.timeline.clocks)
@@ -100,10 +102,10 @@ def _holdings(run: Run, assets: pl.DataFrame, videos: Videos) -> Holdings:
 
 
 def _frames(
-    run: Run, held: Holdings, companions: pl.DataFrame
+    run: Run, held: Holdings, companions: pl.DataFrame, doubts: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     frames, members, recordings, _ = held.timeline
-    write_companions(run, with_notes(companions, held.spans, frames), held.spans)
+    write_companions(run, with_notes(companions, held.spans, frames, doubts), held.spans)
     facts = held.assets.select(
         "key",
         has_sound=pl.col("sound_codec").is_not_null(),

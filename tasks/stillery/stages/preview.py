@@ -70,7 +70,9 @@ def rule_of(
 @storage_errors()
 def preview(tables: Snapshot, rule: Rule, given: Settings) -> dict[str, Any]:
     assert tables.run is not None
-    sieve = Sieve([rule], tables.read(WITHHELD), tables.read(BLACKOUTS))
+    sieve = Sieve(
+        [*read_rules(tables.location), rule], tables.read(WITHHELD), tables.read(BLACKOUTS)
+    )
     held = Holdings(
         tables.read(ASSETS),
         tables.read(KEYFRAMES, ["content_id", "position_s", "picture_id"]).unique(),
@@ -80,9 +82,9 @@ def preview(tables: Snapshot, rule: Rule, given: Settings) -> dict[str, Any]:
         Location.parse(tables.run["source"]).root,
         read_offsets(tables),
         sieve.withheld,
+        set(tables.read(ASSETS, ["owner"])["owner"].unique()),
     )
-    nothing = held.assets.select("key").clear()
-    sifted = sieve.sift(held, nothing)
+    sifted = sieve.sift(held, held.assets)
     spans = held.spans.join(sifted.kept.spans, held.spans.columns, "anti", nulls_equal=True)
     contents = {*sifted.gone["content_id"], *rule.contents}
     former = _former_files(tables).join(held.companions, on="key", how="anti")

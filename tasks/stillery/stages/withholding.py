@@ -1,19 +1,26 @@
 """Keep what was forgotten, and what lies in private zones, out of a run."""
 
+import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
+from stillery.archive.privacy.doubts import DOUBTS
 from stillery.archive.privacy.rules import mark
 from stillery.archive.privacy.sifting import Holdings
 from stillery.errors import UsageError
 from stillery.stages.remembered import remembered_zones
 from stillery.stages.run import Run
+from stillery.stages.zone_checks import checked_sieve
 from stillery.store.decisions import Entry, erase_entries
 from stillery.store.kept_settings import names_owner
 from stillery.store.privacy_tables import BLACKOUTS, WITHHELD
 from stillery.store.schemas import ASSETS
+from stillery.wording import amount
+
+log = logging.getLogger(__name__)
 
 
 def check_zones(run: Run) -> None:
@@ -26,17 +33,22 @@ def check_zones(run: Run) -> None:
         )
 
 
-def sifted(run: Run, held: Holdings) -> tuple[Holdings, pl.DataFrame]:
-    """What may be stored, and its companions. What may not is recorded."""
+def sifted(run: Run, held: Holdings) -> tuple[Holdings, pl.DataFrame, pl.DataFrame]:
+    """What may be stored, its companions, and the doubts over logs. What may not is recorded."""
     sieve, state = run.sieve, run.state
     kept, companions, gone = held, held.companions, held.assets.clear()
     rows = {WITHHELD.name: sieve.withheld, BLACKOUTS.name: sieve.blackouts}
     state.erases = not set(state.zones) <= set(remembered_zones(run.published))
-    state.counts["erased"] = 0
+    state.counts |= {"erased": 0, "held_back": 0}
+    doubts = DOUBTS.to_frame()
     if not sieve.is_open:
-        known = run.published.read(ASSETS, ["key"])
-        new = held.assets.select("key").join(known, on="key", how="anti")
-        outcome = sieve.sift(held, new)
+        known = run.published.read(ASSETS, ["key", "content_id", "kind", "owner"])
+        sieve = checked_sieve(run, held, known)
+        if sieve.withheld["hour"].count() > held.withheld["hour"].count():
+            held = replace(held, withheld=sieve.withheld)
+        outcome = sieve.sift(held, known)
+        doubts = outcome.doubts
+        _count_held_back(run, outcome.held_back.height, doubts)
         kept, companions, gone = outcome.kept, outcome.companions, outcome.gone
         rows |= {WITHHELD.name: outcome.withheld, BLACKOUTS.name: outcome.blackouts}
         state.counts["erased"] = gone.join(known, on="key").height
@@ -48,7 +60,18 @@ def sifted(run: Run, held: Holdings) -> tuple[Holdings, pl.DataFrame]:
     for table in (WITHHELD, BLACKOUTS):
         whole = rows[table.name].with_columns(part=pl.lit("all"))
         state.versions[table.name] = run.writer.replace(table, whole)
-    return kept, companions
+    return kept, companions, doubts
+
+
+def _count_held_back(run: Run, count: int, doubts: pl.DataFrame) -> None:
+    if count:
+        logs = ", ".join(map(repr, doubts.drop_nulls()["key"].unique().sort().head(3)))
+        message = "%s held back: a private place may be named in %s, which cannot be used."
+        log.warning(message, amount(count, "new file"), logs)
+    # `forget` does not list the source, in which they still wait.
+    if run.id.startswith("forget-") and run.published.run:
+        count = run.published.run["counts"].get("held_back", 0)
+    run.state.counts["held_back"] = count
 
 
 def _was_let_through(run: Run, gone: pl.DataFrame) -> bool:

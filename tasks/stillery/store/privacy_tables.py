@@ -24,6 +24,7 @@ WITHHELD = Table(
         "hour": WALL_CLOCK,
         "utc_offset_s": COUNT,
         "zone_source": TEXT,
+        "former_owner": TEXT,
     },
 )
 BLACKOUTS = Table(
@@ -35,5 +36,6 @@ BLACKOUTS = Table(
         "is_zone": pa.bool_(),
         "start": WALL_CLOCK,
         "end": WALL_CLOCK,
+        "place_id": TEXT,
     },
 )

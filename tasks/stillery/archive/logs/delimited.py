@@ -26,6 +26,11 @@ def is_delimited_log(head: bytes) -> bool:
     return _find_header(text_lines(head)) is not None
 
 
+def has_places(head: bytes) -> bool:
+    header = _find_header(text_lines(head))
+    return header is None or not columns.meanings(header[2]).keys().isdisjoint({"place", "lat"})
+
+
 def read_cells(data: bytes) -> pl.DataFrame:
     """The columns that `columns.meanings` keeps, and each row's `line`."""
     lines = text_lines(data)

@@ -40,14 +40,25 @@ def with_owners(spans: pl.DataFrame, everyone: Collection[str], settings: Settin
         sole = next(iter(everyone)) if len(everyone) == 1 else None
         owner = (named or in_folder) if folder == owners.DEFAULT_OWNER else (in_folder or named)
         # The log of a participant who has no pictures yet is not the only other one's.
-        codes = filter(_PARTICIPANT_CODE.fullmatch, re.split(r"[/. ]|[-_](?!\d)", key))
-        if sole and not any(_is_same_series(code, sole) for code in codes):
+        if sole and possible_owners(key, None, [sole]):
             owner = owner or sole
         return None if owner and user and _is_someone_else(user, owner, settings) else owner
 
     found = pl.Series([owner_of(*log) for log in logs.iter_rows()], dtype=pl.String)
     logs = logs.select("key", "user", owner=found)
     return spans.join(logs, on=["key", "user"], nulls_equal=True, maintain_order="left")
+
+
+def possible_owners(key: str, user: str | None, everyone: Collection[str]) -> list[str]:
+    """Whose a log may be that nothing assigns: anyone's, except that `u2`'s is not `u1`'s."""
+    words = [user] if user else re.split(r"[/. ]|[-_](?!\d)", key)
+    codes = list(filter(_PARTICIPANT_CODE.fullmatch, words))
+    return [
+        owner
+        for owner in everyone
+        if owner.casefold() in map(str.casefold, codes)
+        or not any(_is_same_series(code, owner) for code in codes)
+    ]
 
 
 def _named_in(key: str, everyone: Collection[str]) -> str | None:

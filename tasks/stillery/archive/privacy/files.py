@@ -25,7 +25,8 @@ def sightings(timeline: Timeline) -> pl.DataFrame:
     recordings = with_towns(timeline.recordings).with_columns(place=pl.lit(None, pl.String))
     parts = [timeline.frames.select(_SEEN), recordings.select(*_SEEN, "duration_s")]
     recorded = pl.concat(parts, how="diagonal")
-    rows = as_shown(recorded, timeline.clocks)
+    clocks = timeline.clocks.select("key", "zone_source", "has_fix")
+    rows = as_shown(recorded, timeline.clocks).join(clocks, "key", "left", maintain_order="left")
     lasts_us = (pl.col("duration_s").fill_null(0) * 1e6).round().clip(1)
     length = pl.duration(microseconds=pl.when(_IS_TIMED).then(lasts_us).otherwise(DAY_US))
     local = pl.col("local_time")

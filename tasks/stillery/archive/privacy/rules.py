@@ -76,6 +76,10 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
         return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
 
     @property
+    def place_id(self) -> str:
+        return Rule(places=self.places, area=self.area).id
+
+    @property
     def is_by_place(self) -> bool:
         return bool(self.places or self.area)
 

@@ -18,33 +18,25 @@ from stillery.archive.zones import offset_in_zone, zone_at
 # A shorter name without its extension could be any number or word in a log.
 _TELLING_STEM = 8
 _WALL_CLOCK = pl.Datetime("us")
-_CLOCK = ("owner", "offset_s", "is_zone")
 
 
 def without_private(
-    spans: pl.DataFrame,
-    blackouts: pl.DataFrame,
-    rules: Sequence[Rule],
-    frames: pl.DataFrame,
-    timezone: str | None,
+    timed: pl.DataFrame, blackouts: pl.DataFrame, rules: Sequence[Rule]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The spans that may stay, cut short where need be, and all blackouts."""
-    if spans.is_empty() or not any(not rule.keys for rule in rules):
-        return spans, blackouts
-    timed = _on_wall_clock(spans, frames, blackouts, timezone)
+    """The `timed` spans that may stay, cut short where need be, and all blackouts."""
     # A blackout also remembers a zone that only withheld frames knew.
     found = (
         _blackouts(timed if rule.is_by_place else timed.filter("borrows_zone"), rule)
         for rule in rules
         if rule.is_by_place or rule.is_by_time
     )
-    blackouts = _joined(pl.concat([blackouts, *found]))
+    blackouts = joined(pl.concat([blackouts, *found], how="diagonal"))
     for rule in rules:
         if not (rule.keys or rule.is_by_place):
             timed = _cut_out(timed, _is_whose(timed, rule), rule.windows(*bounds(timed)))
     for (owner,), own in blackouts.partition_by("owner", as_dict=True).items():
         timed = _cut_out(timed, timed["marked"] == owner, Windows.covering(*bounds(own)))
-    return timed.sort("row", "start").select(spans.columns), blackouts
+    return timed.sort("row", "start"), blackouts
 
 
 def without_mentions(spans: pl.DataFrame, names: pl.Series, kept: pl.DataFrame) -> pl.DataFrame:
@@ -65,18 +57,24 @@ def bounds(rows: pl.DataFrame) -> tuple[Integers, Integers]:
     return rows["start"].cast(pl.Int64).to_numpy(), rows["end"].cast(pl.Int64).to_numpy()
 
 
-def _on_wall_clock(
-    spans: pl.DataFrame, frames: pl.DataFrame, blackouts: pl.DataFrame, timezone: str | None
+def on_wall_clock(
+    spans: pl.DataFrame,
+    frames: pl.DataFrame,
+    blackouts: pl.DataFrame,
+    withheld: pl.DataFrame,
+    timezone: str | None,
 ) -> pl.DataFrame:
     """Add `start` and `end`. A span in UTC takes its zone, or else that of the nearest frame."""
     local, utc = pl.col("local_start"), pl.col("utc_start")
     instant = pl.col("utc_time").dt.replace_time_zone(None)
     offset = pl.duration(seconds="offset_s")
+    frames = frames.select("owner", "local_time", "utc_time", "zone_source").drop_nulls()
     known = [
         frames.select(
             marked=marked(frames), utc_start=instant, near=pl.col("local_time") - instant
         ),
         blackouts.select(marked="owner", utc_start=pl.col("start") - offset, near=offset),
+        withheld.select(marked="owner", utc_start="hour", near=pl.duration(seconds="utc_offset_s")),
     ]
     spans = spans.with_columns(marked=marked(spans)).with_row_index("row").sort("utc_start")
     spans = spans.join_asof(
@@ -91,7 +89,12 @@ def _on_wall_clock(
     start = pl.coalesce(local, utc + ahead, utc + pl.col("near"), utc)
     length = pl.duration(microseconds=(pl.col("duration_s") * 1e6).round().clip(1))
     borrows_zone = local.is_null() & ahead.is_null() & pl.col("near").is_not_null()
-    return spans.with_columns(start=start, end=start + length, borrows_zone=borrows_zone)
+    return spans.with_columns(
+        start=start,
+        end=start + length,
+        borrows_zone=borrows_zone,
+        has_wall_clock=local.is_not_null() | ahead.is_not_null() | borrows_zone,
+    )
 
 
 def marked(rows: pl.DataFrame) -> pl.Series:
@@ -104,23 +107,33 @@ def _is_whose(spans: pl.DataFrame, rule: Rule) -> pl.Series:
     return rule.is_whose(spans["owner"]) | rule.is_whose(spans["user"])
 
 
+def is_at_place(spans: pl.DataFrame, rule: Rule) -> pl.Series:
+    """A leg of a track counts if either of its ends does."""
+    ends = spans.select("place", "lat", "lon"), spans.select("place", lat="end_lat", lon="end_lon")
+    starts_in, ends_in = (rule.is_where(with_towns(one) if rule.places else one) for one in ends)
+    return starts_in | ends_in
+
+
+def during(rows: pl.DataFrame, rule: Rule) -> pl.DataFrame:
+    """The parts of these rows that lie in the rule's times."""
+    numbers, starts, ends = rule.windows(*bounds(rows)).cut(*bounds(rows))
+    return _with_bounds(rows[numbers], starts, ends)
+
+
 def _blackouts(spans: pl.DataFrame, rule: Rule) -> pl.DataFrame:
     spans = spans.filter(_is_whose(spans, rule))
-    # A leg of a track counts if either of its ends does.
-    arrivals = spans.drop_nulls("end_lat").with_columns(lat="end_lat", lon="end_lon")
-    spans = pl.concat([spans, arrivals])
-    spans = spans.filter(rule.is_where(with_towns(spans) if rule.places else spans))
-    rows, starts, ends = rule.windows(*bounds(spans)).cut(*bounds(spans))
-    clocks = spans.select(
+    clocks = spans.filter(is_at_place(spans, rule)).select(
+        "start",
+        "end",
         owner="marked",
         offset_s=(pl.col("start") - pl.col("utc_start")).dt.total_seconds(),
     )
-    return _with_bounds(clocks[rows].with_columns(is_zone=rule.is_zone), starts, ends)
+    return during(clocks, rule).with_columns(is_zone=rule.is_zone)
 
 
-def _joined(blackouts: pl.DataFrame) -> pl.DataFrame:
+def joined(blackouts: pl.DataFrame) -> pl.DataFrame:
     parts = [blackouts.clear()]
-    for alike in blackouts.partition_by(_CLOCK):
+    for alike in blackouts.partition_by("owner", "offset_s", "is_zone", "place_id"):
         windows = Windows.covering(*bounds(alike))
         parts.append(_with_bounds(alike.head(len(windows.starts)), windows.starts, windows.ends))
     return pl.concat(parts)
