@@ -9,10 +9,10 @@ from stillery.archive.zones import offset_in_zone
 # Zones are known by the hour, which is all that a store remembers of a withheld file's time.
 KNOWN_ZONES = pl.Schema(
     {
-        "owner": pl.String,
+        "owner": pl.String(),
         "hour": pl.Datetime("us"),
-        "utc_offset_s": pl.Int64,
-        "zone_source": pl.String,
+        "utc_offset_s": pl.Int64(),
+        "zone_source": pl.String(),
     }
 )
 
