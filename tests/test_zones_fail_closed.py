@@ -97,7 +97,8 @@ def test_forgetting_a_town_takes_photos_without_a_fix(archive, store, run, forge
 def test_new_files_wait_for_a_log_that_cannot_be_read(archive, store, run, was_read, caplog):
     old = photo(archive, -120)
     archive.write("bo/pulse.csv", "time,heart_rate\n2015-04-01 08:00,60\nyesterday,70\n")
-    archive.write("bo/route.gpx", '<gpx><rte><rtept lat="1" lon="1"/></rte></gpx>')
+    made = "<metadata><time>2015-03-01T00:00:00Z</time></metadata>"
+    archive.write("bo/route.gpx", f'<gpx>{made}<rte><rtept lat="1" lon="1"/></rte></gpx>')
     if was_read:
         archive.write("ann/diary.csv", VISIT.replace("04-01", "03-01"))
     assert run(private_zones=WARD)["held_back"] == 0

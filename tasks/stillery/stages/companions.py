@@ -13,7 +13,7 @@ from stillery.archive import kinds
 from stillery.archive.companions import Reading, open_companion, worth_opening
 from stillery.archive.kinds import KEY
 from stillery.archive.listing import describe_file
-from stillery.archive.logs import reader
+from stillery.archive.logs import gpx, reader
 from stillery.archive.logs.ownership import with_owners
 from stillery.archive.logs.spans import SPANS
 from stillery.archive.privacy.doubts import HOLDS_BACK, PARTLY_OWNED, UNOWNED, UNPLACED
@@ -120,7 +120,7 @@ def _open(run: Run, due: pl.DataFrame) -> list[tuple[Reading, str | None]]:
             folder, name = outside[name].split()
         version = Version(folder, name, file["version"])
         reading = open_companion(version, file["role"], run.settings.log_date_order)
-        if reading.error and file["role"].endswith("log") and _may_place(version, file["role"]):
+        if reading.error and _may_place(version, file["role"], reading.error):
             return reading, HOLDS_BACK
         return reading, None
 
@@ -132,10 +132,12 @@ def _open(run: Run, due: pl.DataFrame) -> list[tuple[Reading, str | None]]:
     return readings
 
 
-def _may_place(unread: Version, role: str) -> bool:
+def _may_place(unread: Version, role: str, error: str) -> bool:
+    is_planned_route = role == "log" and error == gpx.NO_TIMES
+    if is_planned_route or not role.endswith("log"):
+        return False
     with suppress(BadFileError, OSError, BotoCoreError):
-        head = unread.read(reader.HEAD_BYTES)
-        return reader.may_place(head, is_whole=unread.size <= len(head) and role == "log")
+        return reader.may_place(unread.read(reader.HEAD_BYTES))
     return True
 
 

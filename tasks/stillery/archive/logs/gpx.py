@@ -8,6 +8,8 @@ from stillery.archive.logs.spans import as_spans, spans_of_cells
 from stillery.errors import BadFileError
 from stillery.media import xml
 
+NO_TIMES = "the track has no point with a time"
+
 # Between points this close in time, a position is interpolated.
 _LONGEST_STEP = timedelta(minutes=30)
 # Loggers pause while at rest, so a longer step holds if it ends about where it began.
@@ -23,7 +25,7 @@ _CELLS = pl.Schema(
 def read_track(data: bytes) -> pl.DataFrame:
     cells = _points(data)
     if cells.is_empty():
-        raise BadFileError("the track has no point with a time")
+        raise BadFileError(NO_TIMES)
     points = spans_of_cells(cells, None).drop_nulls(["lat", "lon"]).sort("user", "utc_start")
     time, lat, lon = pl.col("utc_start"), pl.col("lat"), pl.col("lon")
     points = points.with_columns(

@@ -25,13 +25,9 @@ def log_format(head: bytes) -> Format | None:
     return "csv" if delimited.is_delimited_log(head) else None
 
 
-def may_place(head: bytes, *, is_whole: bool) -> bool:
-    """Whether a log that could not be read may say where its owner was at some time."""
-    kind = log_format(head)
-    if kind == "csv":
-        return delimited.has_places(head)
-    # A planned route has no times.
-    return not (kind == "gpx" and is_whole and b"gpx>" in head and b"<time" not in head.lower())
+def may_place(head: bytes) -> bool:
+    """Whether a log that could not be read may say where its owner was."""
+    return log_format(head) != "csv" or delimited.has_places(head)
 
 
 def read_log(data: bytes, kind: Format, date_order: str | None) -> pl.DataFrame:
