@@ -39,7 +39,7 @@ _ZONE_STEP_S, _ZONE_SLACK_S = HOUR // 2, 180
 _ROUTINE_DAYS = 2
 _LIKELY_CONFIRMED = 0.85
 # A resized picture is at least this like its original, and has at most this share of its pixels.
-_SAME_PICTURE, _RESIZED = 0.95, 0.7
+_SAME_PICTURE, _RESIZED = 0.9, 0.7
 # No sound carries further.
 _EARSHOT_M = 1000
 # Encoders pad a recording by less than this, and signatures are good to as much.
