@@ -64,7 +64,9 @@ def add_day(source, store, recipe, camera, day, thumbnails):
         ],
     }
     same = {"state": "ok", "retry": False, "kind": "picture", "width": 1024, "height": 768}
-    same |= {"quality": 0.5, "colour": [1.0]}
+    same |= {"quality": 0.5, "colour": [1.0], "model": "camera"}
+    if camera % PARTY == 0:  # A phone, which writes its position.
+        same |= {"file_lat": 64.1, "file_lon": -21.9}
     shard = {name: columns.get(name, [same.get(name)] * len(keys)) for name in SHARD.names}
     write_parquet(store, f"{staging_folder(recipe)}/{camera}-{day}.parquet", pa.table(shard, SHARD))
 
