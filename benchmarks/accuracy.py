@@ -16,9 +16,9 @@ import transformers
 from PIL import Image, ImageOps
 
 import stillery
-from stillery.settings import Settings
-from stillery.store.schemas import FRAMES
-from stillery.store.store import Store
+from stillery.config.settings import Settings
+from stillery.engine.store import Store
+from stillery.ingest.tables import FRAMES
 
 SETS = ("edub-seg-day", "sun-scenes", "coco-val", "cufed-albums", "multiview")
 

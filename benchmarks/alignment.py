@@ -14,10 +14,10 @@ import av
 import numpy as np
 from scipy.signal import fftconvolve, lfilter
 
-from stillery.jobs.alignments import confirm_sounds, print_sounds, vote
-from stillery.location import Location
+from stillery.clocks.alignment_tasks import confirm_sounds, print_sounds, vote
 from stillery.media.sound import mono
 from stillery.media.video import Video
+from stillery.storage.location import Location
 
 RATE, TARGET_S = 16_000, 0.05
 FORMATS = [("m4a", "aac", 44_100), ("mp3", "mp3", 22_050), ("ogg", "libopus", 48_000)]

@@ -17,10 +17,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from stillery.exports.blur import FILL, Blur
-from stillery.exports.pictures import outgoing
-from stillery.features.measures import THUMBNAIL_SIDE
-from stillery.settings import load_settings
+from stillery.config.settings import load_settings
+from stillery.models.measures import THUMBNAIL_SIDE
+from stillery.privacy.blur import FILL, Blur
+from stillery.privacy.pictures import outgoing
 
 SIZES = {"<16": (0, 16), "16-31": (16, 32), "32-63": (32, 64), "64-127": (64, 128)}
 SIZES |= {"128+": (128, np.inf), "32+": (32, np.inf)}

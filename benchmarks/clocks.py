@@ -17,9 +17,9 @@ from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 
 import stillery
 from galleries import read_views, simulate, write_archive
-from stillery.store.clock_tables import CAMERAS, CORRECTIONS, LINKS
-from stillery.store.schemas import FRAMES
-from stillery.store.store import Store
+from stillery.clocks.tables import CAMERAS, CORRECTIONS, LINKS
+from stillery.engine.store import Store
+from stillery.ingest.tables import FRAMES
 
 LEAST = {"precision": 0.95, "accuracy": 0.97, "f1": 0.85}
 TRUE_LINK_S = 600

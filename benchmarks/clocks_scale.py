@@ -16,18 +16,18 @@ import pyarrow as pa
 
 from lifelog import unit_vectors
 from measure import timed
-from stillery.analysis.labels import Vocabulary
-from stillery.archive.listing import file_token
-from stillery.features.recipe import resolve
-from stillery.features.samples import sample_photo
-from stillery.jobs.prompts import prompts_path
-from stillery.jobs.staging import staging_folder
-from stillery.location import Location
-from stillery.settings import Settings
-from stillery.store.clock_tables import CAMERAS
-from stillery.store.files import write_parquet
-from stillery.store.schemas import EVENTS, SHARD
-from stillery.store.store import Store
+from stillery.clocks.tables import CAMERAS
+from stillery.config.settings import Settings
+from stillery.engine.store import Store
+from stillery.ingest.listing import file_token
+from stillery.ingest.staging import staging_folder
+from stillery.ingest.tables import EVENTS, SHARD
+from stillery.models.recipe import resolve
+from stillery.models.samples import sample_photo
+from stillery.recognition.prompts import prompts_path
+from stillery.recognition.vocabulary import Vocabulary
+from stillery.storage.files import write_parquet
+from stillery.storage.location import Location
 
 FIRST_DAY = datetime(2025, 1, 1, 7)
 WIDTH, PARTY, DAYS, PLACES, VIEWS = 128, 5, 10, 20, 5

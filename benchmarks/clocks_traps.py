@@ -18,13 +18,13 @@ import polars as pl
 
 import stillery
 from galleries import DAY, HOUR, MINUTE, START, read_views
-from stillery.analysis.clocks.decision import synchronize
-from stillery.analysis.codes import encode
-from stillery.settings import Settings
-from stillery.stages import clock_evidence
-from stillery.stages.links import fresh_links
-from stillery.store.schemas import FRAMES
-from stillery.store.store import Store
+from stillery.clocks import arrays as clock_evidence
+from stillery.clocks.codes import encode
+from stillery.clocks.decision import synchronize
+from stillery.clocks.linking import fresh_links
+from stillery.config.settings import Settings
+from stillery.engine.store import Store
+from stillery.ingest.tables import FRAMES
 
 LEAST_FOUND, WITHIN_S = 0.95, 60
 DUBLIN, CORK = (53.35, -6.26), (51.9, -8.47)

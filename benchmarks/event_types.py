@@ -18,10 +18,10 @@ from statistics import mean
 import numpy as np
 
 import stillery
-from stillery.analysis.labels import Vocabulary
-from stillery.jobs.prompts import read_prompts
-from stillery.store.schemas import FRAMES
-from stillery.store.store import Store
+from stillery.engine.store import Store
+from stillery.ingest.tables import FRAMES
+from stillery.recognition.prompts import read_prompts
+from stillery.recognition.vocabulary import Vocabulary
 
 SIZE, TARGET = 10, 0.9
 TYPED = {

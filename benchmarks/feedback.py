@@ -12,10 +12,10 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import mean
 
-from stillery.analysis.metrics import summary_scores
-from stillery.asking import asking
-from stillery.query.corrected import REFILLS, corrected_summary, decide
-from stillery.query.topics import Topic
+from stillery.commands.query import querying
+from stillery.summaries.corrected import REFILLS, corrected_summary, decide
+from stillery.summaries.topics import Topic
+from stillery.support.metrics import summary_scores
 from summaries import months
 
 COUNT, ROUNDS = 10, 3
@@ -44,7 +44,7 @@ def f1_by_round(ask, topic, clusters, refill):
 def measure(stores, refills=REFILLS):
     found = defaultdict(list)
     for store, truth in stores:
-        with asking(store, COUNT, None, {}, has_text=True) as ask:
+        with querying(store, COUNT, None, {}, has_text=True) as ask:
             for kind, topic_of in KINDS.items():
                 for refill in refills:
                     topics = [f1_by_round(ask, topic_of(s), truth[s], refill) for s in truth]

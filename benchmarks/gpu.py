@@ -24,9 +24,9 @@ import peer_model
 from loader_peer import embed
 from photos import FRAME, MORNING, PHOTO, distinct_jpegs
 from results import CORES, begin, finish, new_parser
-from stillery.features.extractor import Extractor
-from stillery.store.schemas import SHARD
-from stillery.threads import ahead
+from stillery.ingest.tables import SHARD
+from stillery.models.extractor import Extractor
+from stillery.support.threads import ahead
 
 LEAST_SPEED_UP, LEAST_FRAMES_PER_SECOND, LEAST_MEAN_COSINE = 2, 6000, 0.99
 # As on a GPU worker, with full shards.

@@ -16,7 +16,7 @@ import cv2
 import numpy as np
 from sklearn.cluster import KMeans
 
-from stillery.features.dictionary import describe, salient_dictionary
+from stillery.video.dictionary import describe, salient_dictionary
 
 FRAMES, SHORTEST, NOISE = 240, 3, 1.0
 SEGMENTS = range(5, 13)

@@ -15,17 +15,17 @@ import polars as pl
 import pyarrow as pa
 
 from photos import distinct_jpegs
-from stillery.analysis.labels import Vocabulary
-from stillery.archive.listing import file_token
-from stillery.features.recipe import resolve
-from stillery.features.samples import sample_photo
-from stillery.jobs.prompts import prompts_path
-from stillery.jobs.staging import staging_folder
-from stillery.location import Location
-from stillery.store.files import write_parquet
-from stillery.store.schemas import SHARD
-from stillery.store.store import Store
-from stillery.store.table import VECTOR
+from stillery.engine.store import Store
+from stillery.engine.table import VECTOR
+from stillery.ingest.listing import file_token
+from stillery.ingest.staging import staging_folder
+from stillery.ingest.tables import SHARD
+from stillery.models.recipe import resolve
+from stillery.models.samples import sample_photo
+from stillery.recognition.prompts import prompts_path
+from stillery.recognition.vocabulary import Vocabulary
+from stillery.storage.files import write_parquet
+from stillery.storage.location import Location
 
 FIRST_DAY = datetime(2024, 1, 1)
 FRAMES_PER_DAY, FRAMES_PER_VISIT, PLACES = 1920, 96, 200

@@ -14,12 +14,12 @@ from fsspec.asyn import get_loop
 
 import stillery
 from lifelog import FIRST_DAY, FRAMES_PER_DAY, keys_of
-from stillery.features.recipe import resolve
-from stillery.location import Location
-from stillery.store.lease import Lease
-from stillery.store.schemas import ASSETS
-from stillery.store.store import Store, as_frame
-from stillery.store.writer import Writer
+from stillery.engine.store import Store, as_frame
+from stillery.engine.writer import Writer
+from stillery.ingest.tables import ASSETS
+from stillery.models.recipe import resolve
+from stillery.storage.lease import Lease
+from stillery.storage.location import Location
 
 SOURCE, PREFIX = "s3://generated/archive", "archive/"
 WEARERS = 15
@@ -106,7 +106,7 @@ def main():
     if given.action == "remember":
         remember(given.store, given.days, given.model, given.seed)
         return
-    with patch("stillery.s3.connect", return_value=Bucket(given.days, given.seed)):
+    with patch("stillery.storage.s3.connect", return_value=Bucket(given.days, given.seed)):
         report = stillery.run_stage("plan", "benchmark", SOURCE, given.store, model=given.model)
     print(json.dumps(report))
 

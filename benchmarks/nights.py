@@ -19,9 +19,9 @@ from unittest.mock import patch
 import psutil
 
 import stillery
-from stillery.query.verify import verify_store
-from stillery.store.schemas import TABLES
-from stillery.store.store import Store
+from stillery.commands.verify import verify_store
+from stillery.engine.store import Store
+from stillery.ingest.tables import TABLES
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from archives import BLUE, GREEN, RED, Archive, save_tiny_model

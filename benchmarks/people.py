@@ -6,11 +6,11 @@ import tempfile
 from pathlib import Path
 
 import stillery
-from stillery.query.evidence import count_people
-from stillery.settings import Settings
-from stillery.store.caches import read_detections
-from stillery.store.schemas import FRAMES
-from stillery.store.store import Store
+from stillery.config.settings import Settings
+from stillery.engine.caches import read_detections
+from stillery.engine.store import Store
+from stillery.ingest.tables import FRAMES
+from stillery.summaries.evidence import count_people
 
 source = Path(os.environ["STILLERY_DATA"], "coco-val")
 with tempfile.TemporaryDirectory() as scratch, (source / "labels.csv").open() as file:

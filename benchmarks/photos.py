@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from PIL.ExifTags import IFD, Base
 
-from stillery.features.samples import sample_photo
+from stillery.models.samples import sample_photo
 
 FRAME, PHOTO = (1024, 768), (4032, 3024)
 NAMES = ("astronaut.png", "coffee.png", "chelsea.png", "rocket.jpg", "motorcycle_left.png")

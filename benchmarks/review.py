@@ -17,19 +17,19 @@ import numpy as np
 
 import stillery
 from search import FRAMES_PER_DAY, QUERIES, WIDTH, build, key_of
-from stillery.analysis.labels import Vocabulary
-from stillery.asking import asking
-from stillery.features.recipe import resolve
-from stillery.filters import Filters
-from stillery.location import Location
-from stillery.query.corrected import corrected_summary, decide, undo
-from stillery.query.explore import explore, frame_details
-from stillery.query.library import Library
-from stillery.query.models import text_encoder
-from stillery.query.thumbnails import thumbnails
-from stillery.settings import Settings
-from stillery.store.schemas import PICTURES
-from stillery.store.store import Store
+from stillery.commands.query import querying
+from stillery.config.filters import Filters
+from stillery.config.settings import Settings
+from stillery.engine.store import Store
+from stillery.ingest.tables import PICTURES
+from stillery.models.recipe import resolve
+from stillery.recognition.models import text_encoder
+from stillery.recognition.vocabulary import Vocabulary
+from stillery.search.explore import explore, frame_details
+from stillery.search.library import Library
+from stillery.search.thumbnails import thumbnails
+from stillery.storage.location import Location
+from stillery.summaries.corrected import corrected_summary, decide, undo
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import services
@@ -74,7 +74,7 @@ def time_questions(store):
 
     def asked(work):
         """Like the API, each question first looks for a newer run."""
-        with asking(store, SCREEN, None, {}, has_text=True) as ask:
+        with querying(store, SCREEN, None, {}, has_text=True) as ask:
             return work(ask)
 
     def explored(filters, **query):

@@ -27,8 +27,8 @@ from lifelog import FIRST_DAY, FRAMES_PER_DAY, Lifelog, keys_of
 from many_keys import KEYS_PER_DAY
 from measure import timed, watched
 from results import begin, finish, new_parser, save
-from stillery.settings import Settings
-from stillery.threads import ahead
+from stillery.config.settings import Settings
+from stillery.support.threads import ahead
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from archives import save_tiny_model

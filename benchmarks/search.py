@@ -18,16 +18,16 @@ import pyarrow as pa
 
 import stillery
 from measure import timed
-from stillery.features.recipe import resolve
-from stillery.jobs.rebuild import Day, rebuild_days
-from stillery.location import Location
-from stillery.settings import Settings
-from stillery.store.files import DataFile, write_parquet
-from stillery.store.lease import Lease
-from stillery.store.schemas import EVENTS, FRAME_METADATA, FRAMES, PICTURES, SCENES
-from stillery.store.store import Store
-from stillery.store.table import VECTOR
-from stillery.store.writer import Writer
+from stillery.config.settings import Settings
+from stillery.engine.store import Store
+from stillery.engine.table import VECTOR
+from stillery.engine.writer import Writer
+from stillery.frames.rebuild import Day, rebuild_days
+from stillery.ingest.tables import EVENTS, FRAME_METADATA, FRAMES, PICTURES, SCENES
+from stillery.models.recipe import resolve
+from stillery.storage.files import DataFile, write_parquet
+from stillery.storage.lease import Lease
+from stillery.storage.location import Location
 
 FRAMES_PER_DAY, FRAMES_PER_EVENT, WIDTH, PLACES, QUERIES = 2000, 100, 768, 300, 20
 EVENT_TYPES = ("none", "none", "birthday", "concert", "hiking")

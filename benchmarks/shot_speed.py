@@ -15,9 +15,9 @@ import numpy as np
 from scenedetect import AdaptiveDetector, detect
 from threadpoolctl import threadpool_limits
 
-from stillery.features.scan import scan
 from stillery.media.video import Video
-from stillery.threads import usable_cores
+from stillery.support.threads import usable_cores
+from stillery.video.scan import scan
 
 LEAST_SPEED_UP = 2
 RATE, WIDTH, HEIGHT, BIT_RATE = 25, 1920, 1080, 6_000_000

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from stillery.features.scan import scan
 from stillery.media.video import Video
+from stillery.video.scan import scan
 
 TOLERANCE, TARGET = 2, 0.88
 

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from photos import write_archive
 from results import begin, finish, new_parser
-from stillery.features.recipe import resolve
-from stillery.settings import Settings
+from stillery.config.settings import Settings
+from stillery.models.recipe import resolve
 
 PHOTOS = 20
 MOST_TIMES_LOADING = 2

@@ -21,7 +21,7 @@ from statistics import mean
 from PIL import Image, ImageEnhance, ImageFilter
 
 import stillery
-from stillery.analysis.metrics import summary_scores
+from stillery.support.metrics import summary_scores
 
 VIEWS, BLURRED, DARK, WRONG_LOG = 3, 0.2, 0.12, 0.25
 DAYS = 30

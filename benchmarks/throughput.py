@@ -23,8 +23,8 @@ from measure import watched
 from photos import FRAME, PHOTO, write_archive
 from results import begin, finish, new_parser, save
 from slow_s3 import BUCKET, LATENCY_S, find_weed, slow_s3
-from stillery.features.recipe import resolve
-from stillery.settings import Settings
+from stillery.config.settings import Settings
+from stillery.models.recipe import resolve
 
 SIZES = {"frames": FRAME, "photos": PHOTO}
 CASES = [f"{kind}-{place}" for kind in SIZES for place in ("disk", "s3")]

@@ -28,10 +28,10 @@ import stillery
 from measure import cpu_seconds
 from photos import MORNING, write_archive
 from results import CORES, begin, finish, new_parser
-from stillery.archive import shards
-from stillery.jobs.cluster import Cluster
-from stillery.location import Location
-from stillery.settings import Settings
+from stillery.config.settings import Settings
+from stillery.ingest import shards
+from stillery.runtime.cluster import Cluster
+from stillery.storage.location import Location
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from archives import save_tiny_model

@@ -15,8 +15,8 @@ from faults_kinds import KINDS
 from faults_lane import BUCKET, RUN_LIMIT_S, Lane, two_nights, view
 from faults_processes import forks, warm_up
 from faults_tables import difference, tables, without_history
-from stillery.location import Location
-from stillery.store.store import Store
+from stillery.engine.store import Store
+from stillery.storage.location import Location
 
 _LATEST_S = 0.01
 _ENVIRONMENT = {

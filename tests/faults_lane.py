@@ -14,10 +14,10 @@ from faults_processes import Cluster, Driver, watching
 from faults_proxy import proxy
 from faults_tables import tables
 from services import s3_environment
-from stillery.archive.listing import list_entries
-from stillery.location import Location
-from stillery.store.store import Store
-from stillery.threads import ahead
+from stillery.engine.store import Store
+from stillery.ingest.listing import list_entries
+from stillery.storage.location import Location
+from stillery.support.threads import ahead
 from videos import joined_shots, write_video
 
 BUCKET = "faults"

@@ -22,7 +22,7 @@ from services import HOST, free_ports, is_listening, wait_for
 _FILE_EVENTS = {"open", "os.rename", "os.link", "os.remove", "os.scandir"}
 _PRELOADED = """
     faults_processes archives distributed s3fs av cv2 stillery.cli.main stillery.stages.runner
-    stillery.features.extractor stillery.features.text stillery.features.footage
+    stillery.models.extractor stillery.models.text stillery.video.sequence
     transformers.models.siglip.modeling_siglip transformers.models.auto.tokenization_auto
     transformers.models.auto.modeling_auto
 """.split()

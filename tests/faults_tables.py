@@ -5,9 +5,9 @@ import math
 import numpy as np
 import polars.selectors as cs
 
-from stillery.store.schemas import TABLES
-from stillery.store.store import Store
-from stillery.threads import ahead
+from stillery.engine.store import Store
+from stillery.ingest.tables import TABLES
+from stillery.support.threads import ahead
 
 # A picture that is embedded in another batch is rounded differently.
 _ROUNDING = 1e-5

@@ -31,27 +31,29 @@ from PIL import PngImagePlugin
 from PIL.ExifTags import IFD, Base
 
 from archives import MORNING, encode, exif, picture
-from stillery.analysis.classifier import Classifier
-from stillery.analysis.fusion import Fusion
-from stillery.archive import owners, sidecars, towns
-from stillery.archive.companions import worth_opening
-from stillery.archive.logs.ownership import with_owners
-from stillery.archive.logs.reader import HEAD_BYTES, log_format, read_log
-from stillery.archive.logs.spans import SPANS
-from stillery.archive.logs.times import read_times
-from stillery.archive.timeline import derive_frames
+from stillery.classifiers import saved as classifiers
+from stillery.classifiers.classifier import Classifier
+from stillery.classifiers.fusion import Fusion
+from stillery.classifiers.labelled import labelled_windows
+from stillery.config.settings import Settings, load_settings
+from stillery.engine import decisions
 from stillery.errors import BadFileError, StilleryError
-from stillery.features.recipe import Recipe
-from stillery.location import Location
+from stillery.evaluation import benchmark_files
+from stillery.ingest import owners, sidecars, towns
+from stillery.ingest import tables as schemas
+from stillery.ingest.companion_files import worth_opening
+from stillery.ingest.logs.ownership import with_owners
+from stillery.ingest.logs.reader import HEAD_BYTES, log_format, read_log
+from stillery.ingest.logs.spans import SPANS
+from stillery.ingest.logs.times import read_times
+from stillery.ingest.timeline import derive_frames
 from stillery.media import formats, pictures
 from stillery.media.container import read_facts
 from stillery.media.subtitles import read_subtitles, track_cues
 from stillery.media.video import Video
-from stillery.query import benchmark_files
-from stillery.query.labelled import labelled_windows
-from stillery.query.topics import as_toml, read_topics
-from stillery.settings import Settings, load_settings
-from stillery.store import classifiers, decisions, schemas
+from stillery.models.recipe import Recipe
+from stillery.storage.location import Location
+from stillery.summaries.topics import as_toml, read_topics
 from videos import shot_frames, write_sound, write_video
 
 MEMORY_BYTES = 3 << 30

@@ -81,7 +81,7 @@ def tail_of_video(video, *_):
 PATCHES = {
     "stillery.media.pictures": lambda it: before(it, "_decode", lambda data, *_: data, "picture"),
     "stillery.media.video_file": lambda it: before(it.Source, "open", tail, "header"),
-    "stillery.features.scan": lambda it: before(it, "scan", tail_of_video, "frames"),
+    "stillery.video.scan": lambda it: before(it, "scan", tail_of_video, "frames"),
     "stillery.media.sound": lambda it: before(it, "_decoded", tail_of_video, "sound"),
 }
 

@@ -31,11 +31,11 @@ def run(
     values that the store keeps, in that order.
     A `dry_run` writes nothing, and reports what a run would read and how long that may take.
     """
-    from stillery.settings import load_settings
+    from stillery.config.settings import load_settings
     from stillery.stages.launch import launch
 
     if dry_run:
-        from stillery.stages.estimate import estimate
+        from stillery.commands.dry_run import estimate
 
         return estimate(source, store, load_settings(config, settings))
     return launch(STAGES, None, source, store, load_settings(config, settings))
@@ -50,7 +50,7 @@ def run_stage(
     **settings: Any,
 ) -> dict[str, Any]:
     """Run one of the five stages, as an orchestrator does. A stage may be repeated."""
-    from stillery.settings import load_settings
+    from stillery.config.settings import load_settings
     from stillery.stages.launch import launch
 
     return launch([stage], run_id, source, store, load_settings(config, settings))
@@ -58,17 +58,17 @@ def run_stage(
 
 def settings(store: Place) -> dict[str, Any]:
     """The value of each setting that the store keeps. Commands use it unless they give another."""
-    from stillery.opening import open_store
-    from stillery.store.kept_settings import KeptSettings
+    from stillery.commands.store import open_store
+    from stillery.privacy.kept_settings import KeptSettings
 
     return KeptSettings.for_next_run(open_store(store).published()).shown()
 
 
 def clean(store: Place, keep_days: float | None = None) -> dict[str, Any]:
     """Remove the history that no run published in the last `keep_days` needs."""
-    from stillery.opening import open_store
-    from stillery.store.cleaning import clean_store
-    from stillery.store.kept_settings import KeptSettings
+    from stillery.commands.store import open_store
+    from stillery.engine.cleaning import clean_store
+    from stillery.privacy.kept_settings import KeptSettings
 
     opened = open_store(store)
     if keep_days is None:
@@ -93,10 +93,10 @@ def forget(
 
     Without `yes`, it changes nothing and only reports what it would remove.
     """
-    from stillery.opening import open_store
-    from stillery.settings import load_settings
+    from stillery.commands.preview import preview, rule_of
+    from stillery.commands.store import open_store
+    from stillery.config.settings import load_settings
     from stillery.stages.forget import forget_by
-    from stillery.stages.preview import preview, rule_of
 
     given = load_settings(config, settings)
     opened = open_store(store, given)
@@ -110,8 +110,8 @@ def forget(
 
 def verify(store: Place) -> dict[str, Any]:
     """Read all of the published run: `ok`, and the `problems` found, each with a `remedy`."""
-    from stillery.query.verify import verify_store
-    from stillery.store.store import Store
+    from stillery.commands.verify import verify_store
+    from stillery.engine.store import Store
 
     return verify_store(Store.open(store))
 
@@ -123,9 +123,9 @@ def doctor(
     **settings: Any,
 ) -> dict[str, Any]:
     """Check storage, model, cluster and GPU: `ok`, and `checks` with `found` and `remedy`."""
-    from stillery.location import Location
-    from stillery.settings import load_settings
-    from stillery.stages.doctor import examine
+    from stillery.commands.doctor import examine
+    from stillery.config.settings import load_settings
+    from stillery.storage.location import Location
 
     archive, location = (None if one is None else Location.parse(one) for one in (source, store))
     return examine(archive, location, load_settings(config, settings))
@@ -133,8 +133,8 @@ def doctor(
 
 def status(store: Place) -> dict[str, Any]:
     """The last published run, what the store holds, and the files that could not be used."""
-    from stillery.opening import open_store
-    from stillery.query.status import read_status
+    from stillery.commands.status import read_status
+    from stillery.commands.store import open_store
 
     return read_status(open_store(store).published())
 
@@ -143,9 +143,9 @@ def events(
     store: Place, day: date | str | None = None, *, owner: Names | None = None
 ) -> list[dict[str, Any]]:
     """Events in time order: all of them, or those of an `owner` or of one local day."""
-    from stillery.opening import open_store
-    from stillery.query.events import list_events
-    from stillery.query.owners import narrowed, owner_names
+    from stillery.commands.store import open_store
+    from stillery.engine.owners import narrowed, owner_names
+    from stillery.events.listing import list_events
 
     return list_events(narrowed(open_store(store).published(), owner_names(owner)), day)
 
@@ -164,10 +164,10 @@ def search(
 
     With `then`, only those that a match for that text follows `within` so many seconds.
     """
-    from stillery.asking import asking
-    from stillery.query.search import search_frames
+    from stillery.commands.query import querying
+    from stillery.search.search import search_frames
 
-    with asking(store, n, None, filters, has_text=bool(text or then)) as ask:
+    with querying(store, n, None, filters, has_text=bool(text or then)) as ask:
         example = str(like) if like else None
         return search_frames(ask.library, ask.models, text, example, ask.filters, n, then, within)
 
@@ -184,9 +184,9 @@ def summarize(
     **filters: Any,
 ) -> list[dict[str, Any]]:
     """Up to `n` frames per topic that fit it and differ from each other, in summary order."""
-    from stillery.asking import asking
+    from stillery.commands.query import querying
 
-    with asking(store, n, config, filters, has_text=bool(text)) as ask:
+    with querying(store, n, config, filters, has_text=bool(text)) as ask:
         topics = ask.topics(text, topic, topic_id)
         return [result for one in topics for result in ask.summary(one, n, method)]
 
@@ -209,15 +209,15 @@ def train(
 
     `describe` says in words what each label looks like, and is enough without any `labels`.
     """
-    from stillery.asking import archive, training
-    from stillery.query.descriptions import given_texts
-    from stillery.query.lesson import Lesson, part_names
-    from stillery.query.train import train_model
+    from stillery.classifiers.descriptions import given_texts
+    from stillery.classifiers.options import TrainingSpec, part_names
+    from stillery.classifiers.train import train_model
+    from stillery.commands.query import archive, training
 
     texts, start = given_texts(describe or {}), str(start_from) if start_from else None
-    lesson = Lesson(name, labels, texts, part_names(parts), start, freeze, ivector_size)
+    spec = TrainingSpec(name, labels, texts, part_names(parts), start, freeze, ivector_size)
     with training(store, config, settings) as models:
-        return train_model(models, archive(models.tables, source), lesson)
+        return train_model(models, archive(models.tables, source), spec)
 
 
 def classify(
@@ -229,10 +229,10 @@ def classify(
     **filters: Any,
 ) -> list[dict[str, Any]]:
     """Each file's `label` and `scores` by a classifier, and a recording's timed `segments`."""
-    from stillery.asking import archive, asking
-    from stillery.query.classify import classify_files
+    from stillery.classifiers.classify import classify_files
+    from stillery.commands.query import archive, querying
 
-    with asking(store, 1, config, filters, has_text=False) as ask:
+    with querying(store, 1, config, filters, has_text=False) as ask:
         originals = archive(ask.library.tables, source)
         return classify_files(ask.library, ask.models, ask.filters, name, originals)
 
@@ -262,13 +262,13 @@ def export(
     store's unless given. `reset="blur"` leaves this one export unblurred.
     `source` says where the archive is, if it has moved since the last run.
     """
-    from stillery.asking import asking
+    from stillery.commands.query import querying
+    from stillery.engine.owners import owner_names
     from stillery.exports.request import Request
-    from stillery.query.owners import owner_names
 
     request = Request(format, out, source, ids, length, bool(text or topic), coordinates)
     owners = owner_names(owner)
-    with asking(store, n, config, filters, has_text=bool(text), owners=owners, blur=blur) as ask:
+    with querying(store, n, config, filters, has_text=bool(text), owners=owners, blur=blur) as ask:
         topics = ask.topics(text, topic, topic_id)
         summaries = ((one, ask.summary(one, n, method)) for one in topics)
         return request.write(ask.library, ask.models.settings, ask.filters, summaries)
@@ -287,7 +287,7 @@ def review(
 
     With `owner`, it shows and changes nothing of anyone else.
     """
-    from stillery.query.owners import owner_names
+    from stillery.engine.owners import owner_names
     from stillery.review.reviewed import Reviewed
     from stillery.review.server import serve
 
@@ -299,11 +299,12 @@ def evaluate(
     run: Place, truth: Place, *, plot: Place | None = None, day: date | str | None = None
 ) -> dict[str, Any]:
     """Score a run file's summaries, or a store's events, clocks or sub-events."""
-    from stillery.exports import charts, formats
-    from stillery.query import benchmark_files
-    from stillery.query.evaluate import score_events, score_run
-    from stillery.query.synchronization import score_synchronization
-    from stillery.store.store import Store
+    from stillery.engine.store import Store
+    from stillery.evaluation import benchmark_files
+    from stillery.evaluation.scores import score_events, score_run
+    from stillery.evaluation.synchronization import score_synchronization
+    from stillery.exports import formats
+    from stillery.site import charts
 
     if (scores := score_synchronization(run, truth)) is not None:
         return scores
@@ -330,12 +331,12 @@ def tune(
     **filters: Any,
 ) -> dict[str, Any]:
     """Fit one topic to labelled days, write it to `out`, and report scores on held-out days."""
-    from stillery.asking import asking, checked_method
+    from stillery.commands.query import checked_method, querying
     from stillery.exports.formats import write_file
-    from stillery.query.topics import as_toml
-    from stillery.query.tune import relevant_keys, tune_topic
+    from stillery.summaries.topics import as_toml
+    from stillery.summaries.tune import relevant_keys, tune_topic
 
-    with asking(store, n, config, filters, has_text=bool(text)) as ask:
+    with querying(store, n, config, filters, has_text=bool(text)) as ask:
         topics = ask.topics(text, topic, topic_id)
         chosen, clusters_of = relevant_keys(ask.library, topics, topic_id, truth, ids)
         tuned, report = tune_topic(ask.evidence(chosen), clusters_of, n, checked_method(method))

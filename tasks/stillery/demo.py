@@ -10,7 +10,7 @@ from pathlib import Path
 
 from PIL import Image, ImageFilter
 
-from stillery.features.samples import sample_photo
+from stillery.models.samples import sample_photo
 
 _FIRST_DAY = datetime(2026, 6, 8)
 _SIZE = (640, 480)

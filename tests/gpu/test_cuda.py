@@ -10,9 +10,9 @@ import transformers
 from PIL import Image
 
 from stillery.errors import BadFileError
-from stillery.features.extractor import Extractor
-from stillery.features.samples import sample_photo
 from stillery.media.pictures import Jpeg, Picture
+from stillery.models.extractor import Extractor
+from stillery.models.samples import sample_photo
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from stillery.features.motion_net import fit_motion, score_motion
+from stillery.classifiers.motion_net import fit_motion, score_motion
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 

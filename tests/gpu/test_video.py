@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from stillery.features.scan import scan
 from stillery.media import video_decoders
 from stillery.media.video import Video
+from stillery.video.scan import scan
 from videos import joined_shots, write_video
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

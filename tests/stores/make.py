@@ -10,8 +10,8 @@ from pathlib import Path
 
 import stillery
 from archives import BLUE, GREEN, MORNING, Archive, save_tiny_model
-from stillery.query.event_edits import rename_event
-from stillery.store.store import FORMAT, Store
+from stillery.engine.store import FORMAT, Store
+from stillery.events.editing import rename_event
 from videos import joined_shots, write_video
 
 DAY = timedelta(days=1)

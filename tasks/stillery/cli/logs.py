@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from stillery import progress
 from stillery.cli.show import printable
 from stillery.errors import without_secrets
+from stillery.support import progress
 
 _CONTEXT = ("run_id", "stage")
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from stillery import api
-from stillery.cli import ask, logs, show, upkeep
+from stillery.cli import logs, queries, show, upkeep
 from stillery.cli.options import (
     given,
     json_option,
@@ -19,13 +19,13 @@ from stillery.cli.options import (
     reference_table,
     settings_lines,
 )
+from stillery.config.settings import Settings
 from stillery.errors import StilleryError
-from stillery.settings import Settings
 from stillery.version import __version__
 
 
 @click.group(
-    commands=[*ask.COMMANDS, *upkeep.COMMANDS],
+    commands=[*queries.COMMANDS, *upkeep.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="stillery")

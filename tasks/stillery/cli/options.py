@@ -8,7 +8,7 @@ import click
 from pydantic import BaseModel
 
 from stillery.cli.show import printable
-from stillery.settings import Settings
+from stillery.config.settings import Settings
 
 Command = Callable[..., None]
 

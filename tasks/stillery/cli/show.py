@@ -6,7 +6,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from stillery.wording import amount
+from stillery.support.wording import amount
 
 _FAILURES_SHOWN = 20
 

@@ -9,10 +9,10 @@ import click
 from stillery import api
 from stillery.cli import show
 from stillery.cli.options import given, json_option, model_options, print_result
+from stillery.config.settings import Settings
+from stillery.config.types import PrivateZone
 from stillery.errors import UsageError
-from stillery.setting_types import PrivateZone
-from stillery.settings import Settings
-from stillery.wording import amount
+from stillery.support.wording import amount
 
 _NAMES_SHOWN = 20
 

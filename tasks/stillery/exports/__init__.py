@@ -1,1 +1,1 @@
-"""Pages and files made from the tables."""
+"""Files that are made on request: summaries, skims and shot lists."""

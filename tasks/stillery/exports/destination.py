@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO
 
+from stillery.engine.store import FOLDERS
 from stillery.errors import UsageError
-from stillery.location import Location
-from stillery.store.store import FOLDERS
+from stillery.storage.location import Location
 
 
 @dataclass(frozen=True)

@@ -10,21 +10,21 @@ from typing import Any
 
 import polars as pl
 
+from stillery.config.filters import Filters
+from stillery.engine.owners import whole
+from stillery.engine.store import Snapshot, storage_errors
 from stillery.errors import UsageError
-from stillery.exports.blur import Blur
+from stillery.evaluation.benchmark_files import ImageNames
 from stillery.exports.destination import Destination
-from stillery.exports.pictures import as_base64, by_file, outgoing_thumbnails
-from stillery.exports.render import render
-from stillery.exports.videos import storyboard_links
-from stillery.filters import Filters
-from stillery.location import Location
-from stillery.query.benchmark_files import ImageNames
-from stillery.query.filters import passing_rows
-from stillery.query.library import Library
-from stillery.query.owners import whole
-from stillery.query.topics import Topic
-from stillery.store.schemas import FRAMES, TIME_USE
-from stillery.store.store import Snapshot, storage_errors
+from stillery.ingest.tables import FRAMES, TIME_USE
+from stillery.pages.render import render
+from stillery.privacy.blur import Blur
+from stillery.privacy.pictures import as_base64, by_file, outgoing_thumbnails
+from stillery.search.filters import passing_rows
+from stillery.search.library import Library
+from stillery.site.videos import storyboard_links
+from stillery.storage.location import Location
+from stillery.summaries.topics import Topic
 
 Result = dict[str, Any]
 Summaries = Sequence[tuple[Topic, list[Result]]]

@@ -5,23 +5,23 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
+from stillery.config.filters import Filters
+from stillery.config.settings import Settings
 from stillery.errors import UsageError
+from stillery.evaluation.benchmark_files import read_image_ids
 from stillery.exports import formats, shot_lists
-from stillery.exports.blur import Blur
 from stillery.exports.destination import Destination
-from stillery.exports.footage import Footage
 from stillery.exports.skim import write_skim
 from stillery.exports.v3c import write_v3c
-from stillery.filters import Filters
-from stillery.jobs.originals import Originals
-from stillery.location import Location
-from stillery.query.benchmark_files import read_image_ids
-from stillery.query.filters import passing_rows
-from stillery.query.library import Library
-from stillery.query.topics import Topic
-from stillery.settings import Settings
-from stillery.store.recordings import hashed_recordings
-from stillery.wording import near_matches
+from stillery.ingest.originals import Originals
+from stillery.ingest.recordings import hashed_recordings
+from stillery.privacy.blur import Blur
+from stillery.search.filters import passing_rows
+from stillery.search.library import Library
+from stillery.storage.location import Location
+from stillery.summaries.topics import Topic
+from stillery.support.wording import near_matches
+from stillery.video.index import VideoIndex
 
 Place = str | PathLike[str]
 
@@ -84,7 +84,7 @@ class Request:
             )
 
         rows = passing_rows(filters, library)
-        footage = Footage.of(tables, library.frames if rows is None else library.frames[rows])
+        footage = VideoIndex.of(tables, library.frames if rows is None else library.frames[rows])
         if self.has_coordinates:
             footage = footage.with_coordinates(tables)
         report = {

@@ -7,17 +7,17 @@ from pathlib import PurePosixPath
 import polars as pl
 from timecode.timecode import Timecode
 
+from stillery.engine.writer import digest
 from stillery.exports.destination import Destination
-from stillery.exports.footage import Footage, Row
-from stillery.store.writer import digest
-from stillery.threads import ahead
+from stillery.support.threads import ahead
+from stillery.video.index import Row, VideoIndex
 
 _LONGEST_STEM = 48
 _USUAL_RATE = 25
 _NTSC_RATES = (23.98, 29.97, 47.95, 59.94, 119.88)
 
 
-def write_lists(out: Destination, footage: Footage, format: str) -> dict[str, str]:
+def write_lists(out: Destination, footage: VideoIndex, format: str) -> dict[str, str]:
     """Write a file per video, and give each key's file."""
 
     def write(parts: tuple[Row, pl.DataFrame, pl.DataFrame]) -> tuple[str, str]:

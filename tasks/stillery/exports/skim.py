@@ -12,18 +12,18 @@ from typing import Any
 import polars as pl
 
 from stillery.errors import BadFileError, UsageError
-from stillery.exports.blur import Blur
 from stillery.exports.destination import Destination
 from stillery.exports.excerpts import Excerpt, Moment, plan_excerpts
-from stillery.exports.footage import Footage
 from stillery.exports.formats import FILE_NAMES, Result
 from stillery.exports.movie import FRAME_RATE, SIZE, Movie, sound_of
-from stillery.exports.pictures import Pixels, decoded, outgoing, outgoing_film
-from stillery.jobs.originals import Originals
-from stillery.progress import progress
-from stillery.query.library import Library
-from stillery.query.thumbnails import thumbnails
-from stillery.threads import usable_cores
+from stillery.ingest.originals import Originals
+from stillery.privacy.blur import Blur
+from stillery.privacy.pictures import Pixels, decoded, outgoing, outgoing_film
+from stillery.search.library import Library
+from stillery.search.thumbnails import thumbnails
+from stillery.support.progress import progress
+from stillery.support.threads import usable_cores
+from stillery.video.index import VideoIndex
 
 _USUAL_ITEM_S = 3
 _MOST_DECODING_THREADS = 4
@@ -72,7 +72,7 @@ def _time_order(item: Result) -> tuple[bool, str, str, float]:
 
 def _moments(library: Library, items: Sequence[Result]) -> list[Moment | None]:
     is_shown = pl.col("frame_id").is_in([item["frame_id"] for item in items])
-    footage = Footage.of(library.tables, library.frames.filter(is_shown))
+    footage = VideoIndex.of(library.tables, library.frames.filter(is_shown))
     shots = footage.shots.with_columns(last_s=pl.col("end_s").max().over("key"))
     rows = (
         footage.keyframes.filter(is_shown)

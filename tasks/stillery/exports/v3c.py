@@ -8,14 +8,14 @@ from typing import Any
 import polars as pl
 
 from stillery.errors import BadFileError, StilleryError, UsageError
-from stillery.exports.blur import Blur
 from stillery.exports.destination import Destination
-from stillery.exports.footage import Footage, Row
-from stillery.exports.pictures import encoded, outgoing
 from stillery.exports.shot_lists import as_msb
-from stillery.jobs.originals import Originals
-from stillery.progress import progress
-from stillery.threads import ahead, usable_cores
+from stillery.ingest.originals import Originals
+from stillery.privacy.blur import Blur
+from stillery.privacy.pictures import encoded, outgoing
+from stillery.support.progress import progress
+from stillery.support.threads import ahead, usable_cores
+from stillery.video.index import Row, VideoIndex
 
 _FOLDERS = ("info", "msb", "keyframes", "thumbnails")
 _OWN_NAME = re.compile(r"\d{5,}(\.json|\.tsv|/shot\d+_\d+(_RKF)?\.png)")
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def write_v3c(
-    out: Destination, footage: Footage, originals: Originals, blur: Blur
+    out: Destination, footage: VideoIndex, originals: Originals, blur: Blur
 ) -> dict[str, Any]:
     """Videos are numbered in order of key. Those whose original cannot be had are `skipped`."""
     if not out.folder.exists(_MARKER):

@@ -7,20 +7,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from stillery.engine.store import Snapshot, storage_errors
 from stillery.errors import BadFileError, UsageError
-from stillery.exports.blur import NO_BLUR
 from stillery.exports.excerpts import Excerpt
 from stillery.exports.movie import FRAME_RATE, Movie
-from stillery.exports.pictures import encoded, outgoing
 from stillery.exports.skim import NUDGE_S, play
-from stillery.jobs.originals import Originals
-from stillery.location import Location
+from stillery.ingest.originals import Originals
+from stillery.ingest.recordings import Hashed, hashed_recordings
+from stillery.ingest.tables import ASSETS
 from stillery.media.video import Video
-from stillery.query.library import Library
-from stillery.query.thumbnails import thumbnails
-from stillery.store.recordings import Hashed, hashed_recordings
-from stillery.store.schemas import ASSETS
-from stillery.store.store import Snapshot, storage_errors
+from stillery.privacy.blur import NO_BLUR
+from stillery.privacy.pictures import encoded, outgoing
+from stillery.search.library import Library
+from stillery.search.thumbnails import thumbnails
+from stillery.storage.location import Location
 
 LARGE_SIDE = 1600
 PREVIEW_S = 8

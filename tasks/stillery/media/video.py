@@ -19,7 +19,7 @@ from stillery.media.video_packets import Packets
 from stillery.media.video_pixels import Display, Kept
 from stillery.media.video_reading import REORDER_S, Clock, Reading, Step
 from stillery.media.video_skimming import runs, sparing
-from stillery.threads import ahead
+from stillery.support.threads import ahead
 
 Seen = TypeVar("Seen")
 

@@ -20,11 +20,11 @@ from airflow.sdk import (
 )
 
 from stillery import api
+from stillery.config.settings import Settings, load_settings
+from stillery.config.validation import read_toml
 from stillery.errors import StilleryError, UsageError
 from stillery.orchestration.airflow_task import working
 from stillery.orchestration.archives import NIGHTLY, Archive, read_archives
-from stillery.settings import Settings, load_settings
-from stillery.validation import read_toml
 
 _WEEKLY = "0 14 * * 0"
 # Together the retries outlast the 10-minute lease of a run that died.

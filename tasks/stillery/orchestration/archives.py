@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from stillery.config.settings import ENV_PREFIX, Settings
+from stillery.config.validation import Text, Texts, read_toml, validated
 from stillery.errors import UsageError
-from stillery.settings import ENV_PREFIX, Settings
-from stillery.validation import Text, Texts, read_toml, validated
 
 NIGHTLY = "0 2 * * *"
 

@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field
 
+from stillery.commands.operations import read_operations
+from stillery.engine.store import Store, storage_errors
 from stillery.exports.viewing import playable
-from stillery.query.explore import explore, frame_details
-from stillery.query.operations import read_operations
 from stillery.review.reviewed import Body, Count, FilterValues, Json, OneFrame, Served, Text
-from stillery.store.store import Store, storage_errors
+from stillery.search.explore import explore, frame_details
 
 router = APIRouter(prefix="/api")
 
@@ -28,13 +28,13 @@ class Search(Body):
 
 @router.post("/explore")
 def search(reviewed: Served, body: Search) -> Json:
-    with reviewed.asking(body.filters, has_text=bool(body.text)) as ask:
+    with reviewed.querying(body.filters, has_text=bool(body.text)) as ask:
         return explore(ask.library, ask.models, ask.filters, **body.model_dump(exclude={"filters"}))
 
 
 @router.post("/frame")
 def frame(reviewed: Served, body: OneFrame) -> Json:
-    with reviewed.asking() as ask:
+    with reviewed.querying() as ask:
         details = frame_details(ask.library, body.frame_id)
         original = playable(ask.library, reviewed.archive(ask.library), body.frame_id)
     return details | {"is_playable": original is not None}

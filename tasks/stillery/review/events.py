@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import polars as pl
 from fastapi import APIRouter
 
+from stillery.engine.store import Snapshot
 from stillery.errors import UsageError
-from stillery.query import event_edits
-from stillery.query.library import Library
-from stillery.query.search import results
+from stillery.events import editing as event_edits
+from stillery.ingest.tables import EVENTS
 from stillery.review.reviewed import Body, Json, OneFrame, Served, Text
-from stillery.store.schemas import EVENTS
-from stillery.store.store import Snapshot
+from stillery.search.library import Library
+from stillery.search.search import results
 
 router = APIRouter(prefix="/api/events")
 
@@ -45,7 +45,7 @@ class Renaming(OneEvent):
 @router.post("")
 def events_of_day(reviewed: Served, body: Day) -> Json:
     """The newest day, unless one is named. A folder of undated files counts as a day."""
-    with reviewed.asking() as ask:
+    with reviewed.querying() as ask:
         tables = ask.library.tables
         days = sorted(set(event_edits.event_days(tables)), key=_undated_first)
         day = body.day or next(reversed(days), "")
@@ -61,7 +61,7 @@ def events_of_day(reviewed: Served, body: Day) -> Json:
 
 @router.post("/frames")
 def frames_of_event(reviewed: Served, body: EventOfDay) -> list[Json]:
-    with reviewed.asking() as ask:
+    with reviewed.querying() as ask:
         events = _events(ask.library.tables, body.day).filter(event_id=body.event_id)
         if events.is_empty():
             raise UsageError("That event has changed meanwhile. Reload the page.")
@@ -71,25 +71,25 @@ def frames_of_event(reviewed: Served, body: EventOfDay) -> list[Json]:
 
 @router.post("/split")
 def split(reviewed: Served, body: OneFrame) -> None:
-    with reviewed.asking() as ask:
+    with reviewed.querying() as ask:
         event_edits.split_event(ask.library.tables, body.frame_id)
 
 
 @router.post("/merge")
 def merge(reviewed: Served, body: Merger) -> None:
-    with reviewed.asking() as ask:
+    with reviewed.querying() as ask:
         event_edits.merge_events(ask.library.tables, body.event_id, body.other_id)
 
 
 @router.post("/rename")
 def rename(reviewed: Served, body: Renaming) -> None:
-    with reviewed.asking() as ask:
+    with reviewed.querying() as ask:
         event_edits.rename_event(ask.library.tables, body.event_id, body.label, body.frame_count)
 
 
 @router.post("/undo")
 def undo(reviewed: Served) -> None:
-    with reviewed.asking() as ask:
+    with reviewed.querying() as ask:
         event_edits.undo_event_edit(ask.library.tables)
 
 

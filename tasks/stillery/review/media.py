@@ -10,14 +10,14 @@ from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
-from stillery.archive.versions import Version
 from stillery.errors import UsageError
-from stillery.exports.pictures import as_base64
 from stillery.exports.viewing import large_picture, playable, preview
-from stillery.location import Location
-from stillery.query.library import Library
-from stillery.query.thumbnails import thumbnails
+from stillery.ingest.versions import Version
+from stillery.privacy.pictures import as_base64
 from stillery.review.reviewed import MOST_FRAMES, Body, OneFrame, Served, Text
+from stillery.search.library import Library
+from stillery.search.thumbnails import thumbnails
+from stillery.storage.location import Location
 
 router = APIRouter()
 
@@ -41,27 +41,27 @@ class Screen(Body):
 
 @router.post("/api/thumbnails")
 def screen_of_thumbnails(reviewed: Served, body: Screen) -> dict[str, str]:
-    with reviewed.asking() as ask:
+    with reviewed.querying() as ask:
         return as_base64(thumbnails(ask.library, body.frame_ids))
 
 
 @router.get("/media/picture")
 def picture(reviewed: Served, wanted: Wanted) -> Response:
-    with reviewed.asking() as ask:
+    with reviewed.querying() as ask:
         data = large_picture(ask.library, reviewed.archive(ask.library), wanted.frame_id)
     return Response(data, media_type="image/jpeg")
 
 
 @router.get("/media/preview")
 def short_preview(reviewed: Served, wanted: Wanted, range: Range = "") -> Response:
-    with reviewed.asking() as ask:
+    with reviewed.querying() as ask:
         data = _preview(ask.library, reviewed.archive(ask.library), wanted.frame_id)
     return _ranged(range, len(data), "video/mp4", lambda length, start: data[start:][:length])
 
 
 @router.get("/media/original")
 def original(reviewed: Served, wanted: Wanted, range: Range = "") -> Response:
-    with reviewed.asking() as ask:
+    with reviewed.querying() as ask:
         source = reviewed.archive(ask.library)
         if (video := playable(ask.library, source, wanted.frame_id)) is None:
             raise UsageError("This frame has no original that a browser can play.")

@@ -8,16 +8,16 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from stillery.asking import Asking, Place, archive, asking, published
+from stillery.commands.query import Place, Query, archive, published, querying
+from stillery.config.filters import Filters
+from stillery.config.settings import load_settings
+from stillery.config.validation import validated
+from stillery.engine.owners import narrowed
+from stillery.engine.store import storage_errors
 from stillery.errors import UsageError
-from stillery.filters import Filters
-from stillery.location import Location
-from stillery.query.library import Library
-from stillery.query.owners import narrowed
-from stillery.settings import load_settings
-from stillery.store.forgotten import unfinished
-from stillery.store.store import storage_errors
-from stillery.validation import validated
+from stillery.privacy.forgotten import unfinished
+from stillery.search.library import Library
+from stillery.storage.location import Location
 
 MOST_FRAMES = 200
 
@@ -27,7 +27,7 @@ Count = Annotated[int, Field(ge=1, le=MOST_FRAMES)]
 
 
 def _only_filters(values: Json) -> Json:
-    """`asking` takes settings among its filters, and those are not for a request to change."""
+    """`querying` takes settings among its filters, and those are not for a request to change."""
     validated(Filters, values, "filter")
     return values
 
@@ -56,11 +56,11 @@ class Reviewed:
             archive(narrowed(published(self.store)[0], self.owners), self.source)
 
     @contextmanager
-    def asking(
+    def querying(
         self, filters: Mapping[str, Any] | None = None, *, has_text: bool = False
-    ) -> Iterator[Asking]:
+    ) -> Iterator[Query]:
         """Each request sees the last published run, so the app can stay open through the night."""
-        with asking(
+        with querying(
             self.store,
             MOST_FRAMES,
             self.config,

@@ -13,9 +13,9 @@ from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 
 from stillery.errors import StilleryError, UsageError
-from stillery.exports.render import render
+from stillery.pages.render import render
 from stillery.review import browsing, events, media, summaries
-from stillery.review.guard import LOOPBACK, Guard
+from stillery.review.access import LOOPBACK, AccessCheck
 from stillery.review.reviewed import Reviewed
 
 _STATIC = Path(__file__).with_name("static")
@@ -30,7 +30,7 @@ def serve(reviewed: Reviewed, port: int, on_ready: Callable[[str], object]) -> N
     with _listening(port) as listener:
         port, token = listener.getsockname()[1], secrets.token_urlsafe(32)
         config = uvicorn.Config(
-            Guard(_app(reviewed), port, token),
+            AccessCheck(_app(reviewed), port, token),
             # An access log would hold the token, and what people search for.
             access_log=False,
             log_config=None,

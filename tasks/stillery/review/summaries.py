@@ -11,13 +11,13 @@ from fastapi import APIRouter, Depends
 from fastapi.responses import FileResponse
 from pydantic import Field
 
-from stillery.asking import Asking
+from stillery.commands.query import Query
 from stillery.errors import UsageError
 from stillery.exports.formats import FILE_NAMES
 from stillery.exports.request import Request
-from stillery.query.corrected import corrected_summary, decide, saved_summaries, undo
-from stillery.query.topics import Topic
 from stillery.review.reviewed import Body, Count, FilterValues, Json, Reviewed, Served, Text
+from stillery.summaries.corrected import corrected_summary, decide, saved_summaries, undo
+from stillery.summaries.topics import Topic
 
 router = APIRouter(prefix="/api")
 
@@ -85,13 +85,13 @@ def export(
 
 @router.post("/summaries")
 def saved(reviewed: Served) -> list[Json]:
-    with reviewed.asking() as ask:
+    with reviewed.querying() as ask:
         return saved_summaries(ask.library.tables)
 
 
 @contextmanager
-def _asked(reviewed: Reviewed, question: Question) -> Iterator[tuple[Asking, Topic]]:
-    with reviewed.asking(question.filters, has_text=bool(question.text)) as ask:
+def _asked(reviewed: Reviewed, question: Question) -> Iterator[tuple[Query, Topic]]:
+    with reviewed.querying(question.filters, has_text=bool(question.text)) as ask:
         if question.saved is None:
             yield ask, ask.topics(question.text, None, None)[0]
             return
@@ -101,7 +101,7 @@ def _asked(reviewed: Reviewed, question: Question) -> Iterator[tuple[Asking, Top
         yield ask, Topic(**topics[question.saved])
 
 
-def _shown(ask: Asking, topic: Topic, question: Question) -> Json:
+def _shown(ask: Query, topic: Topic, question: Question) -> Json:
     return corrected_summary(ask, topic, question.count, question.refill) | {
         "title": topic.title or ", ".join(topic.wanted),
         "has_videos": ask.library.frames["position_s"].is_not_null().any(),

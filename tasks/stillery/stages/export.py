@@ -4,19 +4,19 @@ import logging
 from datetime import date, timedelta
 from functools import partial
 
+from stillery.classifiers.scores import update_scores
 from stillery.errors import UsageError
-from stillery.exports.blur import Blur
 from stillery.exports.formats import Result, as_sheet
-from stillery.exports.pictures import by_file, outgoing_thumbnails
-from stillery.exports.site import update_site
-from stillery.query.corrected import summary_frames
-from stillery.query.library import Library
-from stillery.query.models import Models
-from stillery.query.pools import Sources
-from stillery.query.topics import Topic
-from stillery.stages.classify import update_scores
+from stillery.ingest.tables import FRAMES
+from stillery.privacy.blur import Blur
+from stillery.privacy.pictures import by_file, outgoing_thumbnails
+from stillery.recognition.models import Models
+from stillery.search.library import Library
+from stillery.site.update import update_site
 from stillery.stages.run import Run
-from stillery.store.schemas import FRAMES
+from stillery.summaries.corrected import summary_frames
+from stillery.summaries.pools import Sources
+from stillery.summaries.topics import Topic
 
 _SUMMARY_LENGTH = 10
 

@@ -7,16 +7,16 @@ from importlib import import_module
 
 import polars as pl
 
-from stillery.archive.backlog import EFFORT, within
-from stillery.archive.shards import piece_shards, with_shards
-from stillery.jobs.extract import extract_shard
-from stillery.jobs.pieces import extract_pieces
-from stillery.jobs.probe import probe_shard
-from stillery.jobs.staging import Extraction
+from stillery.frames.staged import read_staged
+from stillery.frames.videos import planned_pieces
+from stillery.ingest.backlog import EFFORT, within
+from stillery.ingest.extract import extract_shard
+from stillery.ingest.probe import probe_shard
+from stillery.ingest.shards import piece_shards, with_shards
+from stillery.ingest.staging import Extraction
+from stillery.ingest.tables import TABLES
 from stillery.stages.run import Run
-from stillery.stages.staged import read_staged
-from stillery.stages.videos import planned_pieces
-from stillery.store.schemas import TABLES
+from stillery.video.extract import extract_pieces
 
 _FIRST_EFFORT: float = 32
 _GROWTH = 3

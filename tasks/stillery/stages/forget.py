@@ -7,30 +7,25 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from stillery.archive.logs.spans import SPANS
-from stillery.archive.privacy.rules import Rule
-from stillery.archive.subtitles import CUES
+from stillery.config.settings import Settings
+from stillery.engine.store import Store, storage_errors
+from stillery.engine.writer import Writer
 from stillery.errors import StilleryError
-from stillery.jobs.cluster import Cluster
-from stillery.location import Location
-from stillery.settings import Settings
-from stillery.stages.analyze import analyze
+from stillery.events.update import analyze
+from stillery.frames.merge import merge
+from stillery.ingest.logs.spans import SPANS
+from stillery.ingest.subtitles import CUES
+from stillery.ingest.tables import ASSETS, COMPANIONS, CONTEXT, TABLES
+from stillery.privacy import forgotten
+from stillery.privacy.kept_settings import KeptSettings
+from stillery.privacy.remembered import remembered_settings, remembered_zones
+from stillery.privacy.rules import Rule
+from stillery.runtime.cluster import Cluster
 from stillery.stages.export import export
-from stillery.stages.merge import merge
 from stillery.stages.publish import clear_scratch, publish
-from stillery.stages.remembered import remembered_settings, remembered_zones
 from stillery.stages.run import Run, State
-from stillery.store import forgotten
-from stillery.store.kept_settings import KeptSettings
-from stillery.store.lease import Lease
-from stillery.store.schemas import (
-    ASSETS,
-    COMPANIONS,
-    CONTEXT,
-    TABLES,
-)
-from stillery.store.store import Store, storage_errors
-from stillery.store.writer import Writer
+from stillery.storage.lease import Lease
+from stillery.storage.location import Location
 
 
 @storage_errors()
@@ -80,7 +75,7 @@ def _plan_from_tables(run: Run) -> None:
         zones=remembered_zones(tables),
         erasures=forgotten.unfinished(tables.location),
     )
-    run.state.versions |= KeptSettings.read(tables).without(run.sieve.rules).write(run.writer)
+    run.state.versions |= KeptSettings.read(tables).without(run.privacy.rules).write(run.writer)
     assets = tables.read(ASSETS, ["key", "size", "token", "modified", "state", "owner"])
     media = assets.filter(pl.col("state") != "expired").with_columns(
         cold=pl.col("state") == "archived", is_recording=False, due=False

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
-from stillery.jobs.local_workers import LocalWorkers
-from stillery.location import Location
-from stillery.settings import Settings
+from stillery.config.settings import Settings
+from stillery.runtime.local_workers import LocalWorkers
+from stillery.storage.location import Location
 
 
 def launch(

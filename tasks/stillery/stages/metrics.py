@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from stillery.location import Location
 from stillery.stages.run import Run
+from stillery.storage.location import Location
 
 _FILE = "metrics.prom"
 _LAST_SUCCESS = "stillery_last_success_timestamp_seconds"

@@ -7,16 +7,12 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from stillery.archive import kinds, owners
-from stillery.archive.backlog import newest_first, within
-from stillery.archive.listing import list_objects
-from stillery.archive.removals import check_reachable, check_removals, check_source
+from stillery.config.settings import Settings
+from stillery.engine.store import Snapshot
+from stillery.engine.writer import digest
 from stillery.errors import StilleryError, UsageError
-from stillery.features import recipe
-from stillery.location import Location
-from stillery.query.event_edits import edit_entries
-from stillery.settings import Settings
-from stillery.stages.changes import (
+from stillery.events.editing import edit_entries
+from stillery.frames.changes import (
     Changes,
     contents_sized_like,
     is_among,
@@ -25,16 +21,20 @@ from stillery.stages.changes import (
     media_files,
     readable,
 )
-from stillery.stages.companions import named_logs, update_companions
+from stillery.frames.companions import named_logs, update_companions
+from stillery.frames.staged import read_staged
+from stillery.ingest import kinds, owners
+from stillery.ingest.backlog import newest_first, within
+from stillery.ingest.listing import list_objects
+from stillery.ingest.removals import check_reachable, check_removals, check_source
+from stillery.ingest.tables import ASSETS, COMPANIONS, SETTINGS, TABLES
+from stillery.models import recipe
+from stillery.privacy.forgotten import unfinished
+from stillery.privacy.kept_settings import KeptSettings
+from stillery.privacy.withholding import check_zones
 from stillery.stages.run import Run, State
-from stillery.stages.staged import read_staged
 from stillery.stages.upgrading import check_exclude
-from stillery.stages.withholding import check_zones
-from stillery.store.forgotten import unfinished
-from stillery.store.kept_settings import KeptSettings
-from stillery.store.schemas import ASSETS, COMPANIONS, SETTINGS, TABLES
-from stillery.store.store import Snapshot
-from stillery.store.writer import digest
+from stillery.storage.location import Location
 from stillery.version import __version__
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def plan(run: Run) -> None:
     if last and last["source"] != str(run.source) and not settings.confirm_source:
         known = run.published.read(ASSETS, ["key", "size", "state"])
         check_source(last["source"], str(run.source), known, everything)
-    everything, hidden = readable(everything, run.published, run.sieve, settings)
+    everything, hidden = readable(everything, run.published, run.privacy, settings)
     scope = kinds.in_scope(settings.include, settings.exclude)
     withheld = hidden.filter(scope, kinds.IS_NAMED_AS_MEDIA).height
     chosen = recipe.resolve(settings.model, settings.revision, run.published.recipe)
@@ -63,7 +63,7 @@ def plan(run: Run) -> None:
         named_logs(run).rows(),
         [topic.model_dump() for topic in run.topics],
         edit_entries(run.store.location),
-        [rule.id for rule in run.sieve.rules],
+        [rule.id for rule in run.privacy.rules],
     )
     run.state = State(
         started=started,
@@ -72,7 +72,7 @@ def plan(run: Run) -> None:
         changed=inputs != (last or {}).get("inputs") or bool(erasures),
         versions=dict(run.published.versions),
         counts={"removed": 0, "hidden": withheld, "to_read": 0, "resumed": 0},
-        zones=run.sieve.zones,
+        zones=run.privacy.zones,
         erasures=erasures,
         skipped=last["skipped"] if last else {},
     )
@@ -102,7 +102,7 @@ def plan(run: Run) -> None:
         run.save("spans", companions.spans)
         run.save("cues", companions.cues)
         run.save("owners", everyone)
-        kept = KeptSettings.of(settings, run.state.zones).without(run.sieve.rules)
+        kept = KeptSettings.of(settings, run.state.zones).without(run.privacy.rules)
         run.state.changed_settings = kept.differing(KeptSettings.read(run.published))
         run.state.versions |= kept.write(run.writer)
 
@@ -175,7 +175,7 @@ def _plan_work(run: Run, changes: Changes) -> None:
     finished = pictures.join(media.filter(is_among(pictures)), on=["key", "token"])
     contents = [
         rows.filter(pl.col("size").is_in(work["size"].unique().implode())).select("content_id")
-        for rows in (finished, run.sieve.withheld)
+        for rows in (finished, run.privacy.withheld)
     ]
     if run.keeps_recipe and not work.is_empty():
         stored = contents_sized_like(work, run.published)

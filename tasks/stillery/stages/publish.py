@@ -3,12 +3,12 @@
 import logging
 from datetime import UTC, datetime
 
+from stillery.engine.cleaning import remove_history
 from stillery.errors import StilleryError
+from stillery.privacy import forgotten
+from stillery.privacy.withholding import erase_decisions
 from stillery.stages.run import Run
-from stillery.stages.withholding import erase_decisions
-from stillery.store import forgotten
-from stillery.store.cleaning import remove_history
-from stillery.store.lease import Lease
+from stillery.storage.lease import Lease
 from stillery.version import __version__
 
 log = logging.getLogger(__name__)

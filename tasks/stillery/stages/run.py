@@ -9,21 +9,21 @@ from typing import Any, Self
 import polars as pl
 import pyarrow as pa
 
-from stillery.analysis.labels import Vocabulary
-from stillery.archive.privacy.sifting import Sieve
+from stillery.config.settings import Settings
+from stillery.engine.store import Snapshot, Store
+from stillery.engine.writer import Writer, digest
 from stillery.errors import StilleryError
-from stillery.features.recipe import Recipe
-from stillery.jobs.cluster import Cluster
-from stillery.jobs.prompts import embed_prompts, prompts_path
-from stillery.location import Location
-from stillery.query.topics import Topic, read_topics
-from stillery.settings import Settings
-from stillery.stages.departed import with_departed
-from stillery.stages.remembered import read_sieve
-from stillery.store.files import parquet_writer
-from stillery.store.schemas import FRAMES
-from stillery.store.store import Snapshot, Store
-from stillery.store.writer import Writer, digest
+from stillery.ingest.tables import FRAMES
+from stillery.models.recipe import Recipe
+from stillery.privacy.departed import with_departed
+from stillery.privacy.filtering import PrivacyFilter
+from stillery.privacy.remembered import read_privacy_filter
+from stillery.recognition.prompts import embed_prompts, prompts_path
+from stillery.recognition.vocabulary import Vocabulary
+from stillery.runtime.cluster import Cluster
+from stillery.storage.files import parquet_writer
+from stillery.storage.location import Location
+from stillery.summaries.topics import Topic, read_topics
 
 _FRAMES_PER_TASK = 4096
 _DAYS_PER_TASK = 32
@@ -91,8 +91,8 @@ class Run:
         return [topic for file in self.settings.topics for topic in read_topics(file)]
 
     @cached_property
-    def sieve(self) -> Sieve:
-        return with_departed(read_sieve(self.published, self.settings), self.published)
+    def privacy(self) -> PrivacyFilter:
+        return with_departed(read_privacy_filter(self.published, self.settings), self.published)
 
     def prompt_tasks(self) -> list[Callable[[], int]]:
         """The tasks that embed the vocabulary, unless the store has their results."""

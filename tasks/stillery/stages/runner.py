@@ -8,26 +8,26 @@ from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from typing import Any
 
+from stillery.config.settings import Settings
+from stillery.engine.store import Store, storage_errors
+from stillery.engine.writer import Writer
 from stillery.errors import StilleryError, UsageError
-from stillery.jobs.cluster import Cluster
-from stillery.jobs.local_workers import LocalWorkers
-from stillery.location import Location
-from stillery.settings import Settings
-from stillery.stages.analyze import analyze
+from stillery.events.update import analyze
+from stillery.frames.merge import merge
+from stillery.ingest.tables import TABLES
+from stillery.privacy.forgotten import unfinished
+from stillery.privacy.kept_settings import KeptSettings
+from stillery.runtime.cluster import Cluster
+from stillery.runtime.local_workers import LocalWorkers
 from stillery.stages.export import export
 from stillery.stages.extract import extract
 from stillery.stages.forget import finish_forgetting
-from stillery.stages.merge import merge
 from stillery.stages.metrics import measured
 from stillery.stages.plan import plan
 from stillery.stages.publish import publish
 from stillery.stages.run import Run, State
-from stillery.store.forgotten import unfinished
-from stillery.store.kept_settings import KeptSettings
-from stillery.store.lease import Lease
-from stillery.store.schemas import TABLES
-from stillery.store.store import Store, storage_errors
-from stillery.store.writer import Writer
+from stillery.storage.lease import Lease
+from stillery.storage.location import Location
 
 STAGES: dict[str, Callable[[Run], None]] = {
     stage.__name__: stage for stage in (plan, extract, merge, analyze, export)

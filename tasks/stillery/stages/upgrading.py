@@ -5,9 +5,9 @@ import os
 import polars as pl
 
 from stillery.errors import UsageError
-from stillery.stages.changes import Changes
+from stillery.frames.changes import Changes
+from stillery.privacy.kept_settings import KeptSettings
 from stillery.stages.run import Run
-from stillery.store.kept_settings import KeptSettings
 
 
 def check_exclude(run: Run, changes: Changes) -> None:

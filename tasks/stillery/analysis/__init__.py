@@ -1,1 +1,0 @@
-"""Arrays in, decisions out. Nothing here reads or writes files."""

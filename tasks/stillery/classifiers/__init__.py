@@ -1,0 +1,1 @@
+"""Classifiers that users train, and their scores."""

@@ -1,0 +1,1 @@
+"""How far cameras' clocks are apart, from what they recorded together."""

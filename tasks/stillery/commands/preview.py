@@ -1,0 +1,153 @@
+"""Turn what `forget` is told into a rule, and find what that would remove. Nothing is written."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+
+import polars as pl
+
+from stillery.classifiers.saved import read_models
+from stillery.config.filters import parse_day
+from stillery.config.settings import Settings
+from stillery.config.types import PrivateZone
+from stillery.config.validation import validated
+from stillery.engine.history import SCRATCH, read_history
+from stillery.engine.store import Snapshot, storage_errors
+from stillery.engine.table import Table
+from stillery.errors import UsageError
+from stillery.frames.offsets import read_offsets
+from stillery.ingest.kinds import IS_NAMED_AS_MEDIA, KEY
+from stillery.ingest.tables import ASSETS, COMPANIONS, CONTEXT, FRAMES, KEYFRAMES
+from stillery.ingest.towns import PLACES, with_towns
+from stillery.privacy.departed import FILE_COLUMNS, departed, departed_contents, withheld_at
+from stillery.privacy.files import named
+from stillery.privacy.filtering import Inventory, PrivacyFilter
+from stillery.privacy.forgotten import read_rules
+from stillery.privacy.remembered import remembered_settings
+from stillery.privacy.rules import Kind, Rule, mark
+from stillery.privacy.tables import BLACKOUTS, WITHHELD
+from stillery.storage.location import Location
+from stillery.support.wording import near_matches
+
+_OUT_OF_REACH = (
+    "the originals in the source",
+    "exports and copies outside the store",
+    "the bucket's old object versions, snapshots and backups",
+)
+
+
+@storage_errors()
+def rule_of(
+    tables: Snapshot, key: str | Sequence[str], day: date | str | None, **conditions: Any
+) -> Rule:
+    """A name that the store has never had is refused, since it is most likely misspelt."""
+    keys = [key] if isinstance(key, str) else key
+    conditions = {name: value for name, value in conditions.items() if value not in (None, (), [])}
+    if day is not None:
+        if conditions.keys() & {"since", "until"}:
+            raise UsageError("Give either `day`, or `since` and `until`.")
+        conditions |= dict.fromkeys(("since", "until"), parse_day(day))
+    scope = validated(PrivateZone, conditions, "option") if conditions else None
+    if bool(keys) == bool(scope):
+        raise UsageError("Say what to forget: either keys, or any of a time, a place and an owner.")
+    if tables.run is None:
+        raise UsageError("The store has no published run, so it has nothing to forget.")
+    earlier = {
+        one for rule in read_rules(tables.location) for one in rule.keys + rule.owners + rule.places
+    }
+    if scope is None:
+        return _rule_of_keys(tables, keys, earlier)
+    given: dict[Kind, list[str]] = {"owner": scope.owner, "place": scope.place}
+    for kind, names in given.items():
+        known = _names(tables, kind) if names else set()
+        for name in names:
+            if mark(kind, name) not in earlier | {mark(kind, one) for one in known}:
+                raise UsageError(f"The store has no {kind} {name!r}.{near_matches(name, known)}")
+    rule = Rule.of(scope, is_zone=False)
+    return rule.model_copy(update={"contents": departed_contents(tables, rule)})
+
+
+@storage_errors()
+def preview(tables: Snapshot, rule: Rule, given: Settings) -> dict[str, Any]:
+    assert tables.run is not None
+    privacy = PrivacyFilter(
+        [*read_rules(tables.location), rule], tables.read(WITHHELD), tables.read(BLACKOUTS)
+    )
+    held = Inventory(
+        tables.read(ASSETS),
+        tables.read(KEYFRAMES, ["content_id", "position_s", "picture_id"]).unique(),
+        tables.read(COMPANIONS),
+        tables.read(CONTEXT),
+        remembered_settings(tables, given),
+        Location.parse(tables.run["source"]).root,
+        read_offsets(tables),
+        privacy.withheld,
+        set(tables.read(ASSETS, ["owner"])["owner"].unique()),
+    )
+    filtered = privacy.apply(held, held.assets)
+    spans = held.spans.join(filtered.kept.spans, held.spans.columns, "anti", nulls_equal=True)
+    contents = {*filtered.gone["content_id"], *rule.contents}
+    former = _former_files(tables).join(held.companions, on="key", how="anti")
+    former = former.filter(named(former, [rule]) | pl.col("content_id").is_in(rule.contents))
+    is_asset = pl.col("content_id").is_not_null() | IS_NAMED_AS_MEDIA
+    companions = {*held.companions["key"]} - {*filtered.companions["key"]}
+    return {
+        "keys": sorted({*filtered.gone["key"], *former.filter(is_asset)["key"]}),
+        "companions": sorted({*companions, *former.filter(~is_asset)["key"]}),
+        "frames": held.timeline.frames.join(filtered.gone, on="key", how="semi").height,
+        "context_rows": spans.height,
+        "classifiers": [
+            model.name
+            for model in read_models(tables.location)
+            if not contents.isdisjoint(model.content_ids)
+        ],
+        "out_of_reach": list(_OUT_OF_REACH),
+    }
+
+
+def _rule_of_keys(tables: Snapshot, keys: Sequence[str], earlier: set[str]) -> Rule:
+    parts = tables.read(ASSETS, FILE_COLUMNS), tables.read(COMPANIONS, ["key"])
+    present, former = pl.concat(parts, how="diagonal"), _former_files(tables)
+    everything = pl.concat([present, former])
+    marks, contents = set[str](), set[str]()
+    for key in keys:
+        folder = key.rstrip("/") + "/"
+        own = {mark("key", key), mark("key", folder)}
+        is_named = KEY.eq(key) | KEY.str.starts_with(folder)
+        found, left = present.filter(is_named), former.filter(is_named)
+        if found.is_empty():
+            left = pl.concat([left, everything.join(left, on="frame_id", how="semi")])
+        else:
+            # What was moved away from a name that is still in use is not what the name means now.
+            left = left.join(present, on="content_id", how="anti")
+        held = [found, left]
+        if key not in found["key"]:
+            held.append(withheld_at(tables, is_named, key))
+        if all(rows.is_empty() for rows in held) and not own & earlier:
+            name = key.replace("\\", "/").rpartition("/")[2].lower()
+            alike = everything.filter(KEY.str.to_lowercase().str.ends_with(name))["key"]
+            hint = "A key is a path within the source."
+            if name and len(alike):
+                hint = f"Did you mean {' or '.join(alike.unique().sort().head(3))}?"
+            raise UsageError(f"The store has no file {key!r}. {hint}")
+        marks |= own
+        contents.update(*(rows["content_id"].drop_nulls() for rows in held))
+    return Rule(keys=sorted(marks), contents=sorted(contents))
+
+
+def _former_files(tables: Snapshot) -> pl.DataFrame:
+    companions = read_history(tables, COMPANIONS, ["key"])
+    return pl.concat([departed(tables), companions], how="diagonal")
+
+
+def _names(tables: Snapshot, kind: str) -> set[str]:
+    def ever(table: Table, columns: Sequence[str]) -> pl.DataFrame:
+        now = tables.read(table, columns).unique()
+        return pl.concat([now, read_history(tables, table, columns, SCRATCH)])
+
+    if kind == "owner":
+        parts = [ever(ASSETS, ["owner"]), ever(CONTEXT, ["owner", "user"])]
+    else:
+        spans = with_towns(ever(CONTEXT, ["place", "lat", "lon"]))
+        parts = [ever(FRAMES, PLACES), spans.select(PLACES)]
+    return {name for rows in parts for column in rows for name in column.drop_nulls().unique()}

@@ -1,0 +1,68 @@
+"""What a store holds."""
+
+from typing import Any
+
+import polars as pl
+
+from stillery.classifiers.saved import model_path, read_models
+from stillery.engine.store import Snapshot, storage_errors
+from stillery.ingest.tables import ASSETS, COMPANIONS, EVENTS, FRAMES, SCENES
+
+# What is wrong with a sidecar or log, and what follows from it.
+PROBLEM = pl.coalesce(pl.concat_str("error", "note", separator=". "), "error", "note")
+
+_STATES = ("ok", "partial", "failed", "archived", "expired")
+
+
+@storage_errors()
+def read_status(tables: Snapshot) -> dict[str, Any]:
+    if (run := tables.run) is None or (recipe := tables.recipe) is None:
+        lists: dict[str, list[Any]] = {"failures": [], "problems": [], "classifiers": []}
+        return {"last_run": None, "counts": {}, "skipped": {}, **lists}
+    assets = tables.read(
+        ASSETS, ["key", "state", "error", "retry", "owner", "day", "kind", "readable_s"]
+    )
+    states = dict(assets["state"].value_counts().iter_rows())
+    damage = pl.format(
+        "damaged video: the last readable frame ends at {} s", pl.col("readable_s").round(1)
+    )
+    failures = (
+        assets.with_columns(error=pl.coalesce("error", damage)).drop_nulls("error").sort("key")
+    )
+    companions = tables.read(COMPANIONS, ["key", "kind", "error", "note"])
+    problems = companions.select("key", error=PROBLEM)
+    return {
+        "last_run": {
+            **{name: run[name] for name in ("number", "run_id", "model", "revision", "seconds")},
+            **{name: run[name].isoformat(timespec="seconds") for name in ("started", "finished")},
+            **{
+                name: run["counts"][name]
+                for name in ("extracted", "unchanged", "removed", "failed")
+            },
+        },
+        "counts": {
+            "assets": assets.height,
+            **{state: states.get(state, 0) for state in _STATES},
+            **{
+                f"{kind}s": (assets["kind"] == kind).sum() for kind in ("picture", "video", "sound")
+            },
+            **{table.name: tables.count(table) for table in (FRAMES, EVENTS, SCENES)},
+            "sidecars": companions["kind"].is_in(["xmp", "takeout", "subtitles"]).sum(),
+            "logs": (companions["kind"] == "log").sum(),
+            "held_back": run["counts"].get("held_back", 0),
+            "owners": assets["owner"].n_unique(),
+            "days": assets.filter(pl.col("day").str.contains(r"^\d"))["day"].n_unique(),
+        },
+        "skipped": run["skipped"],
+        "failures": failures.select("key", "state", "error", "retry").to_dicts(),
+        "problems": problems.drop_nulls().to_dicts(),
+        "classifiers": [
+            {
+                **{name: model.report[name] for name in ("name", "labels", "examples", "accuracy")},
+                "parts": list(model.classifier.parts),
+                "file": str(tables.location / model_path(model.name)),
+                "problem": model.misfit(recipe),
+            }
+            for model in read_models(tables.location)
+        ],
+    }

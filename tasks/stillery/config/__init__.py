@@ -1,0 +1,1 @@
+"""Settings and filters, as users write them."""

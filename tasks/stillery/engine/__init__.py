@@ -1,0 +1,1 @@
+"""Declared tables: what is stale, commits, hiding other owners, clean-up and checks."""

@@ -1,0 +1,104 @@
+"""Tables that are caches: anyone may add to them, and no run restores them."""
+
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import polars as pl
+import pyarrow as pa
+
+from stillery.engine.store import as_frame
+from stillery.ingest.tables import CLIP_SCORES, DETECTIONS
+from stillery.storage.delta import DeltaError, Log
+from stillery.storage.files import DataFile, read_parquet, write_parquet
+from stillery.storage.location import Location
+from stillery.support.threads import ahead
+
+Result = TypeVar("Result")
+Row = dict[str, Any]
+
+_ROWS_PER_COMMIT = 8192
+_ATTEMPTS = 5
+
+
+@dataclass(frozen=True)
+class Cache:
+    name: str
+    schema: pa.Schema
+
+    def read(self, store: Location, wanted: pl.Expr) -> pl.DataFrame:
+        def read_all() -> tuple[pl.DataFrame, bool]:
+            log = Log.open(store, self.name)
+            return self.rows(store, [file.name for file in log.files()] if log else [], wanted)
+
+        rows, is_whole = _retried(read_all)
+        # A compaction has taken files away. One that is lost for good is only computed again.
+        return rows if is_whole else _retried(read_all)[0]
+
+    def rows(
+        self, store: Location, files: Sequence[str], wanted: pl.Expr
+    ) -> tuple[pl.DataFrame, bool]:
+        """The wanted rows of some files, and whether all of those exist."""
+
+        def read_one(file: str) -> pl.DataFrame | None:
+            with suppress(FileNotFoundError):
+                return as_frame(read_parquet(store, f"tables/{self.name}/{file}")).filter(wanted)
+            return None
+
+        parts = [part for part in ahead(read_one, files) if part is not None]
+        return pl.concat([as_frame(self.schema.empty_table()), *parts]), len(parts) == len(files)
+
+    def add(self, store: Location, rows: Sequence[Row]) -> None:
+        file = self._write(store, pa.Table.from_pylist(rows, self.schema))
+        _retried(lambda: Log.create(store, self.name, self.schema, None).append(file))
+
+    def add_all(
+        self, store: Location, batches: Iterable[list[Row]], advance: Callable[[int], None]
+    ) -> None:
+        """Commit now and then, so that little is lost if the work is cut short."""
+        rows: list[Row] = []
+        for batch in batches:
+            rows += batch
+            advance(len(batch))
+            if len(rows) >= _ROWS_PER_COMMIT:
+                self.add(store, rows)
+                rows = []
+        if rows:
+            self.add(store, rows)
+
+    def compact(self, store: Location, wanted: pl.Expr) -> list[DataFile]:
+        """Make one file of the wanted rows. Returns the files that the table no longer names."""
+
+        def attempt() -> list[DataFile]:
+            if not (log := Log.open(store, self.name)):
+                return []
+            files = log.files()
+            rows, is_whole = self.rows(store, [file.name for file in files], wanted)
+            if is_whole and len(files) <= 1 and rows.height == sum(file.rows for file in files):
+                return []
+            log.append(self._write(store, rows.to_arrow().cast(self.schema)), files)
+            return files
+
+        return _retried(attempt)
+
+    def _write(self, store: Location, rows: pa.Table) -> DataFile:
+        file = DataFile(self.name, "", f"{uuid.uuid4().hex}.parquet", rows=rows.num_rows)
+        return replace(file, size=write_parquet(store, file.path, rows))
+
+
+def _retried(attempt: Callable[[], Result]) -> Result:
+    """Others may commit to the log, or trim it, while it is open here."""
+    for _ in range(_ATTEMPTS - 1):
+        with suppress(DeltaError, FileNotFoundError):
+            return attempt()
+    return attempt()
+
+
+DETECTIONS_CACHE = Cache("detections", DETECTIONS)
+CLIP_SCORES_CACHE = Cache("clip_scores", CLIP_SCORES)
+
+
+def read_detections(store: Location, detector: str) -> pl.DataFrame:
+    return DETECTIONS_CACHE.read(store, pl.col("detector") == detector).unique("picture_id")

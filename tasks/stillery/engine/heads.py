@@ -1,0 +1,96 @@
+"""The newest version of each table, as the lease's holder knows it.
+
+Nobody else commits while the lease is held, so each log is opened once. In a bucket, opening one
+takes four round trips and a commit takes eight, which is why both can run side by side.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, partial
+
+from stillery.engine.store import Listings, Store, by_partition
+from stillery.engine.table import Table
+from stillery.errors import StilleryError
+from stillery.storage.delta import Log
+from stillery.storage.files import DataFile
+from stillery.storage.lease import Lease
+from stillery.support.threads import IO_THREADS
+
+
+class Heads:
+    def __init__(self, store: Store, lease: Lease) -> None:
+        self._store, self._lease = store.location, lease
+        self._upgrade = cache(store.upgrade)
+        self._logs: dict[str, Log] = {}
+        self.versions: dict[str, int] = {}
+        self.listings: Listings = {}
+        self._pool: ThreadPoolExecutor | None = None
+        self._commits: dict[str, Future[None]] = {}
+
+    def open(self, table: Table, *, creates: bool = True) -> None:
+        if table.name in self._logs:
+            return
+        log = Log.open(self._store, table.name)
+        if not log and creates:
+            log = Log.create(self._store, table.name, table.schema, table.partition)
+        if log:
+            self.listings[table.name, log.version] = by_partition(log.files())
+            self._logs[table.name], self.versions[table.name] = log, log.version
+
+    def create(self, table: Table) -> None:
+        self._begin(table.name, partial(self.open, table))
+
+    def files(self, table: Table) -> dict[str, DataFile]:
+        if table.name not in self.versions:
+            self._await(table.name)
+            self.open(table)
+        return self.listings[table.name, self.versions[table.name]]
+
+    def swap(self, table: Table, added: Sequence[DataFile], emptied: Collection[str]) -> int:
+        """Replace and drop partitions in one commit, and return the table's version."""
+        name, held = table.name, self.files(table)
+        if self._logs[name].lacks(table.schema):
+            self._upgrade()
+            self._logs[name].widen(table.schema)
+            self.versions[name] = self._logs[name].version
+            self.listings[name, self.versions[name]] = held
+        if added or emptied:
+            self._upgrade()
+            version = self.versions[name] + 1
+            self._begin(name, partial(self._commit, name, version, list(added), set(emptied)))
+            kept = [file for file in held.values() if file.partition not in emptied]
+            self.listings[name, version] = by_partition([*kept, *added])
+            self.versions[name] = version
+        return self.versions[name]
+
+    @contextmanager
+    def overlapping(self) -> Iterator[None]:
+        """In here, nobody waits for a commit. All are made by the end, or else it raises."""
+        try:
+            with ThreadPoolExecutor(IO_THREADS) as self._pool:
+                yield
+        finally:
+            commits, self._commits, self._pool = self._commits, {}, None
+        for commit in commits.values():
+            commit.result()
+
+    def _begin(self, name: str, commit: Callable[[], None]) -> None:
+        self._await(name)
+        if self._pool:
+            self._commits[name] = self._pool.submit(commit)
+        else:
+            commit()
+
+    def _await(self, name: str) -> None:
+        if commit := self._commits.pop(name, None):
+            commit.result()
+
+    def _commit(self, name: str, version: int, added: list[DataFile], emptied: set[str]) -> None:
+        self._lease.check()
+        self._logs[name].swap(added, emptied)
+        if self._logs[name].version != version:
+            raise StilleryError(
+                f"Something else wrote to the table {name} during the run. Running again "
+                "undoes that."
+            )

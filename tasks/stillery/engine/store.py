@@ -1,0 +1,221 @@
+"""A store, and the published snapshot that readers see."""
+
+import errno
+import json
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import compress
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from botocore.exceptions import BotoCoreError
+
+from stillery.engine.table import Table
+from stillery.errors import StilleryError, UsageError
+from stillery.ingest.tables import RUNS
+from stillery.models.recipe import Recipe
+from stillery.storage import disk
+from stillery.storage.delta import DeltaError, Log
+from stillery.storage.files import DataFile, read_parquet
+from stillery.storage.location import Location
+from stillery.support.threads import ahead
+
+FORMAT = 4
+_FIRST_RELEASED_FORMAT = 3
+JSON_RUN_COLUMNS = ("versions", "counts", "skipped", "seconds")
+
+# The files of tables, by name and version, and then by partition.
+Listings = dict[tuple[str, int], dict[str, DataFile]]
+
+_MARKER = "stillery.json"
+_PRIVATE = 0o700
+FOLDERS = (
+    *("tables", "site", "staging", "work", "cache", "lease"),
+    *("classifiers", "decisions", "forgotten"),
+)
+
+
+@contextmanager
+def storage_errors() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, BotoCoreError, DeltaError) as error:
+        # Delta and Arrow pass on the system's words, but not its number.
+        is_full = any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
+        advice = "\nMake room on the disk, and try again." if is_full else ""
+        raise StilleryError(f"Storage failed: {type(error).__name__}: {error}{advice}") from error
+
+
+def as_frame(table: pa.Table) -> pl.DataFrame:
+    return pl.DataFrame(table)
+
+
+def as_arrow(rows: pl.DataFrame) -> pa.Table:
+    """A copy to send to a worker. A slice would be pickled with all of its parent's buffers."""
+    return rows.to_arrow(compat_level=pl.CompatLevel.oldest()).take(np.arange(rows.height))
+
+
+@dataclass(frozen=True)
+class Store:
+    location: Location
+    format: int = FORMAT
+
+    @staticmethod
+    @storage_errors()
+    def is_at(place: str | PathLike[str]) -> bool:
+        return Location.parse(place).exists(_MARKER)
+
+    @classmethod
+    @storage_errors()
+    def open(cls, place: str | PathLike[str]) -> Self:
+        location = Location.parse(place)
+        try:
+            found = int(json.loads(location.read(_MARKER))["format"])
+        except (FileNotFoundError, NotADirectoryError):
+            raise UsageError(
+                f"There is no store at {location}. `stillery run` makes one."
+            ) from None
+        except (ValueError, TypeError, KeyError) as error:
+            raise StilleryError(f"{location / _MARKER} is damaged: it names no format.") from error
+        if found > FORMAT:
+            raise UsageError(f"The store has format {found}, which needs a newer Stillery.")
+        if found < _FIRST_RELEASED_FORMAT:
+            raise UsageError(f"The store has format {found}, of no release. Run into a new store.")
+        return cls(location, found)
+
+    @classmethod
+    def open_or_create(cls, location: Location) -> Self:
+        if not location.exists(_MARKER):
+            taken = taken_folders(location)
+            if taken and not location.exists(_MARKER):  # Another run may just have made it.
+                raise UsageError(
+                    f"{location} is not a store, and a store would overwrite its {taken[0]!r}. "
+                    "Choose a new folder."
+                )
+            if location.is_local:
+                _make_private(Path(location.root))
+            location.create(_MARKER, json.dumps({"format": FORMAT}).encode())
+        store = cls.open(str(location))
+        if location.is_local:
+            _make_private_parts(Path(location.root))
+        return store
+
+    def upgrade(self) -> None:
+        """Shut out older releases before the first write. Old rows stay readable as they are."""
+        if self.format < FORMAT:
+            self.location.write(_MARKER, json.dumps({"format": FORMAT}).encode())
+
+    def remove_abandoned_files(self) -> None:
+        """In a bucket, an unfinished file is no object."""
+        if self.location.is_local:
+            for folder in FOLDERS:
+                disk.remove_abandoned(self.location.path(folder))
+
+    @storage_errors()
+    def runs(self) -> pa.Table:
+        return read_runs(self.location, Log.open(self.location, "runs"))
+
+    def published(self) -> "Snapshot":
+        run = last_run(self.runs())
+        return Snapshot(self.location, run["versions"] if run else {}, run)
+
+
+def read_runs(location: Location, log: Log | None) -> pa.Table:
+    files = log.files() if log else []
+    return read_parquet(location, files[0].path) if files else RUNS.empty_table()
+
+
+def last_run(runs: pa.Table) -> dict[str, Any] | None:
+    if not runs.num_rows:
+        return None
+    (run,) = runs.slice(runs.num_rows - 1).to_pylist()
+    return {**run, **{name: json.loads(run[name]) for name in JSON_RUN_COLUMNS}}
+
+
+def by_partition(files: Sequence[DataFile]) -> dict[str, DataFile]:
+    """In the order of their names. Of two files for one partition, the later counts."""
+    latest = {file.partition: file for file in files}
+    return dict(sorted(latest.items(), key=lambda item: item[1].name))
+
+
+def taken_folders(location: Location) -> list[str]:
+    """Some S3 servers go on showing a folder for a while after it was emptied."""
+
+    def is_taken(name: str) -> bool:
+        return location.exists(name) and (location.is_local or bool((location / name).names()))
+
+    return list(compress(FOLDERS, ahead(is_taken, FOLDERS)))
+
+
+def _make_private(root: Path) -> None:
+    """A folder that holds other things, or that is someone else's, keeps its mode."""
+    root.mkdir(mode=_PRIVATE, parents=True, exist_ok=True)
+    if set(os.listdir(root)) <= {"lost+found"}:
+        with suppress(PermissionError):
+            root.chmod(_PRIVATE)
+
+
+def _make_private_parts(root: Path) -> None:
+    """Below a folder that others may enter, each of the store's own is as closed as `tables`."""
+    if root.stat().st_mode & 0o077:
+        (tables := root / "tables").mkdir(_PRIVATE, exist_ok=True)
+        for name in FOLDERS:
+            (root / name).mkdir(tables.stat().st_mode & 0o777, exist_ok=True)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Every table at one version. A table without a version is empty."""
+
+    location: Location
+    versions: dict[str, int]
+    run: dict[str, Any] | None = None
+    _listings: Listings = field(default_factory=dict, repr=False)
+
+    @property
+    def recipe(self) -> Recipe | None:
+        run = self.run
+        return Recipe(run["model"], run["revision"], run["preprocessing"]) if run else None
+
+    def files(self, table: Table) -> dict[str, DataFile]:
+        """The table's files by partition."""
+        if table.name not in self.versions:
+            return {}
+        if (key := (table.name, self.versions[table.name])) not in self._listings:
+            if not (log := Log.open(self.location, *key)):
+                raise StilleryError(f"The table {table.name} is missing from {self.location}.")
+            self._listings[key] = by_partition(log.files())
+        return self._listings[key]
+
+    def count(self, table: Table) -> int:
+        return sum(file.rows for file in self.files(table).values())
+
+    def read(
+        self,
+        table: Table,
+        columns: Sequence[str] | None = None,
+        partitions: Collection[str] | None = None,
+    ) -> pl.DataFrame:
+        columns = list(columns or table.columns)
+        stored = [name for name in columns if name != table.partition]
+        files = [
+            file
+            for partition, file in self.files(table).items()
+            if partitions is None or partition in partitions
+        ]
+
+        def read_one(file: DataFile) -> pl.DataFrame:
+            rows = as_frame(table.completed(read_parquet(self.location, file.path, stored), stored))
+            return rows.with_columns(pl.lit(file.partition).alias(table.partition)).select(columns)
+
+        parts = ahead(read_one, files)
+        rows = pl.concat([as_frame(table.schema.empty_table().select(columns)), *parts])
+        # Polars has its own copy now, and its own allocator.
+        pa.default_memory_pool().release_unused()
+        return rows

@@ -1,0 +1,1 @@
+"""Score results against ground truth."""

@@ -1,0 +1,1 @@
+"""Events, scenes, sub-events and time use."""

@@ -1,0 +1,155 @@
+"""The analyze task: find, illustrate and name the events of some periods."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from stillery.events.edits import Edit, edited, event_id
+from stillery.events.keyframes import choose_keyframes
+from stillery.events.segmentation import event_starts
+from stillery.ingest.tables import EVENTS
+from stillery.models.recipe import Recipe
+from stillery.recognition.event_types import Verdict
+from stillery.recognition.prompts import read_prompts
+from stillery.recognition.vocabulary import Vocabulary, title
+from stillery.storage.files import as_matrix, read_parquet, write_parquet
+from stillery.storage.location import Location
+from stillery.support.arrays import Floats
+
+_WHERE = ["place", "town", "country"]
+_DESCRIPTION = [
+    "frame_id",
+    "key",
+    "picture_id",
+    "position_s",
+    "owner",
+    "time_known",
+    *_WHERE,
+]
+_FEATURES = ["quality", "colour", "embedding"]
+
+
+@dataclass(frozen=True)
+class Analysis:
+    recipe: Recipe
+    vocabulary: Vocabulary
+    gap_s: float
+    detail: float
+    keyframes: int
+
+
+def analyze_periods(
+    store: Location,
+    analysis: Analysis,
+    edits: Sequence[Edit],
+    order: pa.Table,
+    frame_files: Sequence[str],
+    output: str,
+) -> int:
+    """Write events to `output`. `order` lists the frames, each period's streams one by one."""
+    prompts = read_prompts(store, analysis.recipe, analysis.vocabulary.prompts)
+    frames = pa.concat_tables(
+        read_parquet(store, path, _DESCRIPTION + _FEATURES) for path in frame_files
+    )
+    rows = pc.index_in(order["frame_id"], frames["frame_id"].combine_chunks())
+    here = set(order["frame_id"].to_pylist())
+    edits = [edit for edit in edits if not here.isdisjoint(edit.frame_ids)]
+    streams = order["stream"].to_numpy()
+    edges = [0, *(np.flatnonzero(streams[1:] != streams[:-1]) + 1).tolist(), len(streams)]
+    events = [
+        event
+        for first, stop in pairwise(edges)
+        for event in _events(
+            analysis, edits, frames.take(rows[first:stop]), order[first:stop], prompts
+        )
+    ]
+    write_parquet(store, output, pa.Table.from_pylist(events, EVENTS.file_schema))
+    return len(order)
+
+
+def _events(
+    analysis: Analysis,
+    edits: Sequence[Edit],
+    frames: pa.Table,
+    order: pa.Table,
+    prompts: NDArray[np.float32],
+) -> Iterator[dict[str, Any]]:
+    embeddings, colours = as_matrix(frames["embedding"]), as_matrix(frames["colour"])
+    quality, seconds = frames["quality"].to_numpy(), order["seconds"].to_numpy()
+    described = frames.select(_DESCRIPTION).append_column("day", order["day"])
+    described = described.append_column("time", order["time"]).to_pylist()
+    found = event_starts(embeddings, colours, seconds, analysis.gap_s, analysis.detail)
+    names = edited([frame["frame_id"] for frame in described], found, edits)
+    starts = list(names)
+    verdicts = _types(analysis, embeddings, seconds, described, starts, prompts)
+    for (first, stop), verdict in zip(pairwise([*starts, len(seconds)]), verdicts, strict=True):
+        span = slice(first, stop)
+        members = described[span]
+        opening = members[0]
+        chosen = choose_keyframes(embeddings[span], quality[span], analysis.keyframes)
+        keyframes = [members[index] for index in sorted(chosen)]
+        place, activity = analysis.vocabulary.describe(embeddings[span], quality[span], prompts)
+        centre = np.average(embeddings[span], axis=0, weights=quality[span] + 0.05)
+        times = [frame["time"] for frame in members]
+        is_unordered = opening["time_known"] == "none"
+        breaks = [start - first for start in found if first <= start < stop]
+        yield {
+            "event_id": event_id(opening["frame_id"]),
+            "owner": opening["owner"],
+            "day": f"{times[0].date()}" if opening["time_known"] == "full" else opening["day"],
+            "start": min(times) if is_unordered else times[0],
+            "end": max(times) if is_unordered else times[-1],
+            "start_s": seconds[first],
+            "duration_s": seconds[stop - 1] - seconds[first],
+            "time_known": opening["time_known"],
+            "label": names[first] or title(place, activity),
+            "place_label": place,
+            "activity_label": activity,
+            "event_type": verdict.name,
+            "event_type_confidence": verdict.confidence,
+            **{name: _most_common(frame[name] for frame in members) for name in _WHERE},
+            "frame_count": len(members),
+            "frame_ids": [frame["frame_id"] for frame in members],
+            "keys": list(dict.fromkeys(frame["key"] for frame in members)),
+            "keyframes": [frame["key"] for frame in keyframes],
+            "stills": keyframes,
+            "cover": sorted(chosen).index(chosen[0]),
+            "embedding": centre / np.linalg.norm(centre),
+            "is_edited": breaks != [0] or names[first] is not None,
+            "breaks": breaks,
+            "stream": order["number"][0].as_py(),
+            "first": first,
+            "period": order["period"][0].as_py(),
+        }
+
+
+def _types(
+    analysis: Analysis,
+    embeddings: Floats,
+    seconds: Floats,
+    frames: Sequence[dict[str, Any]],
+    starts: Sequence[int],
+    prompts: Floats,
+) -> Iterator[Verdict]:
+    """Each event's type. Events inform one another, but not across a pause that ends a session."""
+    types, anchors = analysis.vocabulary.types, analysis.vocabulary.type_anchors(prompts)
+    session: list[Floats] = []
+    for first, stop in pairwise([*starts, len(seconds)]):
+        opening = frames[first]
+        day = opening["time"].date() if opening["time_known"] in {"full", "date"} else None
+        session.append(types.votes(embeddings[first:stop], anchors, day))
+        if stop == len(seconds) or seconds[stop] - seconds[stop - 1] >= analysis.gap_s:
+            yield from types.judge(session)
+            session = []
+
+
+def _most_common(values: Iterable[str | None]) -> str | None:
+    counts = Counter(value for value in values if value)
+    return counts.most_common(1)[0][0] if counts else None

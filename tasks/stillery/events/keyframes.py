@@ -1,0 +1,36 @@
+"""Choose the few frames that stand for an event."""
+
+import numpy as np
+
+from stillery.support.arrays import Floats, Indices
+
+_MOST_COMPARED = 400
+# A candidate has at least this share of the quality of the event's better frames.
+_GOOD_ENOUGH = 0.7
+_REPEAT_SIMILARITY = 0.92
+
+
+def choose_keyframes(embeddings: Floats, quality: Floats, most: int) -> list[int]:
+    """Indices of sharp, typical frames that do not repeat each other, the best one first."""
+    count = len(embeddings)
+    wanted = min(most, 1 + int(np.log2(count) * 0.8))
+    # Quality is judged within the event, so that a dark evening still gets key frames.
+    good = np.flatnonzero(quality >= _GOOD_ENOUGH * np.percentile(quality, 90))
+    candidates = _thinned(good)
+    similarity = embeddings[candidates] @ embeddings[_thinned(np.arange(count))].T
+    merit = np.sqrt(quality[candidates] + 0.01)
+
+    chosen: list[int] = []
+    covered = np.full(similarity.shape[1], np.percentile(similarity, 5))
+    is_open = np.ones(len(candidates), bool)
+    while len(chosen) < wanted and is_open.any():
+        gain = (np.maximum(similarity - covered, 0).mean(1) + 1e-3) * merit
+        best = int(np.where(is_open, gain, -1).argmax())
+        chosen.append(int(candidates[best]))
+        covered = np.maximum(covered, similarity[best])
+        is_open &= embeddings[candidates] @ embeddings[chosen[-1]] < _REPEAT_SIMILARITY
+    return chosen
+
+
+def _thinned(indices: Indices) -> Indices:
+    return indices[:: -(-len(indices) // _MOST_COMPARED)]

@@ -1,0 +1,105 @@
+"""Split a stream of frames into events, by content and time together."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from stillery.support.arrays import Floats
+
+_COLOUR_WEIGHT = 0.3
+# What a boundary must explain, in units of the usual change from one frame to the next.
+_PENALTY = 7
+# How far apart neighbouring events must lie, in units of the spread inside them.
+_SEPARATION = 0.55
+# A camera that stands still has almost no noise, which would make every flicker a boundary.
+_LEAST_NOISE = 0.04
+# The search looks this far back. Longer events are found in pieces, which are joined again.
+_WINDOW = 512
+
+
+def event_starts(
+    embeddings: Floats, colours: Floats, seconds: Floats, gap_s: float, detail: float = 1
+) -> list[int]:
+    """The index of each event's first frame.
+
+    A pause of `gap_s` always ends an event, and frames beyond such a pause have no say in it.
+    """
+    features = np.hstack([embeddings, _COLOUR_WEIGHT * np.sqrt(colours)])
+    pauses = np.diff(seconds, prepend=seconds[0])
+    sessions = [0, *(np.flatnonzero(pauses[1:] >= gap_s) + 1).tolist(), len(seconds)]
+    return [
+        first + start
+        for first, stop in pairwise(sessions)
+        for start in _split_session(features[first:stop], pauses[first:stop], gap_s, detail)
+    ]
+
+
+def _split_session(features: Floats, pauses: Floats, gap_s: float, detail: float) -> list[int]:
+    if len(features) == 1:
+        return [0]
+    features = features - features.mean(0)
+    noise = max(float(np.median(np.square(np.diff(features, axis=0)).sum(1))) / 2, _LEAST_NOISE)
+    resistance = _resistance(pauses, gap_s) / detail
+    starts = _change_points(features, _PENALTY * noise * resistance)
+    return _join_similar(features, starts, _SEPARATION * resistance)
+
+
+def _resistance(pauses: Floats, gap_s: float) -> Floats:
+    """The more unusual a pause is for this camera, the less change it takes to split there."""
+    usual, long = np.percentile(pauses[1:], [50, 90])
+    scale = min(max(5 * long, 60), gap_s / 3)
+    resistance: Floats = np.exp(-np.clip((pauses - usual) / scale, 0, 20))
+    return resistance
+
+
+def _change_points(features: Floats, penalties: Floats) -> list[int]:
+    """The split with the least squared error around segment means, plus a penalty per start."""
+    count = len(features)
+    costs = np.zeros(count + 1)
+    previous = np.zeros(count + 1, int)
+    # For each possible start, the squared length of the sum of the frames since then.
+    energies = np.zeros(count)
+    lengths = np.arange(_WINDOW, 0, -1)
+    for block in range(0, count, _WINDOW):
+        base = max(block - _WINDOW, 0)
+        products = features[block : block + _WINDOW] @ features[base : block + _WINDOW].T
+        for last, row in enumerate(products, block):
+            starts = slice(max(last + 1 - _WINDOW, 0), last + 1)
+            with_last = row[starts.start - base : last + 1 - base]
+            energies[starts] += 2 * with_last[::-1].cumsum()[::-1] - with_last[-1]
+            options = (
+                costs[starts] + penalties[starts] - energies[starts] / lengths[-len(with_last) :]
+            )
+            best = int(options.argmin())
+            costs[last + 1], previous[last + 1] = options[best], starts.start + best
+    found = [int(previous[count])]
+    while found[-1]:
+        found.append(int(previous[found[-1]]))
+    return found[::-1]
+
+
+def _join_similar(features: Floats, starts: list[int], least: Floats) -> list[int]:
+    """In a long event even slight drift pays its penalty, so join neighbours that overlap."""
+    sums = list(np.add.reduceat(features, starts, dtype=float))
+    squares = list(np.add.reduceat(np.square(features).sum(1), starts, dtype=float))
+    sizes = np.diff(starts, append=len(features)).tolist()
+
+    def margin(right: int) -> float:
+        pair = slice(right - 1, right + 1)
+        counts = np.array(sizes[pair])
+        means = np.array(sums[pair]) / counts[:, None]
+        spreads = np.array(squares[pair]) / counts - np.square(means).sum(1)
+        # Chance alone puts the means of short events some way apart.
+        by_chance = (spreads / np.maximum(counts - 1, 1)).sum()
+        distance = np.square(means[0] - means[1]).sum() - by_chance
+        return float(distance / max(spreads.mean(), _LEAST_NOISE) / least[starts[right]])
+
+    margins = [np.inf, *map(margin, range(1, len(starts)))]
+    while margins[weakest := int(np.argmin(margins))] < 1:
+        for totals in (sums, squares, sizes):
+            totals[weakest - 1] += totals[weakest]
+            del totals[weakest]
+        del starts[weakest], margins[weakest]
+        for right in {weakest - 1, weakest} & set(range(1, len(starts))):
+            margins[right] = margin(right)
+    return starts

@@ -1,0 +1,38 @@
+"""Minutes per owner, day and label."""
+
+from datetime import timedelta
+
+import polars as pl
+
+from stillery.engine.store import Snapshot
+from stillery.ingest.tables import EVENTS
+
+_LONGEST_FRAME_S = 60
+_DAY = timedelta(days=1)
+
+
+def time_use(tables: Snapshot) -> pl.DataFrame:
+    """Events' time by label, beside the day's wear time. An event past midnight is shared out."""
+    events = tables.read(
+        EVENTS, ["owner", "label", "start", "duration_s", "frame_count", "time_known"]
+    )
+    # The last frame stands for as long as the others do.
+    frame_s = (
+        (pl.col("duration_s") / (pl.col("frame_count") - 1)).fill_nan(0).clip(0, _LONGEST_FRAME_S)
+    )
+    end = pl.col("start") + pl.duration(milliseconds=1000 * (pl.col("duration_s") + frame_s))
+    events = events.filter(time_known="full").with_columns(end=end)
+    events = events.with_columns(
+        day=pl.date_ranges(pl.col("start").dt.date(), pl.col("end").dt.date())
+    )
+    midnight = pl.col("day").cast(pl.Datetime("us"))
+    inside = pl.min_horizontal("end", midnight + _DAY) - pl.max_horizontal("start", midnight)
+    return (
+        events.explode("day")
+        .group_by("owner", pl.col("day").cast(pl.String), "label")
+        .agg(minutes=inside.sum().dt.total_milliseconds() / 60_000)
+        .filter(pl.col("minutes") > 0)
+        .sort("owner", "day", "label")
+        .with_columns(wear_minutes=pl.col("minutes").sum().over("owner", "day"))
+        .with_columns(pl.col("minutes", "wear_minutes").round(2))
+    )

@@ -1,0 +1,1 @@
+"""The `pictures` and `frames` tables, from all that was read."""

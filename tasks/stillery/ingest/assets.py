@@ -1,0 +1,135 @@
+"""The `assets` table after a run, from the table before it, the listing and the shards."""
+
+import polars as pl
+
+from stillery.config.settings import Settings
+from stillery.frames.changes import is_redone
+from stillery.ingest import kinds, owners
+from stillery.ingest.tables import FACTS, OUTCOME
+
+HAS_FACTS = pl.col("kind").is_not_null()
+
+_OBJECT = ("key", "size", "token", "modified")
+_STATE = pl.col("state")
+
+
+def updated_assets(
+    known: pl.DataFrame,
+    listed: pl.DataFrame,
+    staged: pl.DataFrame,
+    settings: Settings,
+    keeps_recipe: bool,
+) -> pl.DataFrame:
+    usable = known if keeps_recipe else known.clear()
+    present = pl.concat(
+        rows.select(*_OBJECT, *OUTCOME)
+        for rows in (_unchanged(usable, listed), _read(usable, listed, staged))
+    )
+    unlisted = known.join(listed, on="key", how="anti")
+    scope = kinds.in_scope(settings.include, settings.exclude)
+    kept = [unlisted.filter(kinds.is_passed_over(settings.include, settings.exclude))]
+    if keeps_recipe and settings.keep_expired:
+        # What is still in the archive under another name has moved, and not expired.
+        is_moved = pl.col("content_id").is_in(present["content_id"].drop_nulls().implode())
+        expired = unlisted.filter(scope & HAS_FACTS & ~is_moved)
+        kept.append(expired.with_columns(state=pl.lit("expired"), error=None, retry=False))
+
+    # Facts belong to content, so a moved or copied file has them without being decoded.
+    facts = pl.concat(rows.select("content_id", *FACTS) for rows in (usable, staged))
+    facts = facts.sort("generation", descending=True, nulls_last=True, maintain_order=True)
+    facts = facts.filter(HAS_FACTS).unique("content_id", keep="first")
+    assets = pl.concat(
+        [rows.select(*_OBJECT, *OUTCOME) for rows in (present, *kept)], how="vertical_relaxed"
+    )
+    assets = assets.sort("key").join(facts, on="content_id", how="left", maintain_order="left")
+    lost = (_STATE == "ok") & ~HAS_FACTS
+    is_partial = (_STATE == "ok") & pl.col("readable_s").is_not_null()
+    return assets.with_columns(
+        owner=owners.owner(settings),
+        state=pl.when(lost)
+        .then(pl.lit("failed"))
+        .when(is_partial)
+        .then(pl.lit("partial"))
+        .otherwise(_STATE),
+        error=pl.when(lost).then(pl.lit("its features were not stored")).otherwise("error"),
+        retry=pl.col("retry") | lost,
+        is_confirmed=kinds.KEY.is_in(_confirmed(usable, listed, staged, settings).implode()),
+    )
+
+
+def _confirmed(
+    known: pl.DataFrame, listed: pl.DataFrame, staged: pl.DataFrame, settings: Settings
+) -> pl.Series:
+    """The keys of the files that were read only to find that they hold what they held."""
+    read = staged.select("key", "token", "content_id").join(
+        listed.filter("due"), on=["key", "token"], how="semi"
+    )
+    before = known.select("key", "content_id", "kind", "state", "day")
+    before = before.join(read, on=["key", "content_id"], how="semi")
+    return before.filter(HAS_FACTS, ~is_redone(settings))["key"]
+
+
+def as_redone(staged: pl.DataFrame, known: pl.DataFrame, redone: pl.DataFrame) -> pl.DataFrame:
+    """What was extracted again is a generation on, so that it replaces what is stored."""
+    if redone.is_empty():
+        return staged
+    contents = known.join(redone, "content_id", "semi").group_by("content_id")
+    later = contents.agg(pl.col("generation").fill_null(0).max() + 1)
+    return staged.drop("generation").join(later, on="content_id", how="left")
+
+
+def _unchanged(known: pl.DataFrame, listed: pl.DataFrame) -> pl.DataFrame:
+    rows = listed.filter(~pl.col("due")).join(known.select("key", *OUTCOME), on="key")
+    usable = pl.when("cold").then(pl.lit("archived")).otherwise(pl.lit("ok"))
+    return rows.with_columns(state=pl.when(_STATE == "failed").then(_STATE).otherwise(usable))
+
+
+def _read(known: pl.DataFrame, listed: pl.DataFrame, staged: pl.DataFrame) -> pl.DataFrame:
+    best = (
+        staged.select("key", "token", *OUTCOME)
+        .sort(_STATE != "ok", "retry")
+        .unique(["key", "token"], keep="first")
+    )
+    rows = listed.filter("due").join(best, on=["key", "token"], how="left")
+    before = known.select("key", "token", "content_id", "checksum")
+    rows = rows.join(before, on="key", how="left", suffix="_before")
+    is_unstaged = _STATE.is_null()
+    retry = pl.col("retry").fill_null(True)
+    keeps_token = retry & pl.col("is_recording") & pl.col("content_id_before").is_not_null()
+    return rows.with_columns(
+        # A recording's token vouches for its id, so it changes only with a read.
+        token=pl.when(keeps_token).then("token_before").otherwise("token"),
+        # A file that cannot be read for now keeps the features that it had.
+        content_id=pl.when(retry).then("content_id_before").otherwise("content_id"),
+        checksum=pl.when(retry).then("checksum_before").otherwise("checksum"),
+        state=pl.when(is_unstaged)
+        .then(pl.lit("failed"))
+        .when((_STATE == "ok") & pl.col("cold"))
+        .then(pl.lit("archived"))
+        .otherwise(_STATE),
+        error=pl.when(is_unstaged).then(pl.lit("its shard was not stored")).otherwise("error"),
+        retry=retry,
+    )
+
+
+def count_assets(
+    assets: pl.DataFrame, listed: pl.DataFrame, planned: pl.DataFrame, staged: pl.DataFrame
+) -> dict[str, int]:
+    """Each listed file counts as extracted, unchanged or failed."""
+    assets = assets.select("key", "state", "error", "retry", "is_confirmed")
+    assets = assets.join(listed, on="key", how="semi")
+    usable = assets.filter(pl.col("error").is_null())
+    planned = planned.join(staged, on=["key", "token"], how="semi")
+    extracted = usable.filter(~pl.col("is_confirmed")).join(planned, on="key", how="semi").height
+    embedded = (
+        staged.filter(kind="picture").select("key", "token").join(planned, ["key", "token"], "semi")
+    )
+    return {
+        "extracted": extracted,
+        "unchanged": usable.height - extracted,
+        "failed": assets.height - usable.height,
+        "embedded": embedded.height,
+        "unread": assets.filter("retry", state="failed").height,
+        "partial": assets.filter(state="partial").height,
+        "archived": assets.filter(state="archived").height,
+    }

@@ -1,0 +1,111 @@
+"""The extract task: read one shard's objects once, and stage their rows."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import nullcontext
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from stillery.errors import BadFileError
+from stillery.ingest.contents import picture_content_id
+from stillery.ingest.staging import READ_ERRORS, Extraction, Row, read_failure
+from stillery.ingest.tables import SHARD
+from stillery.ingest.versions import Version
+from stillery.runtime import worker
+from stillery.runtime.isolation import DecodeGuard
+from stillery.storage.files import read_parquet
+from stillery.support.threads import IO_THREADS, ahead
+
+if TYPE_CHECKING:
+    from stillery.media.pictures import Picture
+    from stillery.models.extractor import Extractor
+
+MAX_FILE_BYTES = 1 << 30
+
+
+# Files above this size are read one at a time, which bounds a worker's memory.
+_LARGE_BYTES = 48 << 20
+_BYTES_AHEAD = 96 << 20
+_large_file = threading.Lock()
+
+
+def extract_shard(job: Extraction, objects: list[Row]) -> int:
+    with worker.decoding((one["key"], one["token"]) for one in objects) as guard:
+        rows = _Shard(job, objects, guard).extract()
+    job.stage("files", rows, SHARD)
+    return len(rows)
+
+
+class _Shard:
+    def __init__(self, job: Extraction, rows: list[Row], guard: DecodeGuard) -> None:
+        self._guard = guard
+        self._job = job
+        self._rows = rows
+        self._cores = worker.cores()
+        self._decoders = threading.Semaphore(self._cores)
+        self._first_copies: dict[str, Row] = {}
+        known = read_parquet(job.store, job.known_contents)
+        self._known = set(known["content_id"].to_pylist())
+
+    def extract(self) -> list[Row]:
+        work = self._new_pictures()
+        # A shard of moved or unreadable files needs no model.
+        if first := next(work, None):
+            worker.start_torch(self._cores)
+            self._extractor.fill_rows(chain([first], work))
+        for row in self._rows:
+            first_copy = self._first_copies.get(row.get("content_id", ""), row)
+            row.update(error=first_copy.get("error"), retry=first_copy.get("retry", False))
+            row["kind"] = "picture" if "embedding" in row else None
+            row.setdefault("state", "failed" if row["error"] else "ok")
+        return self._rows
+
+    @cached_property
+    def _extractor(self) -> "Extractor":
+        worker.start_torch(self._cores)
+        return worker.load_extractor(self._job.recipe, self._job.device, self._job.precision)
+
+    def _new_pictures(self) -> Iterator[tuple[Row, "Picture"]]:
+        largest = max(min(row["size"], _LARGE_BYTES) for row in self._rows)
+        fetchers = min(IO_THREADS, _BYTES_AHEAD // max(largest, 1))
+        threads = max(self._cores, 2 if self._job.source.is_local else fetchers)
+        pictures = ahead(self._picture, self._rows, threads, window=4 * threads)
+        for row, picture in zip(self._rows, pictures, strict=True):
+            if picture:
+                row["picture_id"] = row["content_id"]
+                yield row, picture
+
+    def _picture(self, row: Row) -> "Picture | None":
+        """The decoded picture, unless it is unusable or its content has been seen before."""
+        if row["size"] > MAX_FILE_BYTES:
+            row["error"] = f"larger than the limit of {MAX_FILE_BYTES >> 30} GiB"
+            return None
+        with _large_file if row["size"] > _LARGE_BYTES else nullcontext():
+            if (data := self._read(row)) is None:
+                return None
+            content = row["content_id"] = picture_content_id(data)
+            if content in self._known or self._first_copies.setdefault(content, row) is not row:
+                return None
+            try:
+                return self._decode(data, row["key"])
+            except BadFileError as error:
+                row["error"] = str(error)
+            except ChildProcessError as error:
+                row.update(read_failure(error))
+        return None
+
+    def _decode(self, data: bytes, key: str) -> "Picture":
+        from stillery.media.pictures import decode
+
+        extractor, guard = self._extractor, self._guard
+        for_gpu = extractor.decodes_on_gpu and not guard.is_isolating
+        with self._decoders:
+            return guard.call(decode, data, key, extractor.least_side, for_gpu=for_gpu)
+
+    def _read(self, row: Row) -> bytes | None:
+        try:
+            return Version(self._job.source, row["key"], row["token"]).with_current_ctime().read()
+        except READ_ERRORS as error:
+            row.update(read_failure(error))
+            return None

@@ -1,0 +1,45 @@
+"""Where finished work waits to be merged, and what its tasks have in common."""
+
+import uuid
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pyarrow as pa
+from botocore.exceptions import BotoCoreError
+
+from stillery.models.recipe import Recipe
+from stillery.storage.files import write_parquet
+from stillery.storage.location import Location
+
+Row = dict[str, Any]
+Area = Literal["files", "pieces", "keyframes"]
+READ_ERRORS = (OSError, BotoCoreError)
+
+
+@dataclass(frozen=True)
+class Extraction:
+    source: Location
+    store: Location
+    recipe: Recipe
+    device: str
+    precision: str
+    known_contents: str
+
+    def stage(self, area: Area, rows: list[Row], schema: pa.Schema) -> str:
+        path = f"{staging_folder(self.recipe, area)}/{uuid.uuid4().hex}.parquet"
+        write_parquet(self.store, path, pa.Table.from_pylist(rows, schema))
+        return path
+
+
+def staging_folder(recipe: Recipe, area: Area = "files") -> str:
+    return f"staging/{recipe.id}/{area}"
+
+
+def read_failure(error: Exception) -> Row:
+    """The outcome for a file that storage would not give. The next run tries it again."""
+    answer = getattr(error.__cause__, "response", {})
+    if answer.get("Error", {}).get("Code") == "InvalidObjectState":
+        state, reason = "archived", "in cold storage; restore it to have it read"
+    else:
+        state, reason = "failed", f"could not be read: {type(error).__name__}: {error}"
+    return {"state": state, "error": reason, "retry": True}

@@ -1,0 +1,1 @@
+"""Pixels or texts in, numbers out. It runs without Dask or Delta."""

@@ -1,0 +1,103 @@
+"""From a file's bytes to a row of features."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from stillery.errors import BadFileError, StilleryError
+from stillery.media.batches import GpuDecodeError, same_size_batches
+from stillery.media.pictures import Jpeg, Picture, decode
+from stillery.models.encoder import ImageEncoder
+from stillery.models.measures import THUMBNAIL_SIDE, measure
+from stillery.support.threads import ahead
+
+Row = dict[str, Any]
+Work = Sequence[tuple[Row, Picture]]
+
+_BATCH_SIZES = {"cpu": 4, "cuda": 128}
+_GPU_BATCHES_IN_FLIGHT = 2
+
+log = logging.getLogger(__name__)
+
+
+class Extractor:
+    """One loaded model, which several threads may use at once."""
+
+    def __init__(self, folder: Path, device: torch.device, precision: str = "auto") -> None:
+        self.encoder = ImageEncoder(folder, device, precision)
+        self.device = device
+        self.batch_size = _BATCH_SIZES[device.type]
+        self.decodes_on_gpu = device.type == "cuda"
+        # With less headroom than this, a reduced decode visibly changes the model's input.
+        self.least_side = max(self.encoder.preprocessing.side * 3 // 2, THUMBNAIL_SIDE * 3 // 4)
+
+    def decode(self, data: bytes, key: str) -> Picture:
+        return decode(data, key, self.least_side, for_gpu=self.decodes_on_gpu)
+
+    def fill_rows(self, work: Iterable[tuple[Row, Picture]]) -> None:
+        """Add each picture's facts and features to its row, or else an `error`."""
+        batches = self._batches(iter(work))
+        if self.device.type == "cpu":
+            for batch in batches:
+                self._fill(batch)
+        else:
+            list(ahead(self._fill_on_own_stream, batches, _GPU_BATCHES_IN_FLIGHT))
+
+    def _batches(self, work: Iterator[tuple[Row, Picture]]) -> Iterator[Work]:
+        while batch := list(islice(work, self.batch_size)):
+            yield batch
+
+    def _fill_on_own_stream(self, batch: Work) -> None:
+        """One batch's transfers and decoding then overlap another's arithmetic."""
+        with torch.cuda.stream(torch.cuda.Stream()):
+            self._fill(batch)
+
+    def _fill(self, batch: Work) -> None:
+        try:
+            self._compute(batch)
+        except GpuDecodeError:
+            batch = list(self._decoded_on_cpu(batch))
+        except torch.OutOfMemoryError as error:
+            if len(batch) == 1:
+                raise StilleryError(
+                    "The GPU has too little free memory for one picture."
+                ) from error
+            self.batch_size = min(self.batch_size, len(batch) // 2)
+            log.warning("Out of GPU memory; going on with batches of %d.", self.batch_size)
+        else:
+            return
+        # Only out here has the traceback let go of the failed attempt's tensors.
+        torch.cuda.empty_cache()
+        for smaller in self._batches(iter(batch)):
+            self._fill(smaller)
+
+    @torch.inference_mode()
+    def _compute(self, batch: Work) -> None:
+        rows, inputs = [], []
+        pictures = [picture.pixels for _, picture in batch]
+        for positions, pixels in same_size_batches(pictures, self.device, self.least_side):
+            inputs.append(self.encoder.preprocessing.resize(pixels))
+            measures = measure(pixels)
+            for position, *values in zip(positions, *measures.values(), strict=True):
+                row, picture = batch[position]
+                row.update(zip(measures, values, strict=True))
+                row.update(vars(picture.metadata), width=picture.width, height=picture.height)
+                rows.append(row)
+        embeddings = self.encoder.embed(torch.cat(inputs)).cpu().numpy()
+        for row, embedding in zip(rows, embeddings, strict=True):
+            row["embedding"] = embedding
+
+    def _decoded_on_cpu(self, batch: Work) -> Iterator[tuple[Row, Picture]]:
+        for row, picture in batch:
+            try:
+                if isinstance(picture.pixels, Jpeg):
+                    yield row, decode(picture.pixels.data, "", self.least_side)
+                else:
+                    yield row, picture
+            except BadFileError as error:
+                row.pop("thumbnail", None)
+                row["error"] = str(error)

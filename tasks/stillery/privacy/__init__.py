@@ -1,0 +1,1 @@
+"""What must not be stored or shown: `forget`, private zones and blurring."""

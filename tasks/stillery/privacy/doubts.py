@@ -1,0 +1,69 @@
+"""Find the logs that a rule by place depends on but cannot use, and whose files wait for them."""
+
+from collections.abc import Collection, Sequence
+
+import polars as pl
+
+from stillery.config.settings import Settings
+from stillery.ingest.logs import ownership
+from stillery.privacy.files import of_withheld_owners
+from stillery.privacy.rules import Rule
+from stillery.privacy.spans import is_at_place
+
+HOLDS_BACK = "New files are held back until it is mended or removed: it may name a private place"
+UNOWNED = "not applied: it belongs to no owner. Move it to an owner's folder, or set `log_owners`"
+PARTLY_OWNED = "applied in part: some rows name a user who is no owner"
+UNPLACED = "not applied: its times are in UTC and the pictures have no zone. Set `timezone`"
+
+# A log's `key`, an `owner` who waits for it or null, and the `note` that says why.
+DOUBTS = pl.Schema(dict.fromkeys(("key", "owner", "note"), pl.String))
+
+
+def unreadable_logs(
+    companions: pl.DataFrame,
+    spans: pl.DataFrame,
+    rules: Sequence[Rule],
+    everyone: Collection[str],
+    settings: Settings,
+) -> pl.DataFrame:
+    """The `DOUBTS` over logs whose newest version could not be read."""
+    logs = companions.filter(pl.col("error").is_not_null(), note=HOLDS_BACK)
+    logs = logs.select("key", user=pl.lit(None, pl.String))
+    rows: list[tuple[str, str, str]] = []
+    for key, _, owner in ownership.with_owners(logs, everyone, settings).iter_rows():
+        # Rows of its last good version may name others than its path does.
+        owners = {owner, *spans.filter(key=key)["owner"].unique()}
+        named = ownership.possible_owners(key, None, everyone) if None in owners else []
+        rows += [(key, one, HOLDS_BACK) for one in _concerned({*owners, *named}, rules)]
+    return pl.DataFrame(rows, DOUBTS, orient="row")
+
+
+def unapplied_logs(
+    spans: pl.DataFrame, rules: Sequence[Rule], everyone: Collection[str], clocks: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The `DOUBTS` over rows in a private place that lack an owner or a wall clock, and the spans
+    without those rows. Such a log has to be read again by every run."""
+    unsure = spans.filter(pl.col("owner").is_null() | ~pl.col("has_wall_clock"))
+    unsure = unsure.filter(~of_withheld_owners(unsure.select(owner="user"), rules))
+    without_instants = set(clocks.filter(pl.col("utc_time").is_null())["owner"].unique())
+    rows: list[tuple[str, str | None, str]] = []
+    dropped = [unsure["row"].clear()]
+    for rule in (rule for rule in rules if rule.is_by_place):
+        private = unsure.filter(is_at_place(unsure, rule))
+        for (key, user, owner), own in private.group_by("key", "user", "owner"):
+            others = set(spans.filter(key=key)["owner"].unique())
+            owners = (
+                [owner] if owner else {*ownership.possible_owners(key, user, everyone)} - others
+            )
+            for one in _concerned(owners, [rule]):
+                dropped.append(own["row"])
+                cause = UNPLACED if owner else PARTLY_OWNED if any(others) else UNOWNED
+                waits = not owner or owner in without_instants
+                rows.append((key, one if waits else None, f"{cause}. {HOLDS_BACK}"))
+    doubts = pl.DataFrame(rows, DOUBTS, orient="row")
+    return doubts, spans.filter(~pl.col("row").is_in(pl.concat(dropped).implode()))
+
+
+def _concerned(owners: Collection[str | None], rules: Sequence[Rule]) -> set[str]:
+    names = pl.Series(list(owners), dtype=pl.String).drop_nulls()
+    return {one for rule in rules if rule.is_by_place for one in names.filter(rule.is_whose(names))}

@@ -1,0 +1,44 @@
+"""What a store remembers, as `forget` and the private zones need it."""
+
+from typing import Any
+
+from stillery.config.settings import QUESTION_SETTINGS, Settings
+from stillery.engine.store import Snapshot
+from stillery.privacy.filtering import PrivacyFilter
+from stillery.privacy.forgotten import read_rules
+from stillery.privacy.kept_settings import KeptSettings
+from stillery.privacy.rules import Rule
+from stillery.privacy.tables import BLACKOUTS, WITHHELD
+
+# `forget` reads no source, so it takes every file that the tables have as still there.
+_WITHOUT_SOURCE = {
+    "exclude": [],
+    "logs": [],
+    "topics": [],
+    "keep_expired": True,
+    "detect_all": False,
+}
+
+
+def remembered(tables: Snapshot) -> dict[str, Any]:
+    return KeptSettings.read(tables).values
+
+
+def remembered_zones(tables: Snapshot) -> list[str]:
+    return KeptSettings.read(tables).zones
+
+
+def remembered_settings(tables: Snapshot, given: Settings) -> Settings:
+    where = given.model_dump(include={*QUESTION_SETTINGS}, exclude_unset=True)
+    return KeptSettings.read(tables).filling(
+        Settings.model_construct().model_copy(update=where | _WITHOUT_SOURCE)
+    )
+
+
+def read_privacy_filter(tables: Snapshot, settings: Settings) -> PrivacyFilter:
+    zones = [Rule.of(zone, is_zone=True) for zone in settings.private_zones.values()]
+    records = [tables.read(table) for table in (WITHHELD, BLACKOUTS)]
+    # Which zone withheld what is not recorded, so all that zones withheld is looked at again.
+    if settings.confirm_fewer_zones and {*remembered_zones(tables)} - {zone.id for zone in zones}:
+        records = [rows.filter(is_zone=False) for rows in records]
+    return PrivacyFilter([*read_rules(tables.location), *zones], *records)

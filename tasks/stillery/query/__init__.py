@@ -1,1 +1,0 @@
-"""Questions answered from one published snapshot."""

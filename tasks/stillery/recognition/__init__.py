@@ -1,0 +1,1 @@
+"""What the models see in a picture: places, activities, event types and objects."""

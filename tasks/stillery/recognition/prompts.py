@@ -1,0 +1,57 @@
+"""Embeddings of the vocabulary, computed once per model and kept in the store."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from stillery.engine.table import VECTOR
+from stillery.models.recipe import Recipe
+from stillery.runtime import worker
+from stillery.storage.files import as_matrix, read_parquet, write_parquet
+from stillery.storage.location import Location
+
+
+def prompts_path(recipe: Recipe, prompts: Sequence[str]) -> str:
+    digest = hashlib.sha256(json.dumps(prompts).encode()).hexdigest()[:16]
+    return f"cache/prompts/{recipe.id}-{digest}.parquet"
+
+
+def embed_prompts(store: Location, recipe: Recipe, prompts: Sequence[str]) -> int:
+    """Store the embeddings. Returns 0, the number of pictures that this task finishes."""
+    if (shipped := shipped_prompts(recipe, prompts)).exists():
+        embeddings = np.load(shipped).astype(np.float32)
+    else:
+        worker.start_torch(worker.cores())
+        from stillery.models.text import TextEncoder
+
+        with worker.loading:
+            embeddings = TextEncoder(recipe.folder()).embed(prompts)
+    table = pa.table({"embedding": pa.array(list(embeddings), VECTOR)})
+    write_parquet(store, prompts_path(recipe, prompts), table)
+    return 0
+
+
+def shipped_prompts(recipe: Recipe, prompts: Sequence[str]) -> Path:
+    """The default model's result for the built-in words. Running this module writes it anew."""
+    name = Path(prompts_path(recipe, prompts)).with_suffix(".npy").name
+    return Path(__file__).with_name("embedded_prompts") / name
+
+
+def read_prompts(store: Location, recipe: Recipe, prompts: Sequence[str]) -> NDArray[np.float32]:
+    return as_matrix(read_parquet(store, prompts_path(recipe, prompts))["embedding"])
+
+
+if __name__ == "__main__":
+    from stillery.config.settings import Settings
+    from stillery.models.recipe import resolve
+    from stillery.models.text import TextEncoder
+    from stillery.recognition.vocabulary import Vocabulary
+
+    default, built_in = resolve(Settings().model, None, None), Vocabulary.of([], []).prompts
+    vectors = TextEncoder(default.folder()).embed(built_in)
+    np.save(shipped_prompts(default, built_in), vectors.astype(np.float16))

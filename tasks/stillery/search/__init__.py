@@ -1,0 +1,1 @@
+"""Find frames by text, example and filters."""

@@ -1,0 +1,95 @@
+"""Narrow a question by time, owner, camera, place, activity, scene, label or words."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+
+from stillery.classifiers.verdicts import check_labels, has_label
+from stillery.config.filters import Filters, parse_hours, weekday_numbers
+from stillery.errors import UsageError
+from stillery.ingest.towns import PLACES
+from stillery.search.library import Library
+from stillery.search.spoken import saying
+from stillery.support.arrays import Indices, Mask
+from stillery.support.wording import near_matches
+
+_DATE = pl.col("date")
+_NAMED = {
+    "owner": ("owner",),
+    "camera": ("camera", "device"),
+    "place": PLACES,
+    "activity": ("activity",),
+    "scene": ("scene_id", "scene"),
+    "event_type": ("event_type",),
+}
+
+
+def passing_rows(filters: Filters, library: Library) -> Indices | None:
+    """The rows that pass, or None if nothing is filtered."""
+    masks = filter_masks(filters, library)
+    return np.flatnonzero(passing(masks, library)) if masks else None
+
+
+def passing(masks: dict[str, Mask], library: Library) -> Mask:
+    passes = np.ones(library.frames.height, bool)
+    for mask in masks.values():
+        passes &= mask
+    return passes
+
+
+def filter_masks(filters: Filters, library: Library) -> dict[str, Mask]:
+    """The frames that pass each given filter. Those that bound a period count as `month`."""
+    masks = {name: library.coded("date").where(test) for name, test in date_tests(filters).items()}
+    if filters.hours:
+        start, end = parse_hours(filters.hours)
+        after, before = pl.col("clock") >= start, pl.col("clock") < end
+        is_inside = after & before if start < end else after | before
+        masks["hours"] = library.coded("clock").where(is_inside)
+    for name, columns in _NAMED.items():
+        if names := getattr(filters, name):
+            test = is_named(library, columns, names, name.replace("_", " "))
+            masks[name] = library.coded(name).where(test)
+    if names := filters.label + filters.without:
+        check_labels(library.tables, names)
+    if filters.label:
+        masks["label"] = library.coded("label").where(has_label(filters.label))
+    if filters.without:
+        # A key frame goes if any window that it stands for has the label.
+        labelled = library.verdicts.filter(has_label(filters.without))["nearest"].drop_nulls()
+        masks["without"] = ~library.frames["frame_id"].is_in(labelled.implode()).to_numpy()
+    if filters.said:
+        masks["said"] = np.zeros(library.frames.height, bool)
+        for words in filters.said:
+            masks["said"][saying(library.cues, words)["row"].to_numpy()] = True
+    return masks
+
+
+def date_tests(filters: Filters) -> dict[str, pl.Expr]:
+    tests, period = {}, []
+    if filters.day:
+        tests["day"] = _DATE.eq(filters.day)
+    if filters.weekday:
+        numbers = [number for name in filters.weekday for number in weekday_numbers(name)]
+        tests["weekday"] = _DATE.dt.weekday().is_in(numbers)
+    if filters.since:
+        period.append(_DATE.ge(filters.since))
+    if filters.until:
+        period.append(_DATE.le(filters.until))
+    if filters.last_days:
+        period.append(_DATE.gt(_DATE.max() - timedelta(filters.last_days)))
+    return tests | ({"month": pl.all_horizontal(period)} if period else {})
+
+
+def is_named(library: Library, columns: Sequence[str], names: Sequence[str], kind: str) -> pl.Expr:
+    """Whether a column has one of the names, in any letter case. Each must occur in the store."""
+    known = {value for column in columns for value in library.values(column)}
+    spellings = []
+    for name in names:
+        if not (same := [value for value in known if value.casefold() == name.strip().casefold()]):
+            some = f" It has: {', '.join(sorted(known)[:10])}." if known else " It has none."
+            hint = near_matches(name, known) or some
+            raise UsageError(f"The store has no {kind} {name!r}.{hint}")
+        spellings += same
+    return pl.any_horizontal(pl.col(column).is_in(spellings) for column in columns).fill_null(False)

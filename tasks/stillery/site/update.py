@@ -1,0 +1,134 @@
+"""Keep the static site in step with the tables."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import PurePosixPath
+
+import polars as pl
+
+from stillery.clocks.page import ClockPages
+from stillery.engine.decisions import journals_mark
+from stillery.engine.store import Snapshot
+from stillery.engine.writer import digest, fingerprints
+from stillery.ingest.tables import EVENTS, PICTURES, SCENES, TIME_USE
+from stillery.ingest.timeline import IS_DATED, UNDATED
+from stillery.pages.render import render
+from stillery.privacy.blur import Blur
+from stillery.runtime.cluster import Cluster
+from stillery.site.charts import time_use_page
+from stillery.site.days import write_day_pages
+from stillery.site.overviews import MOST_SCENES, overview_pages
+from stillery.site.together import sub_events_on_pages
+from stillery.site.videos import VideoPages
+from stillery.support.threads import ahead
+from stillery.version import __version__
+
+_MANIFEST = "manifest.json"
+_FOLDERS = ("clocks/", "days/", "months/", "videos/")
+_EVENTS_PER_PAGE = 120
+_PAGES_PER_TASK = 8
+_SHOWN = (
+    *("event_id", "owner", "day", "start", "end", "start_s", "duration_s", "time_known"),
+    *("label", "place_label", "scene_id", "frame_count", "stills", "cover", "place", "town"),
+    *("event_type", "event_type_confidence"),
+)
+
+
+def update_site(
+    tables: Snapshot,
+    cluster: Cluster,
+    run_inputs: str,
+    flags: Sequence[str],
+    blur: Blur,
+    topics_page: Callable[[], bytes],
+) -> None:
+    site = tables.location / "site"
+    present = set(site.names())
+    manifest = json.loads(site.read(_MANIFEST)) if _MANIFEST in present else {}
+    held = {name: mark for name, mark in manifest.get("files", {}).items() if name in present}
+    event_files = [file.name for file in tables.files(EVENTS).values()]
+    inputs = digest(run_inputs, tables.versions, event_files, journals_mark(tables.location))
+    if manifest.get("inputs") == inputs and held == manifest["files"]:
+        return
+    if blur:
+        list(cluster.run([blur.check]))
+
+    scenes = tables.read(SCENES, ["scene_id", "label", "events", "days"]).filter(
+        pl.col("events") > 1
+    )
+    scenes = scenes.sort("days", "events", "scene_id", descending=True).head(MOST_SCENES)
+    videos, clocks = VideoPages.of(tables, flags), ClockPages.of(tables)
+    events = _on_pages(videos.marked(tables.read(EVENTS, _SHOWN)), scenes)
+    shared = sub_events_on_pages(tables, events)
+    overviews = dict([*overview_pages(events, scenes), *videos.index_pages()]) | {
+        "style.css": render(
+            "style.css",
+            has_videos=not videos.footage.videos.is_empty(),
+            has_clocks=clocks.has_several,
+        ),
+        "time.html": time_use_page(tables.read(TIME_USE)),
+        "topics.html": topics_page(),
+    }
+    wanted = {name: digest(page.decode()) for name, page in overviews.items()}
+    shared_marks = fingerprints(shared, "page")
+    for page, own in fingerprints(events, "page", salt=__version__).items():
+        mark = digest(own, shared_marks.get(page))
+        wanted |= {f"days/{page}.html": mark, f"days/{page}.jpg": mark}
+    wanted |= videos.fingerprints() | clocks.fingerprints()
+    if blur:
+        models = (blur.face_model, blur.people_model)
+        wanted = {name: digest(mark, models) for name, mark in wanted.items()}
+    stale = {name for name in wanted if wanted[name] != held.get(name)}
+
+    # Should this run die, the next one must not trust the pages that were being rewritten.
+    unchanged = {name: mark for name, mark in wanted.items() if name not in stale}
+    site.write(_MANIFEST, json.dumps({"files": unchanged}).encode())
+    days = {PurePosixPath(name).stem for name in stale if name.startswith("days/")}
+    _write_days(tables, cluster, events.filter(pl.col("page").is_in(list(days))), shared, blur)
+    clocks.write(stale, cluster, blur)
+    videos.write(stale, cluster, blur)
+    list(ahead(lambda name: site.write(name, overviews[name]), stale & overviews.keys()))
+    outdated = [name for name in present - wanted.keys() if name.startswith(_FOLDERS)]
+    list(ahead(site.remove, outdated))
+    site.write(_MANIFEST, json.dumps({"inputs": inputs, "files": wanted}).encode())
+
+
+def _on_pages(events: pl.DataFrame, scenes: pl.DataFrame) -> pl.DataFrame:
+    """Give each event its page, its tile on that page's sheet, and the page's neighbours."""
+    name = pl.when(IS_DATED).then("day").otherwise(pl.lit(UNDATED))
+    events = events.with_columns(name=name, is_dated=IS_DATED).sort(
+        "name", pl.col("time_known") != "full", "day", "start_s", "event_id"
+    )
+    place = pl.int_range(pl.len()).over("name")
+    part = place // _EVENTS_PER_PAGE + 1
+    events = events.with_columns(
+        page=pl.when(part == 1).then("name").otherwise(pl.format("{}_{}", "name", part)),
+        tile=place % _EVENTS_PER_PAGE,
+        recurs=pl.col("scene_id").is_in(scenes["scene_id"].implode()),
+        names_owner=pl.col("owner").n_unique() > 1,
+    )
+    pages = events.select(pl.col("page").unique(maintain_order=True)).with_columns(
+        previous=pl.col("page").shift(1), next=pl.col("page").shift(-1)
+    )
+    return events.join(pages, on="page", maintain_order="left")
+
+
+def _write_days(
+    tables: Snapshot, cluster: Cluster, events: pl.DataFrame, shared: pl.DataFrame, blur: Blur
+) -> None:
+    pages = events.partition_by("page")
+    shared_on = shared.partition_by("page", as_dict=True)
+    files = tables.files(PICTURES)
+
+    def tasks() -> Iterator[Callable[[], int]]:
+        for first in range(0, len(pages), _PAGES_PER_TASK):
+            group = [page.to_dicts() for page in pages[first : first + _PAGES_PER_TASK]]
+            days = {still["day"] for page in group for event in page for still in event["stills"]}
+            paths = {day: files[day].path for day in days}
+            sub_events = [
+                shared_on.get((page[0]["page"],), shared.clear()).to_dicts() for page in group
+            ]
+            yield partial(write_day_pages, tables.location, group, sub_events, paths, blur)
+
+    cluster.finish(tasks(), "export", len(pages), "pages")

@@ -1,0 +1,162 @@
+"""Delta logs: create, list, swap partitions and trim."""
+
+import json
+import os
+import re
+import time
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import pyarrow as pa
+from deltalake import DeltaTable, PostCommitHookProperties, Schema
+from deltalake.exceptions import DeltaError, TableNotFoundError
+from deltalake.transaction import AddAction, RemoveAction
+
+from stillery.storage.files import DataFile
+from stillery.storage.location import Location
+
+__all__ = ["DeltaError"]
+
+LOG_FOLDER = "_delta_log"
+_ENTRY = re.compile(r"(\d{20})\.")
+# Published runs name old versions, so Delta must not trim the log by its own clock.
+_KEEP_LOG = PostCommitHookProperties(cleanup_expired_logs=False)
+_CONFIGURATION = {
+    # Statistics would copy keys and positions into the log.
+    "delta.dataSkippingNumIndexedCols": "0",
+    # Opening a table in a bucket takes two requests for each commit since the last checkpoint.
+    "delta.checkpointInterval": "5",
+}
+
+
+class Log:
+    """One table's log, at one version."""
+
+    def __init__(self, name: str, table: DeltaTable) -> None:
+        self.name = name
+        self._table = table
+        self._columns = {field.name for field in table.schema().fields}
+
+    @classmethod
+    def open(cls, store: Location, name: str, version: int | None = None) -> "Log | None":
+        try:
+            return cls(name, DeltaTable(_uri(store, name), version, _storage_options(store)))
+        except TableNotFoundError:
+            return None
+
+    @classmethod
+    def create(cls, store: Location, name: str, schema: pa.Schema, partition: str | None) -> "Log":
+        table = DeltaTable.create(
+            _uri(store, name),
+            schema,
+            mode="ignore",
+            partition_by=partition,
+            configuration=_CONFIGURATION,
+            storage_options=_storage_options(store),
+        )
+        return cls(name, table)
+
+    @property
+    def version(self) -> int:
+        return self._table.version()
+
+    def lacks(self, schema: pa.Schema) -> list[pa.Field]:
+        return [field for field in schema if field.name not in self._columns]
+
+    def widen(self, schema: pa.Schema) -> None:
+        """Add the columns that the table lacks. Its files stay as they are."""
+        fields = Schema.from_arrow(pa.schema(self.lacks(schema))).fields
+        self._table.alter.add_columns(fields, post_commithook_properties=_KEEP_LOG)
+        self._columns.update(schema.names)
+
+    def files(self) -> list[DataFile]:
+        actions = pa.table(self._table.get_add_actions(flatten=True))
+        listed = actions.select(["path", "size_bytes", "num_records"]).to_pydict().values()
+        return [
+            DataFile(self.name, name.partition("/")[0].partition("=")[2], name, size, rows)
+            for name, size, rows in sorted(zip(*listed, strict=True))
+        ]
+
+    def swap(self, added: Sequence[DataFile], emptied: Collection[str] = ()) -> None:
+        """In one commit, replace the partitions of `added` and drop those in `emptied`."""
+        columns = self._table.metadata().partition_columns
+        partitions = sorted({file.partition for file in added} | set(emptied))
+        self._commit(added, "overwrite", [(column, "in", partitions) for column in columns] or None)
+
+    def append(self, file: DataFile, instead_of: Sequence[DataFile] = ()) -> None:
+        """Unlike a swap, this does not conflict with what others append meanwhile."""
+        self._commit([file], "append", None, instead_of)
+
+    def _commit(
+        self, added: Sequence[DataFile], mode: str, replaced: Any, removed: Sequence[DataFile] = ()
+    ) -> None:
+        columns = self._table.metadata().partition_columns
+        now_ms = time.time_ns() // 10**6
+        actions = [
+            AddAction(
+                *(file.name, file.size, dict.fromkeys(columns, file.partition), now_ms, True),
+                json.dumps({"numRecords": file.rows}),
+            )
+            for file in added
+        ]
+        removals = [
+            RemoveAction(
+                file.name,
+                data_change=True,
+                deletion_timestamp=now_ms,
+                size=file.size,
+                partition_values={},
+            )
+            for file in removed
+        ]
+        self._table.create_write_transaction(
+            [*actions, *removals],
+            mode,
+            self._table.schema(),
+            partition_by=columns,
+            partition_filters=replaced,
+            post_commithook_properties=_KEEP_LOG,
+        )
+        self._table.update_incremental()
+
+    def checkpoint(self) -> None:
+        """Make this version and later ones readable without the entries before it."""
+        self._table.create_checkpoint()
+
+
+def has_commit(store: Location, name: str, version: int) -> bool:
+    """Far cheaper than opening the log."""
+    return log_folder(store, name).exists(f"{version:020}.json")
+
+
+def log_folder(store: Location, name: str) -> Location:
+    return store / f"tables/{name}/{LOG_FOLDER}"
+
+
+def log_entries(store: Location, name: str) -> dict[str, int]:
+    """The version of each commit and checkpoint, oldest first."""
+    found = (_ENTRY.match(entry) for entry in log_folder(store, name).names())
+    return {match.string: int(match[1]) for match in found if match}
+
+
+def dropped_files(store: Location, name: str, entry: str) -> dict[str, int]:
+    """The names and sizes of the files that an entry took out of the table."""
+    lines = log_folder(store, name).read(entry).splitlines() if entry.endswith(".json") else []
+    removals = (json.loads(line).get("remove") for line in lines)
+    return {removal["path"]: removal["size"] for removal in removals if removal}
+
+
+def _uri(store: Location, name: str) -> str:
+    return str(store / f"tables/{name}")
+
+
+def _storage_options(store: Location) -> dict[str, str]:
+    """Have Delta use the endpoint that s3fs found, wherever that was configured."""
+    if store.protocol != "s3":
+        return {}
+    client = store.fs.s3.meta
+    options = {"AWS_REGION": os.environ.get("AWS_REGION") or client.region_name or "us-east-1"}
+    if not client.endpoint_url.endswith(".amazonaws.com"):
+        options["AWS_ENDPOINT_URL"] = client.endpoint_url
+        options["AWS_ALLOW_HTTP"] = str(client.endpoint_url.startswith("http:")).lower()
+    return options

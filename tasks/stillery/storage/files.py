@@ -1,0 +1,209 @@
+"""Parquet files in a store. Workers read and write these, and never touch a Delta log."""
+
+import errno
+import io
+import json
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from fsspec.spec import AbstractBufferedFile
+from numpy.typing import NDArray
+
+from stillery.engine.table import Table
+from stillery.storage.location import Location
+from stillery.support.threads import ahead
+
+# In a footer: JSON with the start and end in the file of each picture's thumbnail.
+_THUMBNAIL_INDEX = b"stillery.thumbnails"
+# Enough for the footer of a day of about 4,000 pictures.
+_TAIL_BYTES = 256 << 10
+# Most of a file that is streamed is wanted.
+_STREAMED_TAIL_BYTES = 2 << 20
+_FOOTERS_KEPT = 64
+# Bytes between thumbnails are read along with them if they are few. In object storage, more are
+# if that brings a file down to a few requests.
+_SMALL_GAP, _WIDEST_GAP, _FEW_REQUESTS = 64 << 10, 4 << 20, 4
+
+_Span = tuple[int, int, str]
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """The one file that holds a partition. Its name starts with the fingerprint of its inputs."""
+
+    table: str
+    partition: str
+    name: str
+    size: int = 0
+    rows: int = 0
+
+    @classmethod
+    def new(cls, table: Table, partition: str, fingerprint: str) -> "DataFile":
+        name = f"{table.partition}={partition}/{fingerprint}-{uuid.uuid4().hex[:12]}.parquet"
+        return cls(table.name, partition, name)
+
+    @property
+    def path(self) -> str:
+        return f"tables/{self.table}/{self.name}"
+
+    @property
+    def fingerprint(self) -> str:
+        return self.name.rpartition("/")[2].rpartition("-")[0]
+
+
+def read_parquet(store: Location, path: str, columns: Sequence[str] | None = None) -> pa.Table:
+    with _open(store, path) as file:
+        return pq.ParquetFile(file, pre_buffer=True).read(columns, use_threads=False)
+
+
+def stream_parquet(store: Location, path: str, columns: Sequence[str]) -> Iterator[pa.Table]:
+    """A file in pieces, so that its size does not matter."""
+    with _open(store, path, _STREAMED_TAIL_BYTES) as file:
+        parquet = pq.ParquetFile(file, pre_buffer=True)
+        for group in range(parquet.num_row_groups):
+            yield parquet.read_row_group(group, columns, use_threads=False)
+
+
+def read_thumbnails(
+    store: Location, contents_by_file: Mapping[str, Sequence[str]]
+) -> dict[str, bytes]:
+    found: dict[str, bytes] = {}
+    requests: list[tuple[str, list[_Span]]] = []
+    indexes = ahead(lambda path: _thumbnail_index(store, path), contents_by_file)
+    for (path, contents), index in zip(contents_by_file.items(), indexes, strict=True):
+        spans = sorted((*index[name], name) for name in index.keys() & contents)
+        requests += [(path, near) for near in _gathered(spans, store.is_local)]
+
+    def read(request: tuple[str, list[_Span]]) -> dict[str, bytes]:
+        path, spans = request
+        first = spans[0][0]
+        data = store.read(path, spans[-1][1] - first, first)
+        return {name: data[start - first : end - first] for start, end, name in spans}
+
+    for jpegs in ahead(read, requests):
+        found |= jpegs
+    return found
+
+
+def _gathered(spans: list[_Span], is_local: bool) -> list[list[_Span]]:
+    gaps = {at: spans[at][0] - spans[at - 1][1] for at in range(1, len(spans))}
+    widest = set(sorted(gaps, key=gaps.__getitem__, reverse=True)[: _FEW_REQUESTS - 1])
+    cuts = [
+        at
+        for at, gap in gaps.items()
+        if gap > (_SMALL_GAP if is_local or at in widest else _WIDEST_GAP)
+    ]
+    return [spans[start:end] for start, end in pairwise([0, *cuts, len(spans)]) if spans]
+
+
+@lru_cache(_FOOTERS_KEPT)
+def _thumbnail_index(store: Location, path: str) -> dict[str, tuple[int, int]]:
+    """No file is ever changed, so its index stays true."""
+    tail = store.fs.cat_file(store.path(path), start=-_TAIL_BYTES)
+    # A Parquet file ends with its footer, the footer's length, and four letters.
+    if (length := int.from_bytes(tail[-8:-4], "little") + 8) > len(tail):
+        tail = store.fs.cat_file(store.path(path), start=-length)
+    with _damage(path):
+        footer = pq.read_metadata(pa.BufferReader(tail)).metadata or {}
+    return dict(json.loads(footer.get(_THUMBNAIL_INDEX, "{}")))
+
+
+class PicturesWriter:
+    """Writes Parquet in which each thumbnail lies as it is, at a place that the footer names."""
+
+    def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
+        self._file, self._pending = file, io.BytesIO()
+        self._writer = parquet_writer(self._pending, schema, compression="none")
+        self._index: dict[str, tuple[int, int]] = {}
+
+    def write(self, pictures: pa.Table) -> None:
+        self._writer.write_table(pictures)
+        start, data, end = self._file.tell(), self._pass_on(), 0
+        for row in pictures.select(["picture_id", "thumbnail"]).to_pylist():
+            at = data.index(row["thumbnail"], end)
+            end = at + len(row["thumbnail"])
+            self._index[row["picture_id"]] = (start + at, start + end)
+
+    def close(self) -> None:
+        index = json.dumps(self._index, separators=(",", ":"))
+        self._writer.add_key_value_metadata({_THUMBNAIL_INDEX: index})
+        self._writer.close()
+        self._pass_on()
+
+    def _pass_on(self) -> bytes:
+        self._file.write(data := self._pending.getvalue())
+        self._pending.seek(0)
+        self._pending.truncate()
+        return data
+
+
+def as_matrix(vectors: pa.ChunkedArray) -> NDArray[np.float32]:
+    values: NDArray[np.float32] = pc.list_flatten(vectors).to_numpy()
+    return values.reshape(len(vectors), -1 if len(vectors) else 0)
+
+
+def write_parquet(store: Location, path: str, table: pa.Table) -> int:
+    """Write a file, and return its size."""
+    with store.writing(path) as file:
+        with parquet_writer(file, table.schema) as writer:
+            writer.write_table(table)
+        return file.tell()
+
+
+def parquet_writer(
+    file: IO[bytes], schema: pa.Schema, compression: str = "snappy"
+) -> pq.ParquetWriter:
+    # Statistics would copy keys and positions into places where erasure does not look.
+    return pq.ParquetWriter(
+        file,
+        schema,
+        compression=compression,
+        use_dictionary=[field.name for field in schema if field.type == pa.string()],
+        write_statistics=False,
+        write_page_checksum=True,
+    )
+
+
+@contextmanager
+def _open(store: Location, path: str, tail_bytes: int = _TAIL_BYTES) -> Iterator[IO[bytes]]:
+    if store.protocol == "s3":
+        opening = _ObjectWithTail(store, path, tail_bytes)
+    else:
+        options = {} if store.is_local else {"cache_type": "none"}
+        opening = store.fs.open(store.path(path), "rb", **options)
+    with _damage(path), opening as file:
+        yield file
+
+
+class _ObjectWithTail(AbstractBufferedFile):  # type: ignore[misc]
+    """One request brings the size, the footer, and all of a small file."""
+
+    def __init__(self, store: Location, path: str, tail_bytes: int) -> None:
+        self._tail, size = store.fs.end_of(store.path(path), tail_bytes)
+        super().__init__(store.fs, store.path(path), cache_type="none", size=size)
+
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        border = self.size - len(self._tail)
+        head = (
+            self.fs.cat_file(self.path, start=start, end=min(end, border))
+            if start < border
+            else b""
+        )
+        return bytes(head + self._tail[max(start - border, 0) : max(end - border, 0)])
+
+
+@contextmanager
+def _damage(path: str) -> Iterator[None]:
+    try:
+        yield
+    except pa.ArrowInvalid as error:
+        raise OSError(errno.EIO, f"{path} is damaged: {error}") from error

@@ -1,1 +1,0 @@
-"""Tables, publishing and the writers' lease. The only package that knows Delta."""

@@ -1,0 +1,1 @@
+"""A few relevant and varied frames for a topic."""

@@ -1,0 +1,211 @@
+"""Summaries that are relevant and diverse."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from stillery.search import relevance
+from stillery.search.library import Library
+from stillery.search.search import results
+from stillery.summaries import selection as summaries
+from stillery.summaries.evidence import Evidence
+from stillery.summaries.topics import Topic
+from stillery.support.arrays import Floats, Indices
+
+Method = Literal["occasions", "kmeans", "tree"]
+METHODS = get_args(Method)
+
+_SMOOTHING_GAP_S = 5 * 60
+# A long occasion must not crowd out short ones, so each few minutes put up only a few candidates.
+_SLOT_S, _PER_SLOT, _MOST_CANDIDATES = 5 * 60, 6, 8000
+# In relevance: a clear match, how far behind it others may be, and the pull of neighbours.
+_CLEAR_MATCH, _LEAD, _NEIGHBOURS_SAY = 2.5, 1.5, 2
+_DETECTED_PER_PLACE = 6
+_LIKELY_OBJECT = 0.7
+_PAPER_QUALITY_PERCENTILE = 35
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Positions in the evidence, in summary order."""
+
+    positions: Indices
+    scores: Floats
+    parts: dict[str, Floats]
+
+    def take(self, order: Indices) -> "Choice":
+        parts = {name: part[order] for name, part in self.parts.items()}
+        return Choice(self.positions[order], self.scores[order], parts)
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """A summary, the frames that it was drawn from, and how far each is from a bare match."""
+
+    summary: Choice
+    considered: Choice
+    lead: Floats
+
+
+def described(
+    library: Library, topic: Topic, rows: Indices, choice: Choice
+) -> list[dict[str, Any]]:
+    found = results(library, rows, choice.scores)
+    weights, quality = topic.weights.model_dump(), library.frames["quality"].gather(rows)
+    for index, result in enumerate(found):
+        parts = {name: weights[name] * float(part[index]) for name, part in choice.parts.items()}
+        if parts:
+            parts["neighbours"] = float(choice.scores[index]) - sum(parts.values())
+        result["parts"] = {name: round(value, 3) for name, value in parts.items()}
+        result |= {"quality": round(quality[index], 3), "topic": topic.id}
+    return found
+
+
+def choose(evidence: Evidence, topic: Topic, count: int, method: Method) -> Choice:
+    """`topic` may differ from the evidence's in its weights, window and thresholds."""
+    return choose_among(evidence, topic, count, method).summary
+
+
+def choose_among(evidence: Evidence, topic: Topic, count: int, method: Method) -> Chosen:
+    allowed = ~evidence.frames["forbidden"].to_numpy()
+    if not allowed.any():
+        nothing = Choice(np.array([], np.intp), np.array([]), {})
+        return Chosen(nothing, nothing, nothing.scores)
+    percentile = topic.quality_percentile
+    if percentile is None:
+        percentile = 0 if method == "occasions" else _PAPER_QUALITY_PERCENTILE
+    allowed &= relevance.passes_quality(evidence.frames["quality"].to_numpy(), percentile)
+    if not evidence.parts:
+        return _overview(evidence, np.flatnonzero(allowed), count)
+
+    stream, seconds = (evidence.frames[name].to_numpy() for name in ("stream", "seconds"))
+    runs = relevance.number_runs(stream, seconds, _SMOOTHING_GAP_S)
+    fused = relevance.fuse(evidence.parts, topic.weights.model_dump())
+    pool = Choice(np.arange(len(fused)), fused, evidence.parts)
+    if method == "occasions":
+        return _by_occasions(evidence, topic, pool.take(np.flatnonzero(allowed)), runs, count)
+    pool = replace(pool, scores=relevance.smooth(fused, runs, topic.window))
+    return _by_clusters(evidence, topic, pool.take(np.flatnonzero(allowed)), count, method)
+
+
+def _by_clusters(
+    evidence: Evidence,
+    topic: Topic,
+    pool: Choice,
+    count: int,
+    clustering: Literal["kmeans", "tree"],
+) -> Chosen:
+    pool = pool.take(relevance.top(pool.scores, max(topic.candidates, count)))
+    if not len(pool.positions):
+        return Chosen(pool, pool, pool.scores)
+    pool = _with_detections(evidence, topic, pool)
+    frames = evidence.frames[pool.positions]
+    days = frames["seconds"].to_numpy() / 86400
+    time = np.column_stack([(days // 1 - days.min() // 1) / max(np.ptp(days), 1), days % 1])
+    blocks = (
+        evidence.library.embeddings(evidence.rows[pool.positions]),
+        frames["place"].to_dummies().to_numpy(),
+        frames["activity"].to_dummies().to_numpy(),
+        time,
+    )
+    features = np.hstack(
+        [weight * block for weight, block in zip(topic.cluster_weights, blocks, strict=True)]
+    )
+    summary = pool.take(summaries.by_clusters(features, pool.scores, count, clustering))
+    return Chosen(summary, pool, pool.scores - pool.scores.min())
+
+
+def _by_occasions(
+    evidence: Evidence, topic: Topic, pool: Choice, runs: Indices, count: int
+) -> Chosen:
+    def column(name: str, among: Choice) -> Any:
+        return evidence.frames[name].gather(among.positions).to_numpy()
+
+    def in_summary_order(some: Choice, occasions: Indices) -> tuple[Choice, Indices]:
+        quality = column("quality", some)
+        kept = summaries.usable(occasions, quality, column("brightness", some))
+        order = kept[summaries.by_occasions(occasions[kept], some.scores[kept], quality[kept])]
+        return some.take(order), occasions[order]
+
+    slots = relevance.number_runs(column("stream", pool), column("seconds", pool) // _SLOT_S, 1)
+    # A video's key frames have been thinned already.
+    is_keyframe = ~np.isnan(column("position_s", pool))
+    is_ahead = relevance.ranks_within(slots, pool.scores) < _PER_SLOT
+    pool = pool.take(np.flatnonzero(is_keyframe | is_ahead))
+    pool = pool.take(relevance.top(pool.scores, _MOST_CANDIDATES))
+    considered, lead = _leads(evidence, topic, pool, runs)
+    pool = considered.take(np.flatnonzero(lead >= 0))
+    pool = pool.take(np.lexsort((column("seconds", pool), column("person", pool))))
+    occasions = relevance.number_runs(
+        column("person", pool), column("seconds", pool), summaries.OCCASION_GAP_S
+    )
+    pool, occasions = in_summary_order(pool, occasions)
+    if topic.needs_detector and len(occasions):
+        pool = pool.take(np.arange(min(len(occasions), _DETECTED_PER_PLACE * max(count, 10))))
+        pool = _with_detections(evidence, topic, pool)
+        needed = [pool.parts[name] for name in ("objects", "people") if name in pool.parts]
+        kept = np.flatnonzero(np.min(needed, axis=0) >= _LIKELY_OBJECT)
+        pool, occasions = in_summary_order(pool.take(kept), occasions[kept])
+        considered, lead = pool, pool.scores - pool.scores.min(initial=np.inf)
+    embeddings = evidence.library.embeddings(evidence.rows[pool.positions[: 100 * count]])
+    summary = pool.take(summaries.without_repeats(embeddings, occasions, count))
+    return Chosen(summary, considered, lead)
+
+
+def _leads(evidence: Evidence, topic: Topic, pool: Choice, runs: Indices) -> tuple[Choice, Floats]:
+    """Candidates scored against other descriptions. Those that show the topic lead by 0 or more."""
+    if not len(pool.positions) or (topic.needs_detector and not topic.wanted):
+        return pool, np.zeros(len(pool.positions))
+    if not topic.wanted:
+        pool = pool.take(np.flatnonzero((pool.scores > 0) & (pool.scores == pool.scores.max())))
+        return pool, pool.scores
+
+    reach = np.arange(-(topic.window // 2), topic.window // 2 + 1)
+    around = np.unique(np.clip(pool.positions[:, None] + reach, 0, len(runs) - 1))
+    margins = evidence.parts["visual"][around] - evidence.baseline(around)
+    stretches = relevance.number_runs(runs[around], evidence.events[around], 1)
+    inside = np.searchsorted(around, pool.positions)
+    margin, smoothed = margins[inside], relevance.smooth(margins, stretches, topic.window)[inside]
+    # Neighbours have a say, but only so much: a glimpse is still a sighting.
+    neighbours = np.clip((smoothed - margin) / 2, -_NEIGHBOURS_SAY / 2, _NEIGHBOURS_SAY)
+    parts = pool.parts | {"visual": margin}
+    scores = relevance.fuse(parts, topic.weights.model_dump()) + neighbours
+
+    # The better the best match, the more is asked of the others. A log, which may be wrong, counts
+    # for half here, and cannot make up for a topic that no frame shows.
+    looks = margin + neighbours + topic.weights.avoid * parts.get("avoid", 0)
+    best = float(looks.max())
+    least = min(best, _CLEAR_MATCH) - _LEAD - topic.tolerance
+    lead = (looks + scores) / 2 - least
+    if best < -topic.tolerance:
+        lead = np.minimum(lead, best + topic.tolerance)
+    return Choice(pool.positions, scores, parts), lead
+
+
+def _with_detections(evidence: Evidence, topic: Topic, pool: Choice) -> Choice:
+    parts = evidence.detected_parts(pool.positions)
+    bonus = relevance.fuse(parts, topic.weights.model_dump())
+    return Choice(pool.positions, pool.scores + bonus, pool.parts | parts)
+
+
+def _overview(evidence: Evidence, positions: Indices, count: int) -> Chosen:
+    """With nothing to look for: the best frames of long and varied events, in time order."""
+    frames = evidence.frames[positions].select("quality", "brightness", "seconds")
+    events = evidence.events[positions]
+    quality = frames["quality"].to_numpy()
+    kept = summaries.usable(events, quality, frames["brightness"].to_numpy())
+    rounds = relevance.ranks_within(events[kept], quality[kept])
+    weights = np.log1p(np.bincount(events))[events] * np.sqrt(quality + 0.01)
+    chosen: list[int] = []
+    for some in (kept[rounds == 0], kept[(rounds > 0) & (rounds < count)]):
+        some = some[relevance.top(weights[some], _MOST_CANDIDATES)]
+        embeddings = evidence.library.embeddings(evidence.rows[positions[some]])
+        chosen += some[
+            summaries.most_varied(embeddings, weights[some], count - len(chosen))
+        ].tolist()
+    chosen.sort(key=lambda position: frames["seconds"][position])
+    pool = Choice(positions, weights, {})
+    best = kept[summaries.round_robin(rounds, weights[kept])[:_MOST_CANDIDATES]]
+    best = np.union1d(best, chosen).astype(np.intp)
+    return Chosen(pool.take(np.array(chosen, np.intp)), pool.take(best), weights[best])

@@ -1,0 +1,139 @@
+"""Our towers agree with transformers', at every precision and on older processors."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.cluster.hierarchy import fcluster, linkage
+
+from archives import save_tiny_model
+from stillery import UsageError
+from stillery.config.settings import Settings
+from stillery.models import kernels
+from stillery.models.encoder import ImageEncoder
+from stillery.models.recipe import resolve
+from stillery.models.samples import sample_photo
+from stillery.models.text import TextEncoder
+from stillery.recognition.prompts import shipped_prompts
+from stillery.recognition.vocabulary import Vocabulary
+
+CPU = torch.device("cpu")
+NAMES = ("motorcycle_right.png", "hubble_deep_field.jpg", "brick.png", "color.png")
+
+
+def photos(encoder):
+    arrays = (torch.from_numpy(np.array(sample_photo(name))) for name in NAMES)
+    return torch.cat([encoder.preprocessing.resize(a[None].permute(0, 3, 1, 2)) for a in arrays])
+
+
+@torch.inference_mode()
+def cosines(encoder, folder):
+    pixels = photos(encoder)
+    model = transformers.AutoModel.from_pretrained(folder)
+    expected = model.get_image_features(pixel_values=pixels / 127.5 - 1).pooler_output
+    return torch.cosine_similarity(encoder.embed(pixels), expected)
+
+
+@pytest.fixture(scope="module", params=["Siglip", "CLIP"])
+def folder(request, tmp_path_factory):
+    return Path(save_tiny_model(tmp_path_factory.mktemp("model"), family=request.param))
+
+
+@pytest.fixture(scope="module")
+def default():
+    return resolve(Settings().model, None, None)
+
+
+@pytest.mark.parametrize(
+    ("precision", "least"), [("float32", 0.99999), ("bfloat16", 0.999), ("auto", 0.99)]
+)
+def test_pictures_embed_as_in_transformers(folder, precision, least):
+    assert cosines(ImageEncoder(folder, CPU, precision), folder).min() > least
+
+
+@torch.inference_mode()
+def test_texts_embed_as_in_transformers(folder):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    # Told that its end token is 2, CLIP pools at the highest token.
+    model = transformers.AutoModel.from_pretrained(folder)
+    model.text_model.eos_token_id = 2
+    texts = ["a quiz", "the red fez"]
+    ids = tokenizer(texts, padding="max_length", max_length=32, return_tensors="pt")["input_ids"]
+    expected = model.get_text_features(input_ids=ids).pooler_output
+    found = torch.from_numpy(TextEncoder(folder).embed(texts))
+    assert torch.cosine_similarity(found, expected).min() > 0.999
+
+
+def test_a_model_without_weights_is_refused(folder, tmp_path):
+    for file in folder.glob("*.json"):
+        (tmp_path / file.name).write_bytes(file.read_bytes())
+    with pytest.raises(UsageError, match="lacks weights of its vision half"):
+        ImageEncoder(tmp_path, CPU)
+
+
+def test_the_default_model_is_faithful_whatever_the_batch(default):
+    encoder = ImageEncoder(default.folder(), CPU)
+    assert cosines(encoder, default.folder()).min() > 0.97
+    pixels = photos(encoder)
+    alone = torch.cat([encoder.embed(one[None]) for one in pixels])
+    tolerance = 0 if encoder.precision == "int8" else 1e-5
+    torch.testing.assert_close(encoder.embed(pixels), alone, rtol=0, atol=tolerance)
+
+
+def test_the_shipped_vocabulary_is_the_default_models(default):
+    prompts = Vocabulary.of([], []).prompts
+    shipped = shipped_prompts(default, prompts)
+    assert list(shipped.parent.iterdir()) == [shipped], (
+        "Run `python -m stillery.recognition.prompts`."
+    )
+    found = TextEncoder(default.folder()).embed(prompts[::20])
+    assert (np.load(shipped)[::20] * found).sum(1).min() > 0.999
+
+
+@pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="needs an x86 CPU")
+def test_int8_is_exact_without_vnni():
+    program = """
+import torch
+torch.cpu.get_capabilities = lambda: {"avx2": True}
+from stillery.features.int8 import _Weights
+levels = torch.full((16, 64), 255, dtype=torch.uint8).numpy()
+print(_Weights(torch.ones(16, 64), torch.ones(64)).multiply(levels, 0).mean().item())
+"""
+    environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment)
+    assert float(printed) == pytest.approx(255 * 64)
+
+
+@given(st.integers(0, 99), st.integers(1, 70))
+def test_softmax_agrees_with_torch(seed, width):
+    random = torch.Generator().manual_seed(seed)
+    scores = (20 * torch.randn(3, width, generator=random) - seed).bfloat16()
+    sizes = torch.randint(1, 9, [width], generator=random).float()
+    expected = (scores.float() + sizes.log()).softmax(-1)
+    kernels.softmax_bfloat16(scores.view(torch.int16).numpy(), sizes.numpy())
+    torch.testing.assert_close(scores.float(), expected, rtol=0.01, atol=1e-9)
+
+
+@given(st.integers(0, 99), st.floats(0, 1))
+def test_groups_are_those_of_wards_method(seed, most_cost):
+    points = np.random.default_rng(seed).normal(size=(24, 3)).astype(np.float32)
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    groups = kernels.ward_groups(points @ points.T, np.ones(24, np.float32), most_cost, 1, 1)
+    expected = fcluster(linkage(points, "ward"), 2 * most_cost**0.5, "distance")
+    assert ((groups == groups[:, None]) == (expected == expected[:, None])).all()
+    assert set(groups) == set(range(expected.max()))
+
+
+@given(st.integers(0, 99), st.sampled_from([0.1, 3, 500]))
+def test_the_fused_gelu_is_within_a_step(seed, size):
+    values = size * torch.randn(3, 70, generator=torch.Generator().manual_seed(seed))
+    levels, steps = kernels.rows_to_levels(values.numpy(), np.ones(70, np.float32), 48, 207, True)
+    expected = torch.nn.functional.gelu(values, approximate="tanh").numpy()
+    assert np.abs(levels - 48.0 - expected / steps[:, None]).max() < 1
