@@ -18,7 +18,7 @@ from PIL import Image, ImageOps
 import stillery
 from stillery.config.settings import Settings
 from stillery.engine.store import Store
-from stillery.ingest.tables import FRAMES
+from stillery.frames.tables import FRAMES
 
 SETS = ("edub-seg-day", "sun-scenes", "coco-val", "cufed-albums", "multiview")
 

@@ -19,7 +19,7 @@ import stillery
 from galleries import read_views, simulate, write_archive
 from stillery.clocks.tables import CAMERAS, CORRECTIONS, LINKS
 from stillery.engine.store import Store
-from stillery.ingest.tables import FRAMES
+from stillery.frames.tables import FRAMES
 
 LEAST = {"precision": 0.95, "accuracy": 0.97, "f1": 0.85}
 TRUE_LINK_S = 600

@@ -19,9 +19,9 @@ from measure import timed
 from stillery.clocks.tables import CAMERAS
 from stillery.config.settings import Settings
 from stillery.engine.store import Store
+from stillery.events.tables import EVENTS
 from stillery.ingest.listing import file_token
-from stillery.ingest.staging import staging_folder
-from stillery.ingest.tables import EVENTS, SHARD
+from stillery.ingest.staging import SHARD, staging_folder
 from stillery.models.recipe import resolve
 from stillery.models.samples import sample_photo
 from stillery.recognition.prompts import prompts_path

@@ -24,7 +24,7 @@ from stillery.clocks.decision import synchronize
 from stillery.clocks.linking import fresh_links
 from stillery.config.settings import Settings
 from stillery.engine.store import Store
-from stillery.ingest.tables import FRAMES
+from stillery.frames.tables import FRAMES
 
 LEAST_FOUND, WITHIN_S = 0.95, 60
 DUBLIN, CORK = (53.35, -6.26), (51.9, -8.47)

@@ -19,7 +19,7 @@ import numpy as np
 
 import stillery
 from stillery.engine.store import Store
-from stillery.ingest.tables import FRAMES
+from stillery.frames.tables import FRAMES
 from stillery.recognition.prompts import read_prompts
 from stillery.recognition.vocabulary import Vocabulary
 

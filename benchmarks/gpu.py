@@ -24,7 +24,7 @@ import peer_model
 from loader_peer import embed
 from photos import FRAME, MORNING, PHOTO, distinct_jpegs
 from results import CORES, begin, finish, new_parser
-from stillery.ingest.tables import SHARD
+from stillery.ingest.staging import SHARD
 from stillery.models.extractor import Extractor
 from stillery.support.threads import ahead
 

@@ -18,8 +18,7 @@ from photos import distinct_jpegs
 from stillery.engine.store import Store
 from stillery.engine.table import VECTOR
 from stillery.ingest.listing import file_token
-from stillery.ingest.staging import staging_folder
-from stillery.ingest.tables import SHARD
+from stillery.ingest.staging import SHARD, staging_folder
 from stillery.models.recipe import resolve
 from stillery.models.samples import sample_photo
 from stillery.recognition.prompts import prompts_path

@@ -21,7 +21,7 @@ import psutil
 import stillery
 from stillery.commands.verify import verify_store
 from stillery.engine.store import Store
-from stillery.ingest.tables import TABLES
+from stillery.stages.catalog import CATALOG
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from archives import BLUE, GREEN, RED, Archive, save_tiny_model
@@ -64,7 +64,7 @@ def contents(store):
     """Files of history are all but the published tables' data and the pages."""
     tables = Store.open(store).published()
     sizes = {path: path.stat().st_size for path in store.rglob("*") if path.is_file()}
-    published = sum(len(tables.files(table)) for table in TABLES)
+    published = sum(len(tables.files(table)) for table in CATALOG.versioned)
     pages = sum(path.is_relative_to(store / "site") for path in sizes)
     return {
         "frames": tables.run["counts"]["frames"],

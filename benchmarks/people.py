@@ -7,9 +7,9 @@ from pathlib import Path
 
 import stillery
 from stillery.config.settings import Settings
-from stillery.engine.caches import read_detections
 from stillery.engine.store import Store
-from stillery.ingest.tables import FRAMES
+from stillery.frames.tables import FRAMES
+from stillery.recognition.models import read_detections
 from stillery.summaries.evidence import count_people
 
 source = Path(os.environ["STILLERY_DATA"], "coco-val")

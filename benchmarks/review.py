@@ -21,7 +21,7 @@ from stillery.commands.query import querying
 from stillery.config.filters import Filters
 from stillery.config.settings import Settings
 from stillery.engine.store import Store
-from stillery.ingest.tables import PICTURES
+from stillery.frames.tables import PICTURES
 from stillery.models.recipe import resolve
 from stillery.recognition.models import text_encoder
 from stillery.recognition.vocabulary import Vocabulary

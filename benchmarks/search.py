@@ -22,10 +22,11 @@ from stillery.config.settings import Settings
 from stillery.engine.store import Store
 from stillery.engine.table import VECTOR
 from stillery.engine.writer import Writer
+from stillery.events.tables import EVENTS, SCENES
 from stillery.frames.rebuild import Day, rebuild_days
-from stillery.ingest.tables import EVENTS, FRAME_METADATA, FRAMES, PICTURES, SCENES
+from stillery.frames.tables import FRAME_METADATA, FRAMES, PICTURES
 from stillery.models.recipe import resolve
-from stillery.storage.files import DataFile, write_parquet
+from stillery.storage.files import write_parquet
 from stillery.storage.lease import Lease
 from stillery.storage.location import Location
 
@@ -112,8 +113,8 @@ def build(folder, days, recipe, index=None, places=None, thumbnail_bytes=0):
             thumbnail=[rng.bytes(thumbnail_bytes) if thumbnail_bytes else None for _ in keys],
         )
         write_parquet(store.location, "staging/day.parquet", shard)
-        pictures = DataFile.new(PICTURES, date, "0") if thumbnail_bytes else None
-        day = Day(frames, DataFile.new(FRAMES, date, "0"), pictures)
+        pictures = PICTURES.new_file(date, "0") if thumbnail_bytes else None
+        day = Day(frames, FRAMES.new_file(date, "0"), pictures)
         contents = [(date, key, "staging/day.parquet") for key in keys]
         files += rebuild_days(store.location, [day], contents)
         events.append(own_events)

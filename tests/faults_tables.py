@@ -6,7 +6,7 @@ import numpy as np
 import polars.selectors as cs
 
 from stillery.engine.store import Store
-from stillery.ingest.tables import TABLES
+from stillery.stages.catalog import CATALOG
 from stillery.support.threads import ahead
 
 # A picture that is embedded in another batch is rounded differently.
@@ -18,11 +18,13 @@ def tables(store):
     """Every published table's rows, sorted. Less the times of the archive's last upload."""
     published = Store.open(str(store)).published()
     ignored = [] if store.is_local else ["modified"]
-    rows = ahead(lambda table: published.read(table).drop(ignored, strict=False), TABLES, 4)
+    rows = ahead(
+        lambda table: published.read(table).drop(ignored, strict=False), CATALOG.versioned, 4
+    )
     token = cs.by_name("token", require_all=False).str.replace(r"\+\d{19}", "")
     return {
         table.name: sorted(frame.with_columns(token).to_dicts(), key=repr)
-        for table, frame in zip(TABLES, rows, strict=True)
+        for table, frame in zip(CATALOG.versioned, rows, strict=True)
     }
 
 

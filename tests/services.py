@@ -94,11 +94,13 @@ def seaweedfs(weed, folder, port):
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     names = ["master.port", "volume.port", "filer.port"]
     names += [f"{name}.grpc" for name in [*names, "s3.port"]]
+    # The S3 port is still free, and so may be drawn again.
+    others = [free for free in free_ports(len(names) + 1) if free != port]
     command = [
         *(weed, "server", f"-dir={folder}", f"-ip={HOST}", f"-ip.bind={HOST}"),
         *("-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-volume.max=200"),
         *("-s3", f"-s3.port={port}", "-s3.port.iceberg=0", "-s3.config=s3.json"),
-        *(f"-{name}={free}" for name, free in zip(names, free_ports(len(names)), strict=True)),
+        *(f"-{name}={free}" for name, free in zip(names, others, strict=False)),
     ]
     with running(command, folder / "weed.log"):
         wait_for(lambda: is_listening(port))

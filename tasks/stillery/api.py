@@ -8,8 +8,10 @@ from datetime import date
 from os import PathLike
 from typing import Any
 
-# Loaded later, this empty package would take the place of the function `stillery.review`.
-import stillery.review  # noqa: F401
+# Loaded later, these empty packages would take the places of the functions with their names.
+import stillery.events
+import stillery.review
+import stillery.search  # noqa: F401
 
 Place = str | PathLike[str]
 Names = str | Sequence[str]
@@ -69,11 +71,12 @@ def clean(store: Place, keep_days: float | None = None) -> dict[str, Any]:
     from stillery.commands.store import open_store
     from stillery.engine.cleaning import clean_store
     from stillery.privacy.kept_settings import KeptSettings
+    from stillery.stages.catalog import CATALOG
 
     opened = open_store(store)
     if keep_days is None:
         keep_days = KeptSettings.read(opened.published()).value("keep_days")
-    return clean_store(opened, keep_days)
+    return clean_store(opened, CATALOG, keep_days)
 
 
 def forget(
@@ -229,7 +232,7 @@ def classify(
     **filters: Any,
 ) -> list[dict[str, Any]]:
     """Each file's `label` and `scores` by a classifier, and a recording's timed `segments`."""
-    from stillery.classifiers.classify import classify_files
+    from stillery.commands.classify import classify_files
     from stillery.commands.query import archive, querying
 
     with querying(store, 1, config, filters, has_text=False) as ask:

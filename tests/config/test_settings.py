@@ -8,7 +8,7 @@ import pytest
 
 import stillery
 from archives import BLUE, GREEN, MORNING, by_key, cli, comparable, counts, files_in, table
-from stillery import StilleryError, UsageError, api
+from stillery import StilleryError, UsageError
 from traces import marks_of, traces
 
 DAY = timedelta(days=1)
@@ -63,7 +63,7 @@ def test_settings_are_shown_changed_and_reset(archive, store, run, scheduler, mo
     lines = cli("run", archive.root, "--store", store, *flags).stdout
     assert "Settings changed: timezone, keyframes." in lines
     assert by_key(store)[key]["utc_time"] is None
-    assert api.settings(store) == shown | {"timezone": None, "keyframes": 2}
+    assert stillery.settings(store) == shown | {"timezone": None, "keyframes": 2}
     assert stillery.clean(store)["oldest_run"] == 1
     assert run(keep_days=1e-9)["changed_settings"] == ["keep_days"]
     assert stillery.clean(store)["oldest_run"] == 3
@@ -112,7 +112,7 @@ def test_what_the_store_may_not_hold_has_to_be_given(
         with pytest.raises(UsageError, match=f"--reset {setting}"):
             bare()
         assert files_in(store / "tables") == before
-        assert "not stored" in api.settings(store)[setting]
+        assert "not stored" in stillery.settings(store)[setting]
         bare(**{setting: value})
         assert traces(store, ["annika"]) == []
     assert bare(reset=setting)["changed_settings"] == [setting]
@@ -162,6 +162,6 @@ def test_excluding_an_owner_needs_confirming(archive, store, run, keep_expired):
     run(keep_expired=keep_expired)
     with pytest.raises(StilleryError, match=r"`exclude` would take .* 2 of 2 of the owner 'bo'"):
         run(exclude="bo")
-    assert (len(by_key(store)), api.settings(store)["exclude"]) == (4, [])
+    assert (len(by_key(store)), stillery.settings(store)["exclude"]) == (4, [])
     run(exclude="bo", confirm_removals=True)
     assert by_key(store).keys() == set(kept)

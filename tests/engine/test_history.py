@@ -18,18 +18,23 @@ from deltalake import DeltaTable
 
 from archives import files_in, table
 from stillery import StilleryError
+from stillery.classifiers.tables import CLIP_FEATURES, CLIP_SCORES
 from stillery.engine import cleaning, writer
-from stillery.engine.caches import CLIP_SCORES_CACHE, DETECTIONS_CACHE
+from stillery.engine.caches import Cache
 from stillery.engine.cleaning import clean_store, remove_history
 from stillery.engine.store import Snapshot, Store
+from stillery.engine.table import Catalog
 from stillery.engine.writer import Writer
-from stillery.ingest.tables import ASSETS, PICTURES
+from stillery.frames.tables import PICTURES
+from stillery.ingest.tables import ASSETS
 from stillery.models.recipe import Recipe
+from stillery.recognition.tables import DETECTIONS
 from stillery.storage.delta import Log
 from stillery.storage.lease import Lease
 from stillery.storage.location import Location
 
 RECIPE = Recipe("model", "revision", 1)
+CATALOG = Catalog((ASSETS, PICTURES, DETECTIONS, CLIP_SCORES), (CLIP_FEATURES,))
 EVERYTHING = pl.lit(True)
 
 
@@ -58,7 +63,7 @@ class Nights:
         with self.writing(ids) as (writing, lease, versions):
             facts = {"finished": self.clock.now(), "counts": {}, "skipped": {}, "seconds": {}}
             writing.publish(facts | asdict(recipe) | {"versions": versions})
-            return remove_history(self.store, lease, keep_days)
+            return remove_history(self.store, CATALOG, lease, keep_days)
 
     def die(self, *ids):
         with self.writing(ids):
@@ -71,13 +76,13 @@ class Nights:
         return set(tables.read(ASSETS)["content_id"])
 
     def cache(self, name):
-        DETECTIONS_CACHE.add(self.location, [{"picture_id": name}])
-        CLIP_SCORES_CACHE.add(self.location, [{"content_id": name}])
+        Cache(DETECTIONS).add(self.location, [{"picture_id": name}])
+        Cache(CLIP_SCORES).add(self.location, [{"content_id": name}])
         self.location.write(f"cache/clips/{name}/sound.parquet", b"features")
 
     def cached(self):
-        pictures = set(DETECTIONS_CACHE.read(self.location, EVERYTHING)["picture_id"])
-        assert pictures == set(CLIP_SCORES_CACHE.read(self.location, EVERYTHING)["content_id"])
+        pictures = set(Cache(DETECTIONS).read(self.location, EVERYTHING)["picture_id"])
+        assert pictures == set(Cache(CLIP_SCORES).read(self.location, EVERYTHING)["content_id"])
         assert pictures == {name.split("/")[0] for name in (self.location / "cache/clips").names()}
         return pictures
 
@@ -86,7 +91,6 @@ class Nights:
 def clock(monkeypatch):
     clock = Mock(now=Mock(return_value=datetime(2020, 1, 1, tzinfo=UTC)))
     monkeypatch.setattr(cleaning, "datetime", clock)
-    monkeypatch.setattr(cleaning, "TABLES", (ASSETS, PICTURES))
     return clock
 
 
@@ -141,7 +145,7 @@ def test_an_ordinary_night_opens_only_the_logs_that_have_expired_entries(nights,
     with nights.writing(["1-b"]) as (_, lease, _):
         opening.reset_mock()
         before = files_in(nights.location.root)
-        assert remove_history(nights.store, lease, 3)["files"] == 0
+        assert remove_history(nights.store, CATALOG, lease, 3)["files"] == 0
         Writer(nights.store, lease).restore([ASSETS, PICTURES], nights.store.published())
         assert files_in(nights.location.root) == before
     assert {call.args[1] for call in opening.call_args_list} == {"runs"}
@@ -177,7 +181,7 @@ def assert_only_the_last_run_is_left(nights, store):
 
 def test_with_no_days_kept_only_the_published_run_can_be_recovered(nights, store):
     littered(nights, store)
-    assert clean_store(nights.store, 0)["oldest_run"] == 2
+    assert clean_store(nights.store, CATALOG, 0)["oldest_run"] == 2
     assert_only_the_last_run_is_left(nights, store)
     assert len(list(store.glob("tables/runs/*.parquet"))) == 1
     with pytest.raises(Exception, match="version"):
@@ -185,7 +189,7 @@ def test_with_no_days_kept_only_the_published_run_can_be_recovered(nights, store
     # More days later on bring nothing back, and the tables can still be written.
     assert nights.run("1-kept", "4-new", keep_days=100)["oldest_run"] == 2
     nights.cache("4-new")
-    assert clean_store(nights.store, 100)["oldest_run"] == 2
+    assert clean_store(nights.store, CATALOG, 100)["oldest_run"] == 2
     assert nights.ids_of(2) == {"1-kept"} and nights.ids_of(3) == nights.cached()
 
 
@@ -201,7 +205,7 @@ def test_the_next_run_finishes_a_cleaning_that_was_killed(nights, store, monkeyp
 
     with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
         patch.setattr(Location, "remove", dying)
-        clean_store(nights.store, 0)
+        clean_store(nights.store, CATALOG, 0)
     assert nights.ids_of(2) == {"1-kept"}
     nights.run("1-kept", keep_days=7)
     assert_only_the_last_run_is_left(nights, store)
@@ -212,16 +216,16 @@ def test_caches_are_compacted_while_others_add_and_read(nights, store):
     nights.run(*ids)
 
     def add(name):
-        DETECTIONS_CACHE.add(nights.location, [{"picture_id": name}])
-        assert DETECTIONS_CACHE.read(nights.location, pl.col("picture_id") == name).height
+        Cache(DETECTIONS).add(nights.location, [{"picture_id": name}])
+        assert Cache(DETECTIONS).read(nights.location, pl.col("picture_id") == name).height
 
     add(ids[0])
     with ThreadPoolExecutor(2) as pool:
         added = [pool.submit(add, name) for name in ids[1:]]
         while not all(one.done() for one in added):
-            clean_store(nights.store, 0)
+            clean_store(nights.store, CATALOG, 0)
     assert [one.exception() for one in added if one.exception()] == []
-    clean_store(nights.store, 0)
+    clean_store(nights.store, CATALOG, 0)
     assert sorted(row["picture_id"] for row in table(store, "detections")) == sorted(ids)
     assert len(Log.open(nights.location, "detections").files()) == 1
 
@@ -232,10 +236,10 @@ def test_no_row_is_lost_when_adding_and_compacting_cross(nights, store, monkeypa
     nights.cache("1-a"), nights.cache("1-b")
 
     def add():
-        DETECTIONS_CACHE.add(nights.location, [{"picture_id": "1-c"}])
+        Cache(DETECTIONS).add(nights.location, [{"picture_id": "1-c"}])
 
     def clean():
-        clean_store(nights.store, 0)
+        clean_store(nights.store, CATALOG, 0)
 
     first, second = (clean, add) if starts == "clean" else (add, clean)
     commit, interruptions = Log.append, [second]
@@ -263,7 +267,7 @@ def test_cleaning_a_damaged_store_keeps_its_data(nights, store, lost):
     nights.run("1-a")
     shutil.rmtree(store / "tables" / lost)
     with suppress(StilleryError):
-        clean_store(nights.store, 7)
+        clean_store(nights.store, CATALOG, 7)
     assert len(list(store.glob("tables/assets/month=1/*"))) == 1
 
 

@@ -20,8 +20,9 @@ from stillery.engine.store import Snapshot, Store
 from stillery.engine.writer import Writer
 from stillery.events.clustering import assign_scenes
 from stillery.ingest.shards import with_shards
-from stillery.ingest.tables import SETTINGS, TABLES
 from stillery.models.recipe import Recipe
+from stillery.privacy.tables import SETTINGS
+from stillery.stages.catalog import CATALOG
 from stillery.storage.delta import DeltaError, Log
 from stillery.storage.files import read_parquet, stream_parquet, write_parquet
 from stillery.storage.lease import Lease
@@ -31,12 +32,12 @@ from stillery.storage.location import Location
 def test_a_night_opens_no_table_twice_and_leaves_them_all(archive, run, bucket, monkeypatch):
     archive.clip(MORNING, 3)
     run(store=bucket)
-    assert all(Log.open(Location.parse(bucket), table.name) for table in TABLES)
+    assert all(Log.open(Location.parse(bucket), table.name) for table in CATALOG.versioned)
     archive.clip(MORNING + timedelta(days=1), 3)
     monkeypatch.setattr(Log, "open", opening := Mock(wraps=Log.open))
     run(store=bucket)
     opened = Counter(call.args[1] for call in opening.call_args_list)
-    assert {opened[table.name] for table in TABLES} == {1}
+    assert {opened[table.name] for table in CATALOG.versioned} == {1}
 
 
 def test_a_night_with_nothing_new_imports_no_cluster_or_model(archive, store, run, model):

@@ -12,7 +12,8 @@ from stillery.engine.owners import narrowed
 from stillery.engine.store import Store
 from stillery.errors import UsageError
 from stillery.events import editing as event_edits
-from stillery.ingest.tables import TABLES
+from stillery.ingest.tables import ASSETS
+from stillery.stages.catalog import CATALOG
 from stillery.summaries import corrected
 from videos import joined_shots, write_video
 
@@ -67,8 +68,8 @@ def traces_in(shared, shown):
 
 def test_no_table_holds_anyone_else(shared):
     tables = narrowed(Store.open(shared.store).published(), ["ann"])
-    assert traces_in(shared, tables.whole.read(TABLES[0]).rows())
-    for one in TABLES:
+    assert traces_in(shared, tables.whole.read(ASSETS).rows())
+    for one in CATALOG.versioned:
         columns = ["scene_id", "label"] if one.name == "scenes" else None
         assert not traces_in(shared, tables.read(one, columns).rows()), one.name
 

@@ -12,12 +12,15 @@ import pytest
 import stillery
 from archives import MORNING, Archive, comparable, files_in
 from stillery.commands.verify import verify_store
-from stillery.engine.caches import DETECTIONS_CACHE
+from stillery.engine.caches import Cache
 from stillery.engine.decisions import add_entry
 from stillery.engine.store import Store
 from stillery.engine.writer import Writer
-from stillery.ingest.tables import ASSETS, EVENTS, FRAMES, PICTURES
-from stillery.storage.files import DataFile, PicturesWriter
+from stillery.events.tables import EVENTS
+from stillery.frames.tables import FRAMES, PICTURES
+from stillery.ingest.tables import ASSETS
+from stillery.recognition.tables import DETECTIONS
+from stillery.storage.files import PicturesWriter
 from stillery.storage.lease import Lease
 from videos import joined_shots, write_video
 
@@ -40,7 +43,7 @@ def sound(tmp_path_factory, model, scheduler):
     stillery.run(archive.root, folder / "store", model=model, scheduler=scheduler)
     location = Store.open(folder / "store").location
     add_entry(location, "journal", {"verdict": "keep"})
-    DETECTIONS_CACHE.add(
+    Cache(DETECTIONS).add(
         location, [{"picture_id": "a", "detector": "b", "labels": [], "scores": []}]
     )
     return folder
@@ -64,7 +67,7 @@ def publish_changed(store, table, change):
     tables, lease = opened.published(), Lease(opened.location, "faulty")
     partition = min(tables.files(table))
     rows = change(tables.read(table, partitions=[partition])).to_arrow().cast(table.file_schema)
-    file = DataFile.new(table, partition, "changed")
+    file = table.new_file(partition, "changed")
     with opened.location.writing(file.path) as stream:
         if table is PICTURES:
             (writer := PicturesWriter(stream, rows.schema)).write(rows)

@@ -17,8 +17,10 @@ from faults_proxy import proxy
 from services import HOST
 from stillery import StilleryError
 from stillery.engine.cleaning import clean_store
-from stillery.engine.store import Store, storage_errors
+from stillery.engine.store import Store
+from stillery.stages.catalog import CATALOG
 from stillery.storage import lease, s3
+from stillery.storage.failures import storage_errors
 from stillery.storage.files import read_parquet, write_parquet
 from stillery.storage.lease import Lease
 from stillery.storage.location import Location
@@ -141,7 +143,7 @@ def test_only_dead_writers_unfinished_files_are_removed(place):
     with place.writing("decisions/a") as file:
         file.write(b"half")
         file.flush()
-        clean_store(Store(place), keep_days=0)
+        clean_store(Store(place), CATALOG, keep_days=0)
     assert place.read("decisions/a") == b"half"
     assert not place.exists(dead)
 

@@ -11,12 +11,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stillery.classifiers.parts import CLIP_PARTS
-from stillery.engine.writer import digest
+from stillery.classifiers.tables import CLIP_FEATURES
 from stillery.errors import BadFileError
 from stillery.ingest.recordings import Hashed
 from stillery.ingest.staging import READ_ERRORS
 from stillery.storage.files import read_parquet, write_parquet
 from stillery.storage.location import Location
+from stillery.support.hashing import digest
 
 if TYPE_CHECKING:
     from stillery.media.video import Video
@@ -38,7 +39,7 @@ class WindowGroup:
 
     def path(self, part: str) -> str:
         name = f"{part}-{digest(CLIP_PARTS[part], self.spans)}"
-        return f"cache/clips/{self.content_id}/{name}.parquet"
+        return f"{CLIP_FEATURES.folder}/{self.content_id}/{name}.parquet"
 
     def read(self, store: Location, part: str) -> list[Description]:
         arrays = read_parquet(store, self.path(part))["npy"].to_pylist()

@@ -16,14 +16,15 @@ from stillery.classifiers.clip_tasks import Clips, Options, Scorer
 from stillery.classifiers.parts import CLIP_PARTS, Tensors
 from stillery.classifiers.saved import Model
 from stillery.classifiers.scoring import odds_column
+from stillery.classifiers.tables import CLIP_SCORES
 from stillery.classifiers.windows import IS_CLIP, windows_of_files
 from stillery.config.settings import Settings
-from stillery.engine.caches import CLIP_SCORES_CACHE
+from stillery.engine.caches import Cache
 from stillery.engine.store import Snapshot
-from stillery.engine.writer import digest
 from stillery.ingest.recordings import Hashed, hashed_recordings
 from stillery.runtime.cluster import Cluster
 from stillery.storage.location import Location
+from stillery.support.hashing import digest
 from stillery.support.progress import progress
 
 # The windows that each part may have something to say of.
@@ -98,7 +99,9 @@ class ClipParts:
     def _fit(
         self, part: str, fit: Callable[[Trial], Fitted], trials: Sequence[Trial]
     ) -> list[Fitted]:
-        tasks = (partial(_numbered, number, fit, trial) for number, trial in enumerate(trials))
+        tasks = (
+            CLIP_SCORES.task(_numbered, number, fit, trial) for number, trial in enumerate(trials)
+        )
         fits = {}
         with progress(part, len(trials), "fits") as advance:
             for number, fitted in self.cluster.run(tasks):
@@ -108,13 +111,16 @@ class ClipParts:
 
     def _odds(self, windows: pl.DataFrame, scorer: Scorer) -> pl.DataFrame:
         store, is_wanted = self.clips.store, pl.col("scorer") == scorer.id
-        cached = CLIP_SCORES_CACHE.read(store, is_wanted)
+        cached = Cache(CLIP_SCORES).read(store, is_wanted)
         if pieces := self._pieces(windows.join(cached, on=_SPAN, how="anti")):
-            tasks = (partial(self.clips.score, some, scorer) for some in _batches(pieces.values()))
+            tasks = (
+                CLIP_SCORES.task(self.clips.score, some, scorer)
+                for some in _batches(pieces.values())
+            )
             total = sum(len(piece.spans) for piece in pieces.values())
             with progress(scorer.part, total, "windows") as advance:
-                CLIP_SCORES_CACHE.add_all(store, self.cluster.run(tasks), advance)
-            cached = CLIP_SCORES_CACHE.read(store, is_wanted)
+                Cache(CLIP_SCORES).add_all(store, self.cluster.run(tasks), advance)
+            cached = Cache(CLIP_SCORES).read(store, is_wanted)
         return cached.drop("scorer").unique(_SPAN)
 
     def _pieces(self, wanted: pl.DataFrame) -> dict[tuple[str, int], WindowGroup]:

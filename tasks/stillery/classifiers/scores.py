@@ -6,67 +6,52 @@ from functools import partial
 
 import polars as pl
 
-from stillery.classifiers.classify import EventWindows, scored_by
 from stillery.classifiers.clips import ClipParts
 from stillery.classifiers.saved import Model, read_models
 from stillery.classifiers.scoring import score_days
-from stillery.engine.writer import digest, fingerprints
-from stillery.ingest.tables import SCORES
-from stillery.stages.run import Run, day_groups
+from stillery.classifiers.tables import SCORES
+from stillery.classifiers.windows import EventWindows, scored_by
+from stillery.engine.build import Build, day_groups
+from stillery.engine.fingerprints import fingerprints
+from stillery.frames.tables import FRAMES
 from stillery.storage.files import DataFile
 from stillery.support.progress import progress
-from stillery.version import __version__
-
-# Marks the fingerprint of a day with an original that could not be read, so runs try it again.
-_INCOMPLETE = "incomplete"
 
 log = logging.getLogger(__name__)
 
 
-def update_scores(run: Run) -> None:
-    run.writer.restore([SCORES], run.published)
-    held = run.published.files(SCORES)
-    models = list(_usable_models(run))
-    # Each file's fingerprint starts with that of the models, so a quiet night reads no table.
-    of_models = digest(__version__, [model.id for model in models])
-    is_applied = held and all(file.fingerprint.startswith(of_models) for file in held.values())
-    added: list[DataFile] = []
-    emptied = set() if models else set(held)
-    if models and (run.state.changed or not is_applied):
-        tables = run.unpublished()
-        clips = ClipParts.of(tables, run.source, run.settings, run.cluster)
-        events = EventWindows(tables, clips.with_odds(scored_by(models, clips.windows), models))
-        unread = set(events.windows.filter("is_unread", ~pl.col("is_expired"))["day"])
-        wanted = {
-            day: (_INCOMPLETE if day in unread else "") + of_models + inputs
-            for day, inputs in _inputs(run, events).items()
-        }
-        stale = {
-            day: DataFile.new(SCORES, day, fingerprint)
-            for day, fingerprint in wanted.items()
-            if day not in held or held[day].fingerprint != fingerprint
-        }
-        added, emptied = _score(run, models, events, stale), held.keys() - wanted.keys()
-    run.state.versions[SCORES.name] = run.writer.swap(SCORES, added, emptied)
+def update_scores(build: Build) -> None:
+    if not (models := list(_usable_models(build))):
+        build.parts(SCORES, {}).commit([])
+        return
+    clips = ClipParts.of(build.tables, build.source, build.settings, build.cluster)
+    events = EventWindows(build.tables, clips.with_odds(scored_by(models, clips.windows), models))
+    if events.windows.filter("is_unread", ~pl.col("is_expired")).height:
+        build.try_again_next_run()
+    ids = [model.id for model in models]
+    parts = build.parts(SCORES, {day: (ids, own) for day, own in _inputs(build, events).items()})
+    parts.commit(_score(build, models, events, parts.stale))
 
 
-def _usable_models(run: Run) -> Iterator[Model]:
-    for model in read_models(run.store.location):
-        if misfit := model.misfit(run.recipe):
+def _usable_models(build: Build) -> Iterator[Model]:
+    for model in read_models(build.store):
+        if misfit := model.misfit(build.recipe):
             log.warning("%s Until then it is skipped.", misfit)
         else:
             yield model
 
 
-def _inputs(run: Run, events: EventWindows) -> dict[str, str]:
+def _inputs(build: Build, events: EventWindows) -> dict[str, str]:
     """A fingerprint of each day's windows, and of all that share an event with them."""
     facts = ("window_id", "content_id", "is_unread", "offset_s")
-    of_event = pl.struct(*facts, run.day_contents()).hash().sum()
-    return fingerprints(events.windows.select("day", "event_id", of_event.over("event_id")), "day")
+    windows = events.windows.with_columns(pl.col("event_id").fill_null(""))
+    of_events = fingerprints(windows.select("event_id", *facts, build.marks(FRAMES)), "event_id")
+    of_event = pl.col("event_id").replace_strict(of_events, return_dtype=pl.String)
+    return fingerprints(windows.select("day", of_event), "day")
 
 
 def _score(
-    run: Run, models: Sequence[Model], events: EventWindows, outputs: Mapping[str, DataFile]
+    build: Build, models: Sequence[Model], events: EventWindows, outputs: Mapping[str, DataFile]
 ) -> list[DataFile]:
     classifiers = {model.name: model.classifier for model in models}
     sizes = events.sizes()
@@ -74,11 +59,11 @@ def _score(
     def tasks() -> Iterator[Callable[[], list[DataFile]]]:
         for days in day_groups({day: sizes[day] for day in outputs}):
             files = [outputs[day] for day in days]
-            yield partial(score_days, run.store.location, classifiers, *events.on(days), files)
+            yield partial(score_days, build.store, classifiers, *events.on(days), files)
 
     written: list[DataFile] = []
     with progress("classify", len(outputs), "days") as advance:
-        for files in run.cluster.run(tasks()):
+        for files in build.cluster.run(tasks()):
             written += files
             advance(len(files))
     return written

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from stillery.classifiers.classifier import Classifier, Features
 from stillery.classifiers.fusion import likeliest, with_collections
 from stillery.classifiers.parts import CLIP_PARTS, capture_features
-from stillery.ingest.tables import FRAMES, SCORES
+from stillery.classifiers.tables import SCORES
+from stillery.frames.tables import FRAMES
 from stillery.storage.files import DataFile, as_matrix, read_parquet, write_parquet
 from stillery.storage.location import Location
 from stillery.support.arrays import Floats, Indices

@@ -29,9 +29,10 @@ from stillery.classifiers.windows import IS_CLIP, SOUND_DAY
 from stillery.engine.store import Snapshot, as_arrow, as_frame
 from stillery.errors import UsageError
 from stillery.evaluation.benchmark_files import folded, read_grouped_labels
+from stillery.frames.tables import FRAMES
 from stillery.ingest.records import File
 from stillery.ingest.staging import Row
-from stillery.ingest.tables import ASSETS, FRAMES
+from stillery.ingest.tables import ASSETS
 from stillery.recognition.models import Models
 from stillery.storage.location import Location
 from stillery.support.arrays import Indices

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import polars as pl
 
 from stillery.classifiers.saved import read_models
+from stillery.classifiers.tables import SCORES
 from stillery.engine.store import Snapshot
 from stillery.errors import UsageError
-from stillery.ingest.tables import KEYFRAMES, SCORES, SHOTS
 from stillery.support.wording import near_matches
+from stillery.video.tables import KEYFRAMES, SHOTS
 
 _COLUMNS = ("frame_id", "key", "start_s", "end_s", "classifier", "label")
 

@@ -1,10 +1,18 @@
 """What classifiers score: photos, and windows of a few seconds of video or sound."""
 
-import polars as pl
+from collections.abc import Collection
 
+import polars as pl
+import pyarrow as pa
+
+from stillery.classifiers.saved import Model
 from stillery.clocks.tables import CORRECTIONS
-from stillery.engine.store import Snapshot
-from stillery.ingest.tables import ASSETS, EVENTS, KEYFRAMES, SHOTS
+from stillery.engine.store import Snapshot, as_arrow
+from stillery.events.tables import EVENTS
+from stillery.frames.tables import FRAMES
+from stillery.ingest.tables import ASSETS
+from stillery.storage.files import DataFile
+from stillery.video.tables import KEYFRAMES, SHOTS
 
 WINDOW_S = 4.0
 # Sound files have no day, so their scores have a partition of their own.
@@ -90,3 +98,33 @@ def _with_frames(windows: pl.DataFrame, keyframes: pl.DataFrame) -> pl.DataFrame
     )
     borrowing = others.drop_nulls("looks_id").with_columns(position_s="middle_s")
     return pl.concat([own.drop("shot_right"), borrowing], how="diagonal")
+
+
+class EventWindows:
+    """Finds whole events by their days, since a window's score depends on the rest of its event."""
+
+    def __init__(self, tables: Snapshot, windows: pl.DataFrame) -> None:
+        self._files = tables.files(FRAMES)
+        self.windows = windows.sort("window_id", "key").unique(
+            "window_id", keep="first", maintain_order=True
+        )
+        self._of_day = self.windows.partition_by("day", as_dict=True)
+        days = self.windows.select("event_id", "day").unique()
+        pairs = days.join(days, on="event_id").group_by("day").agg(pl.col("day_right").unique())
+        self._linked_days = dict(pairs.iter_rows())
+
+    def sizes(self) -> dict[str, int]:
+        return {day: windows.height for (day,), windows in self._of_day.items()}
+
+    def on(self, days: Collection[str]) -> tuple[list[DataFile], pa.Table]:
+        """The files to read, and the windows of every event that touches these days."""
+        linked = sorted({other for day in days for other in self._linked_days[day]})
+        windows = pl.concat(self._of_day[day,] for day in linked)
+        windows = windows.filter(pl.col("day").is_in(list(days)).any().over("event_id"))
+        return [self._files[day] for day in linked if day != SOUND_DAY], as_arrow(windows)
+
+
+def scored_by(models: Collection[Model], windows: pl.DataFrame) -> pl.DataFrame:
+    """Sound files are only for models that listen."""
+    listens = any("sound" in model.classifier.parts for model in models)
+    return windows if listens else windows.drop_nulls("looks_id")

@@ -17,10 +17,10 @@ from stillery.clocks.alignment_tasks import (
     vote,
 )
 from stillery.clocks.tables import ALIGNMENTS, SOUNDPRINTS
+from stillery.engine.build import Build
 from stillery.engine.table import Table
 from stillery.ingest.staging import Row
-from stillery.ingest.tables import SHOTS
-from stillery.stages.run import Run
+from stillery.video.tables import SHOTS
 
 _IDS = ["content_id", "other_id"]
 _PAIR = [*_IDS, "by"]
@@ -34,7 +34,9 @@ _SOUNDS_PER_TASK = 16
 _SIGNATURES_PER_TASK = 512
 
 
-def update_alignments(run: Run, recordings: pl.DataFrame, similar: pl.DataFrame) -> pl.DataFrame:
+def update_alignments(
+    build: Build, recordings: pl.DataFrame, similar: pl.DataFrame
+) -> pl.DataFrame:
     """Returns the successful alignments. Whether a pair aligns depends on that pair alone."""
     contents = recordings.group_by("content_id").agg(
         pl.col("key").filter("is_readable").min(),
@@ -46,8 +48,8 @@ def update_alignments(run: Run, recordings: pl.DataFrame, similar: pl.DataFrame)
     contents = contents.sort("content_id")
     are_several = recordings["camera"].n_unique() > 1
     audible = contents.filter("has_sound", pl.col("key").is_not_null(), pl.lit(are_several))
-    voted = _update_prints(run, contents, audible)
-    rows = pl.concat([run.published.read(ALIGNMENTS), voted])
+    voted = _update_prints(build, contents, audible)
+    rows = pl.concat([build.previous(ALIGNMENTS), voted])
     rows = _with_sides(rows, contents.select("content_id"))
 
     alike = similar.select(
@@ -57,24 +59,24 @@ def update_alignments(run: Run, recordings: pl.DataFrame, similar: pl.DataFrame)
     wanted = _with_sides(pl.concat([rows.filter(by="sound").select(_PAIR), alike]), contents)
     wanted = wanted.filter(pl.col("cameras").list.set_union("cameras_other").list.len() > 1)
     due = wanted.join(rows, _PAIR, "left").filter(pl.col("strength").is_null()).sort(_PAIR)
-    tried = _gather(run, ALIGNMENTS, _attempts(run, due))
+    tried = _gather(build, ALIGNMENTS, _attempts(build, due))
     rows = pl.concat([rows.join(tried, _PAIR, "anti"), tried]).sort(_PAIR)
-    stored = rows.with_columns(part=pl.lit("all"))
-    run.state.versions[ALIGNMENTS.name] = run.writer.replace(ALIGNMENTS, stored)
+    build.put(ALIGNMENTS, rows)
     return rows.filter(pl.col("strength") > 0).join(wanted, _PAIR, "semi").sort(_PAIR)
 
 
-def _update_prints(run: Run, contents: pl.DataFrame, audible: pl.DataFrame) -> pl.DataFrame:
+def _update_prints(build: Build, contents: pl.DataFrame, audible: pl.DataFrame) -> pl.DataFrame:
     """Mark the sounds that are new, and return the likely pairs that they are part of."""
-    held = run.published.read(SOUNDPRINTS, ["content_id"])
+    held = build.previous(SOUNDPRINTS, ["content_id"])
     groups = _groups(audible.join(held, "content_id", "anti"), pl.col("heard_s"), _HEARD_S_PER_TASK)
-    new = _gather(run, SOUNDPRINTS, (partial(print_sounds, run.source, one) for one in groups))
+    new = _gather(build, SOUNDPRINTS, (partial(print_sounds, build.source, one) for one in groups))
     changed = pl.concat([held.join(contents, "content_id", "anti"), new.select("content_id")])
     parts = set(changed.select(_PART).to_series())
-    old = run.published.read(SOUNDPRINTS, partitions=parts if new.is_empty() else None)
+    is_settled = new.is_empty() and not build.is_outdated(ALIGNMENTS)
+    old = build.previous(SOUNDPRINTS, partitions=parts if is_settled else None)
     old = old.join(contents, "content_id", "semi")
     prints = pl.concat([old, new]).with_columns(part=_PART).filter(_PART.is_in(list(parts)))
-    run.state.versions[SOUNDPRINTS.name] = run.writer.replace(SOUNDPRINTS, prints, parts)
+    build.put(SOUNDPRINTS, prints, None if build.is_outdated(SOUNDPRINTS) else parts)
 
     places = pl.concat([old, new]).join(contents, "content_id").sort("local_time", "content_id")
     places = places.select("content_id", "heard_s", place=_SIZE.cast(pl.Int64).cum_sum())
@@ -83,6 +85,8 @@ def _update_prints(run: Run, contents: pl.DataFrame, audible: pl.DataFrame) -> p
         rows = rows.join(places, "content_id").sort("place")
         return list(_groups(rows, _SIZE, _MARK_BYTES_PER_TASK))
 
+    if build.is_outdated(ALIGNMENTS):
+        new, old = pl.concat([old, new]), old.clear()
     fresh, known = blocks(new), blocks(old if new.height else new)
     tasks = (
         partial(vote, firsts, seconds)
@@ -91,16 +95,16 @@ def _update_prints(run: Run, contents: pl.DataFrame, audible: pl.DataFrame) -> p
         if firsts[0]["place"] - _REACH_BYTES < seconds[-1]["place"]
         and seconds[0]["place"] - _REACH_BYTES < firsts[-1]["place"]
     )
-    return _gather(run, ALIGNMENTS, tasks)
+    return _gather(build, ALIGNMENTS, tasks)
 
 
-def _attempts(run: Run, due: pl.DataFrame) -> Iterator[Callable[[], list[Row]]]:
+def _attempts(build: Build, due: pl.DataFrame) -> Iterator[Callable[[], list[Row]]]:
     sounds = due.filter(by="sound").drop_nulls(["key", "key_other"])
     for pairs in sounds.iter_slices(_SOUNDS_PER_TASK):
-        yield partial(confirm_sounds, run.source, pairs.to_dicts())
+        yield partial(confirm_sounds, build.source, pairs.to_dicts())
     if (videos := due.filter(by="signature")).is_empty():
         return
-    shots = run.unpublished().read(SHOTS, ["content_id", "number", "signature"])
+    shots = build.tables.read(SHOTS, ["content_id", "number", "signature"])
     shots = shots.filter(pl.col("content_id").is_in([*videos["content_id"], *videos["other_id"]]))
     signatures = (
         shots.unique(["content_id", "number"])
@@ -122,6 +126,6 @@ def _groups(rows: pl.DataFrame, cost: pl.Expr, most: int) -> Iterator[list[Row]]
     return (group.to_dicts() for group in numbered.partition_by("group"))
 
 
-def _gather(run: Run, table: Table, tasks: Iterable[Callable[[], list[Row]]]) -> pl.DataFrame:
-    rows = list(chain.from_iterable(run.cluster.run(tasks)))
-    return pl.DataFrame(rows, run.published.read(table, partitions=[]).schema)
+def _gather(build: Build, table: Table, tasks: Iterable[Callable[[], list[Row]]]) -> pl.DataFrame:
+    rows = list(chain.from_iterable(build.cluster.run(tasks)))
+    return pl.DataFrame(rows, build.published.read(table, partitions=[]).schema)

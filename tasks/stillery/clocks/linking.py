@@ -10,8 +10,8 @@ from stillery.clocks.codes import Codes, cosines, nearest
 from stillery.clocks.evidence import ALIKE
 from stillery.clocks.link_tasks import count_inliers, write_anchors
 from stillery.clocks.tables import ANCHORS, LINKS
-from stillery.ingest.tables import FRAMES, PICTURES
-from stillery.stages.run import Run, day_groups
+from stillery.engine.build import Build, day_groups
+from stillery.frames.tables import FRAMES, PICTURES
 from stillery.storage.files import DataFile
 from stillery.support.arrays import Indices
 from stillery.support.progress import progress
@@ -29,34 +29,27 @@ _PAIRS_PER_TASK = 48
 _PAIR = ["frame_id", "other_id"]
 
 
-def update_anchors(run: Run, cameras: pl.DataFrame) -> pl.DataFrame:
+def update_anchors(build: Build, cameras: pl.DataFrame) -> pl.DataFrame:
     """The anchors with their `camera` and `day`. With one camera or none, there are none."""
-    tables, held = run.unpublished(), run.published.files(ANCHORS)
-    frames, pictures = tables.files(FRAMES), tables.files(PICTURES)
+    frames, pictures = build.tables.files(FRAMES), build.tables.files(PICTURES)
     days = set(cameras["day"]) if cameras["camera"].n_unique() > 1 else set()
-    stale = {
-        day: frames[day].rows
-        for day in days
-        if day not in held or held[day].fingerprint != frames[day].fingerprint
-    }
+    parts = build.parts(ANCHORS, {day: frames[day].fingerprint for day in days})
 
     def tasks() -> Iterator[Callable[[], list[DataFile]]]:
-        for group in day_groups(stale):
-            files = [DataFile.new(ANCHORS, day, frames[day].fingerprint) for day in group]
-            work = [(f, frames[f.partition].path, pictures[f.partition].path) for f in files]
-            yield partial(write_anchors, run.store.location, work)
+        for group in day_groups({day: frames[day].rows for day in parts.stale}):
+            work = [(parts.stale[day], frames[day].path, pictures[day].path) for day in group]
+            yield partial(write_anchors, build.store, work)
 
-    written = [file for files in run.cluster.run(tasks()) for file in files]
-    run.state.versions[ANCHORS.name] = run.writer.swap(ANCHORS, written, held.keys() - days)
-    anchors = run.unpublished().read(ANCHORS)
+    parts.commit(file for files in build.cluster.run(tasks()) for file in files)
+    anchors = build.tables.read(ANCHORS)
     return anchors.join(cameras, on="frame_id", maintain_order="left")
 
 
-def found_links(run: Run, anchors: pl.DataFrame) -> pl.DataFrame:
+def found_links(build: Build, anchors: pl.DataFrame) -> pl.DataFrame:
     """The stored links that still hold, and those of the new anchors, marked `is_fresh`."""
-    parts: list[str] | None = None if run.keeps_recipe else []
-    known, ids = run.published.read(ANCHORS, ["frame_id"], parts), anchors["frame_id"].implode()
-    kept = run.published.read(LINKS, partitions=parts).filter(
+    parts: list[str] | None = [] if build.is_outdated(LINKS) else None
+    known, ids = build.published.read(ANCHORS, ["frame_id"], parts), anchors["frame_id"].implode()
+    kept = build.published.read(LINKS, partitions=parts).filter(
         pl.all_horizontal(pl.col(_PAIR).is_in(ids))
     )
     kept = kept.with_columns(is_fresh=False)
@@ -119,10 +112,10 @@ def _best_pairs(
 
 
 def with_inliers(
-    run: Run, links: pl.DataFrame, rows: list[int], anchors: pl.DataFrame
+    build: Build, links: pl.DataFrame, rows: list[int], anchors: pl.DataFrame
 ) -> pl.DataFrame:
     """Check these rows of `links` by SIFT, on Dask."""
-    files = run.unpublished().files(PICTURES)
+    files = build.tables.files(PICTURES)
     ends = anchors.select("frame_id", "picture_id", "day")
     pairs = links[rows].select(*_PAIR, row=pl.Series(rows)).join(ends, on="frame_id")
     pairs = pairs.join(ends, left_on="other_id", right_on="frame_id").sort(
@@ -137,16 +130,16 @@ def with_inliers(
             )
             wanted = {files[day].path: pictures for day, pictures in by_day.iter_rows()}
             work = part.select("row", "picture_id", "picture_id_right").rows()
-            yield partial(count_inliers, run.store.location, work, wanted)
+            yield partial(count_inliers, build.store, work, wanted)
 
     inliers: dict[int, int] = {}
     with progress("analyze", len(rows), "pairs") as advance:
-        for found in run.cluster.run(tasks()):
+        for found in build.cluster.run(tasks()):
             inliers.update(found)
             advance(len(found))
     return links.with_columns(links["inliers"].clone().scatter([*inliers], [*inliers.values()]))
 
 
-def write_links(run: Run, links: pl.DataFrame, anchors: pl.DataFrame) -> None:
+def write_links(build: Build, links: pl.DataFrame, anchors: pl.DataFrame) -> None:
     months = anchors.select("frame_id", part=pl.col("day").str.slice(0, 7))
-    run.state.versions[LINKS.name] = run.writer.replace(LINKS, links.join(months, on="frame_id"))
+    build.put(LINKS, links.join(months, on="frame_id"))

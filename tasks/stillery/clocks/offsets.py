@@ -17,13 +17,15 @@ from stillery.clocks.graph import Clock
 from stillery.clocks.linking import found_links, update_anchors, with_inliers, write_links
 from stillery.clocks.tables import CAMERAS, CORRECTIONS
 from stillery.config.types import Pin
+from stillery.engine.build import Build
 from stillery.engine.store import as_frame
 from stillery.errors import UsageError
 from stillery.ingest.kinds import matches
-from stillery.ingest.tables import ASSETS, COMPANIONS, SHOTS
+from stillery.ingest.tables import ASSETS, COMPANIONS
+from stillery.ingest.work import RECORDINGS, TIMELINE
 from stillery.privacy.remembered import remembered
-from stillery.stages.run import Run
 from stillery.support.wording import near_matches
+from stillery.video.tables import SHOTS
 
 _NAMING_CAMERAS = ("reference_camera", "clock_offsets")
 _PAIRS_SHOWN, _PAIRS_CHECKED = 6, 12
@@ -31,19 +33,20 @@ _PAIRS_SHOWN, _PAIRS_CHECKED = 6, 12
 _EVIDENCE_OF_HALF = 3
 
 
-def update_clocks(run: Run, timeline: pl.DataFrame) -> pl.DataFrame:
-    """Returns the `frame_id` and `offset_s` of the frames that move."""
-    frames, recordings = timeline.filter(time_known="full"), run.load("recordings")
-    tables = run.unpublished()
+def update_clocks(build: Build) -> None:
+    frames = build.work.load(TIMELINE).filter(time_known="full")
+    recordings = build.work.load(RECORDINGS)
+    _check_camera_names(build, pl.concat([frames["camera"], recordings["camera"]]).unique())
+    tables = build.tables
     facts = clock_evidence.file_facts(
         tables.read(ASSETS, clock_evidence.FACTS), tables.read(COMPANIONS)
     )
-    table = clock_evidence.ordered_moments(frames, recordings, facts, run.settings)
+    table = clock_evidence.ordered_moments(frames, recordings, facts, build.settings)
     del facts
-    anchors = update_anchors(run, frames.select("frame_id", "camera", "day"))
-    stored = found_links(run, anchors)
+    anchors = update_anchors(build, frames.select("frame_id", "camera", "day"))
+    stored = found_links(build, anchors)
     pictures = clock_evidence.picture_pairs(table, anchors, stored)
-    alignments = update_alignments(run, recordings, _similar_videos(run, pictures))
+    alignments = update_alignments(build, recordings, _similar_videos(build, pictures))
     pictures = clock_evidence.without_aligned(pictures, alignments)
     aligned = clock_evidence.recording_pairs(table, alignments)
     moments = clock_evidence.as_moments(table, anchors)
@@ -52,42 +55,37 @@ def update_clocks(run: Run, timeline: pl.DataFrame) -> pl.DataFrame:
     links = clock_evidence.as_links(pictures, aligned, is_hopeful=True)
     clocks = synchronize(moments, links)
     if pictures["is_fresh"].any() and any(clock.offset_s for clock in clocks):
-        stored = with_inliers(run, stored, _decisive(clocks, pictures), anchors)
+        stored = with_inliers(build, stored, _decisive(clocks, pictures), anchors)
         pictures = pictures.with_columns(stored["inliers"].gather(pictures["number"]))
         links = clock_evidence.as_links(pictures, aligned, is_hopeful=False)
         clocks = synchronize(moments, links)
-    write_links(run, stored, anchors)
+    write_links(build, stored, anchors)
 
     table = _with_offsets(table, clocks)
     shown = _shown(table, links, pictures, aligned)
-    cameras = _cameras(run, table, clocks, shown)
+    cameras = _cameras(build, table, clocks, shown)
     moved = table.filter(pl.col("offset_s") != 0).drop_nulls("frame_id")
     moved = moved.select("frame_id", "offset_s", month=pl.col("local_time").dt.strftime("%Y-%m"))
-    run.state.versions |= {
-        CAMERAS.name: run.writer.replace(CAMERAS, cameras.with_columns(part=pl.lit("all"))),
-        CORRECTIONS.name: run.writer.replace(CORRECTIONS, moved),
-    }
-    return moved.drop("month")
+    build.put(CAMERAS, cameras)
+    build.put(CORRECTIONS, moved)
 
 
-def check_camera_names(run: Run) -> None:
+def _check_camera_names(build: Build, cameras: pl.Series) -> None:
     """Only a new name in the settings can be misspelt. An old one's camera may have left."""
     before, now = (
         {name for setting in _NAMING_CAMERAS for name in remembered(tables).get(setting, ())}
-        for tables in (run.published, run.unpublished())
+        for tables in (build.published, build.tables)
     )
-    if now - before:
-        timed = run.load("timeline").filter(time_known="full"), run.load("recordings")
-        cameras = pl.concat(rows["camera"] for rows in timed).unique()
-        for pattern in sorted(now - before):
-            if not pl.select(matches(pl.lit(cameras), [pattern]).any()).item():
-                some = f" There are: {', '.join(cameras.sort()[:10])}."
-                hint = near_matches(pattern, cameras) or some
-                raise UsageError(f"No camera with dated frames matches {pattern!r}.{hint}")
+    for pattern in sorted(now - before):
+        if not pl.select(matches(pl.lit(cameras), [pattern]).any()).item():
+            hint = (
+                near_matches(pattern, cameras) or f" There are: {', '.join(cameras.sort()[:10])}."
+            )
+            raise UsageError(f"No camera with dated frames matches {pattern!r}.{hint}")
 
 
-def _similar_videos(run: Run, pictures: pl.DataFrame) -> pl.DataFrame:
-    videos = run.unpublished().read(SHOTS, ["content_id"])["content_id"].unique().implode()
+def _similar_videos(build: Build, pictures: pl.DataFrame) -> pl.DataFrame:
+    videos = build.tables.read(SHOTS, ["content_id"])["content_id"].unique().implode()
     pairs = pictures.select("content_id", other_id="content_id_right")
     return pairs.filter(pl.all_horizontal(pl.all().is_in(videos))).unique()
 
@@ -135,7 +133,7 @@ def _shown(
 
 
 def _cameras(
-    run: Run, moments: pl.DataFrame, clocks: Sequence[Clock], shown: pl.DataFrame
+    build: Build, moments: pl.DataFrame, clocks: Sequence[Clock], shown: pl.DataFrame
 ) -> pl.DataFrame:
     period = pl.struct("camera", "epoch", "clock", "pinned").rle_id()
     periods = moments.group_by(period=period, maintain_order=True).agg(
@@ -158,7 +156,7 @@ def _cameras(
             if not clock.contains(pair["row"]):
                 pair.update(id=pair["other_id"], other_id=pair["id"])
         if clock.is_suggested:
-            return {"reference": reference, "pairs": pairs, "pin": _pin(run, period)}
+            return {"reference": reference, "pairs": pairs, "pin": _pin(build, period)}
         return {
             "source": "reference" if clock.contains(clock.reference) else "links",
             "confidence": round(1 - 0.5 ** (clock.fit.evidence / _EVIDENCE_OF_HALF), 3),
@@ -170,14 +168,14 @@ def _cameras(
     return as_frame(pa.Table.from_pylist(rows, CAMERAS.file_schema))
 
 
-def _pin(run: Run, period: dict[str, Any]) -> str:
+def _pin(build: Build, period: dict[str, Any]) -> str:
     """The TOML that accepts a suggestion. It repeats the camera's pins, since it replaces them."""
     since, last = (period[end].replace(microsecond=0) for end in ("first", "last"))
     new = Pin.model_construct(
         offset_s=period["suggested_offset_s"], since=since, before=last + timedelta(seconds=1)
     )
     pins = []
-    for pin in [*run.settings.clock_offsets.get(period["camera"], []), new]:
+    for pin in [*build.settings.clock_offsets.get(period["camera"], []), new]:
         values = pin.model_dump(mode="json", exclude_none=True).items()
         pairs = (f"{name} = {str(value).removesuffix('.0')}" for name, value in values)
         pins.append(f"  {{ {', '.join(pairs)} }},\n")

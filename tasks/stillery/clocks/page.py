@@ -10,14 +10,14 @@ import polars as pl
 
 from stillery.clocks.tables import CAMERAS
 from stillery.engine.store import Snapshot
-from stillery.engine.writer import digest
-from stillery.ingest.tables import ASSETS, FRAMES, PICTURES
+from stillery.frames.tables import FRAMES, PICTURES
+from stillery.ingest.tables import ASSETS
 from stillery.pages.render import page_name, render
 from stillery.privacy.blur import Blur
 from stillery.privacy.pictures import as_base64, outgoing_thumbnails
 from stillery.runtime.cluster import Cluster
 from stillery.storage.location import Location
-from stillery.version import __version__
+from stillery.support.hashing import digest
 from stillery.video.index import Row
 
 _CAMERAS_PER_PAGE = 16
@@ -40,7 +40,7 @@ class ClockPages:
         return self.cameras["camera"].n_unique() > 1
 
     def fingerprints(self) -> dict[str, str]:
-        return {name: digest(page, __version__) for name, page in self._pages()}
+        return {name: digest(page) for name, page in self._pages()}
 
     def write(self, stale: set[str], cluster: Cluster, blur: Blur) -> None:
         pages = {name: page for name, page in self._pages() if name in stale}

@@ -2,57 +2,112 @@
 
 import pyarrow as pa
 
-from stillery.engine.table import COUNT, PRECISE, REAL, SMALL, TEXT, WALL_CLOCK, Table
+from stillery.engine.table import (
+    BYTES,
+    COUNT,
+    PRECISE,
+    REAL,
+    SMALL,
+    TEXT,
+    WALL_CLOCK,
+    Subject,
+    Table,
+)
+from stillery.frames.tables import FRAMES
+from stillery.ingest.tables import ASSETS
+
+_UPDATE_CLOCKS = "stillery.clocks.offsets:update_clocks"
+_PAIR = pa.struct({"id": TEXT, "other_id": TEXT, "by": TEXT, "apart_s": PRECISE})
 
 ANCHORS = Table(
     "anchors",
-    "day",
+    "One row per frame that is searched for matches with other cameras.",
     {
-        "frame_id": TEXT,
-        "content_id": TEXT,
-        "picture_id": TEXT,
-        "lat": PRECISE,
-        "lon": PRECISE,
-        "look": pa.binary(),
-        "strips": pa.binary(),
+        "frame_id": (TEXT, "the frame"),
+        "content_id": (TEXT, "its file's content"),
+        "picture_id": (TEXT, "its picture"),
+        "lat": (PRECISE, "its latitude"),
+        "lon": (PRECISE, "its longitude"),
+        "look": (BYTES, "a short binary code of its embedding"),
+        "strips": (BYTES, "a short binary code of the colours of three horizontal strips"),
     },
+    subject=Subject.FRAME,
+    partition="day",
+    function=_UPDATE_CLOCKS,
+    inputs=(FRAMES,),
 )
 LINKS = Table(
     "links",
-    "part",
-    {"frame_id": TEXT, "other_id": TEXT, "similarity": REAL, "strips": REAL, "inliers": SMALL},
+    "One row per pair of anchors that look alike, so that a night need not search again.",
+    {
+        "frame_id": (TEXT, "one frame"),
+        "other_id": (TEXT, "the other"),
+        "similarity": (REAL, "how alike their looks are"),
+        "strips": (REAL, "how alike their colours are"),
+        "inliers": (SMALL, "how many of their details match; null if that was not checked"),
+    },
+    subject=Subject.FRAME,
+    subject_columns=("frame_id", "other_id"),
+    partition="part",
+    function=_UPDATE_CLOCKS,
+    inputs=(ANCHORS,),
 )
-SOUNDPRINTS = Table("soundprints", "part", {"content_id": TEXT, "marks": pa.binary()})
+SOUNDPRINTS = Table(
+    "soundprints",
+    "One row per recording with sound, where there are several cameras.",
+    {"content_id": (TEXT, "the recording"), "marks": (BYTES, "hashes of its spectrum's peaks")},
+    subject=Subject.CONTENT,
+    partition="part",
+    function=_UPDATE_CLOCKS,
+    inputs=(ASSETS,),
+)
 ALIGNMENTS = Table(
     "alignments",
-    "part",
+    "One row per pair of recordings that may show or sound the same.",
     {
-        "content_id": TEXT,
-        "other_id": TEXT,
-        "by": TEXT,
-        "shift_s": PRECISE,
-        "overlap_s": PRECISE,
-        "strength": PRECISE,
+        "content_id": (TEXT, "one recording"),
+        "other_id": (TEXT, "the other"),
+        "by": (TEXT, "`sound` or `signature`"),
+        "shift_s": (PRECISE, "add it to a position in the other for that in the first"),
+        "overlap_s": (PRECISE, "for how long they agree"),
+        "strength": (PRECISE, "0 if they do not align, and null until they have been compared"),
     },
+    subject=Subject.CONTENT,
+    subject_columns=("content_id", "other_id"),
+    partition="part",
+    function=_UPDATE_CLOCKS,
+    inputs=(SOUNDPRINTS,),
 )
 CAMERAS = Table(
     "cameras",
-    "part",
+    "One row per period of one [camera's clock](clocks.md).",
     {
-        "camera": TEXT,
-        "owner": TEXT,
-        "first": WALL_CLOCK,
-        "last": WALL_CLOCK,
-        "frames": COUNT,
-        "offset_s": PRECISE,
-        "confidence": PRECISE,
-        "source": TEXT,
-        "reference": TEXT,
-        "suggested_offset_s": PRECISE,
-        "pin": TEXT,
-        "pairs": pa.list_(
-            pa.struct({"id": TEXT, "other_id": TEXT, "by": TEXT, "apart_s": PRECISE})
-        ),
+        "camera": (TEXT, "the camera"),
+        "owner": (TEXT, "its owner"),
+        "first": (WALL_CLOCK, "the period's first recorded time"),
+        "last": (WALL_CLOCK, "its last"),
+        "frames": (COUNT, "how many frames it has"),
+        "offset_s": (PRECISE, "add it to recorded times for the right ones; null if unknown"),
+        "confidence": (PRECISE, "0 to 1: how unlikely the agreement is by chance; no probability"),
+        "source": (TEXT, "`reference`, `gps`, `pinned` or `links`"),
+        "reference": (TEXT, "the camera that it is measured against"),
+        "suggested_offset_s": (PRECISE, "an offset whose evidence falls short; it moves nothing"),
+        "pin": (TEXT, "the TOML setting that accepts that suggestion"),
+        "pairs": (pa.list_(_PAIR), "up to six matches behind it, and the time left between each"),
     },
+    subject=Subject.OWNER,
+    mixes_owners=True,
+    partition="part",
+    function=_UPDATE_CLOCKS,
+    inputs=(LINKS, ALIGNMENTS),
+    settings=("reference_camera", "clock_offsets"),
 )
-CORRECTIONS = Table("corrections", "month", {"frame_id": TEXT, "offset_s": PRECISE})
+CORRECTIONS = Table(
+    "corrections",
+    "One row per frame whose time moves. Join it to `frames` for the times that pages show.",
+    {"frame_id": (TEXT, "the frame"), "offset_s": (PRECISE, "add it to its recorded times")},
+    subject=Subject.FRAME,
+    partition="month",
+    function=_UPDATE_CLOCKS,
+    inputs=(CAMERAS,),
+)

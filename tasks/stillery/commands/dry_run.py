@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from stillery.config.settings import Settings
-from stillery.engine.store import Snapshot, Store, storage_errors
+from stillery.engine.store import Snapshot, Store
 from stillery.frames.changes import Changes, media_files, readable
 from stillery.ingest import kinds
 from stillery.ingest.backlog import EFFORT, within
@@ -16,6 +16,7 @@ from stillery.models import recipe
 from stillery.privacy.kept_settings import KeptSettings
 from stillery.privacy.remembered import read_privacy_filter
 from stillery.stages.plan import budgeted, removed_of
+from stillery.storage.failures import storage_errors
 from stillery.storage.location import Location
 from stillery.support.threads import usable_cores
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from stillery.commands.status import read_status
 from stillery.engine.owners import narrowed
-from stillery.engine.store import Store, storage_errors
+from stillery.engine.store import Store
+from stillery.storage.failures import storage_errors
 
 MOST_RUNS = 60
 MOST_FILES = 1000

@@ -12,12 +12,13 @@ from stillery.config.settings import Settings
 from stillery.config.types import PrivateZone
 from stillery.config.validation import validated
 from stillery.engine.history import SCRATCH, read_history
-from stillery.engine.store import Snapshot, storage_errors
+from stillery.engine.store import Snapshot
 from stillery.engine.table import Table
 from stillery.errors import UsageError
 from stillery.frames.offsets import read_offsets
+from stillery.frames.tables import FRAMES
 from stillery.ingest.kinds import IS_NAMED_AS_MEDIA, KEY
-from stillery.ingest.tables import ASSETS, COMPANIONS, CONTEXT, FRAMES, KEYFRAMES
+from stillery.ingest.tables import ASSETS, COMPANIONS, CONTEXT
 from stillery.ingest.towns import PLACES, with_towns
 from stillery.privacy.departed import FILE_COLUMNS, departed, departed_contents, withheld_at
 from stillery.privacy.files import named
@@ -26,8 +27,10 @@ from stillery.privacy.forgotten import read_rules
 from stillery.privacy.remembered import remembered_settings
 from stillery.privacy.rules import Kind, Rule, mark
 from stillery.privacy.tables import BLACKOUTS, WITHHELD
+from stillery.storage.failures import storage_errors
 from stillery.storage.location import Location
 from stillery.support.wording import near_matches
+from stillery.video.tables import KEYFRAMES
 
 _OUT_OF_REACH = (
     "the originals in the source",

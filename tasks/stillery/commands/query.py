@@ -12,7 +12,7 @@ from stillery.config.filters import Filters
 from stillery.config.settings import QUESTION_SETTINGS, load_settings
 from stillery.config.validation import validated
 from stillery.engine.owners import may_show
-from stillery.engine.store import Snapshot, storage_errors
+from stillery.engine.store import Snapshot
 from stillery.errors import UsageError
 from stillery.evaluation.benchmark_files import topic_id
 from stillery.exports.formats import Result
@@ -21,6 +21,7 @@ from stillery.privacy.kept_settings import KeptSettings
 from stillery.recognition.models import Models, text_encoder
 from stillery.runtime.cluster import Cluster
 from stillery.search.library import open_library
+from stillery.storage.failures import storage_errors
 from stillery.storage.location import Location
 from stillery.summaries.corrected import summary_frames
 from stillery.summaries.pools import Sources

@@ -5,11 +5,11 @@ from typing import Any
 import polars as pl
 
 from stillery.classifiers.saved import model_path, read_models
-from stillery.engine.store import Snapshot, storage_errors
-from stillery.ingest.tables import ASSETS, COMPANIONS, EVENTS, FRAMES, SCENES
-
-# What is wrong with a sidecar or log, and what follows from it.
-PROBLEM = pl.coalesce(pl.concat_str("error", "note", separator=". "), "error", "note")
+from stillery.engine.store import Snapshot
+from stillery.events.tables import EVENTS, SCENES
+from stillery.frames.tables import FRAMES
+from stillery.ingest.tables import ASSETS, COMPANIONS, PROBLEM
+from stillery.storage.failures import storage_errors
 
 _STATES = ("ok", "partial", "failed", "archived", "expired")
 

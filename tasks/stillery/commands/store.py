@@ -4,8 +4,9 @@ import logging
 from os import PathLike
 
 from stillery.config.settings import Settings, load_settings
-from stillery.engine.store import Store, storage_errors
+from stillery.engine.store import Store
 from stillery.privacy.forgotten import unfinished
+from stillery.storage.failures import storage_errors
 from stillery.storage.lease import Lease
 
 log = logging.getLogger(__name__)

@@ -10,9 +10,8 @@ import polars as pl
 from safetensors import SafetensorError
 
 from stillery.classifiers.saved import Model
-from stillery.engine.caches import CLIP_SCORES_CACHE, DETECTIONS_CACHE
-from stillery.engine.store import Snapshot, Store, as_frame, storage_errors
-from stillery.engine.table import Table
+from stillery.engine.store import Snapshot, Store, as_frame
+from stillery.engine.table import Subject, Table
 from stillery.engine.verify_files import (
     READ_ERRORS,
     REBUILD,
@@ -22,9 +21,13 @@ from stillery.engine.verify_files import (
     row_groups,
 )
 from stillery.errors import StilleryError
-from stillery.ingest.tables import ASSETS, EVENTS, FRAMES, PICTURES, TABLES
+from stillery.events.tables import EVENTS
+from stillery.frames.tables import FRAMES, PICTURES
+from stillery.ingest.tables import ASSETS
 from stillery.privacy.forgotten import unfinished
+from stillery.stages.catalog import CATALOG
 from stillery.storage.delta import Log
+from stillery.storage.failures import storage_errors
 from stillery.storage.location import Location
 from stillery.support.threads import ahead
 
@@ -53,13 +56,13 @@ def verify_store(store: Store) -> dict[str, Any]:
         problems.append(Problem("forgotten", None, "an erasure is unfinished", remedy))
     # A table with a damaged file is left out of the comparisons, which would only repeat that.
     sound: dict[str, list[Checked]] = {}
-    for table in TABLES:
+    for table in CATALOG.versioned:
         try:
             files = tables.files(table).values()
         except (StilleryError, *READ_ERRORS) as error:
             problems.append(Problem(table.name, None, f"its log cannot be read: {error}", REBUILD))
             continue
-        check = partial(check_file, store.location, table, _IDS.get(table.name, []))
+        check = partial(check_file, store.location, table, _compared(table))
         checked = list(ahead(check, files, _FILES_AT_ONCE))
         found = [file.problem for file in checked if file.problem]
         problems += found
@@ -69,6 +72,11 @@ def verify_store(store: Store) -> dict[str, Any]:
         problems.append(Problem("runs", None, "names no run, but the store has pages", REBUILD))
     problems += [*_disagreements(tables, sound), *_beside_tables(store.location)]
     return _report(tables, problems, sound)
+
+
+def _compared(table: Table) -> list[str]:
+    homes = [subject.column for subject in Subject if subject.home == table.name]
+    return list(dict.fromkeys([*_IDS.get(table.name, []), *table.id_columns, *homes]))
 
 
 def _report(
@@ -94,7 +102,7 @@ def _disagreements(tables: Snapshot, sound: Mapping[str, list[Checked]]) -> Iter
         return
 
     def ids(table: Table) -> pl.DataFrame:
-        none = as_frame(table.schema.empty_table().select(_IDS[table.name]))
+        none = as_frame(table.schema.empty_table().select(_compared(table)))
         return pl.concat([none, *(rows for file in sound[table.name] for rows in file.ids)])
 
     assets, frames, pictures, events = map(ids, (ASSETS, FRAMES, PICTURES, EVENTS))
@@ -104,6 +112,20 @@ def _disagreements(tables: Snapshot, sound: Mapping[str, list[Checked]]) -> Iter
     # A recording of sound alone has no frame.
     seen = assets.filter(pl.col("state") != "failed", pl.col("kind").ne_missing("sound"))
     members = events.select(frame_id="frame_ids").explode("frame_id").drop_nulls()
+    orphans = []
+    for table in CATALOG.versioned:
+        # A log may tell of an owner who has no file yet.
+        if table.name in sound and table.subject not in (Subject.OWNER, Subject.STORE):
+            subject = table.subject
+            (home,) = (one for one in CATALOG.versioned if one.name == subject.home)
+            named = pl.concat(
+                one.explode() if one.dtype == pl.List else one
+                for one in ids(table).select(table.id_columns)
+            )
+            rows = (
+                named.drop_nulls().to_frame(subject.column).join(ids(home), subject.column, "anti")
+            )
+            orphans.append((table, f"rows whose {subject.name.lower()} is gone", rows))
     for table, what, rows in (
         (ASSETS, "keys that occur twice", _repeated(assets, "key")),
         (FRAMES, "frame ids that occur twice", _repeated(frames, "frame_id")),
@@ -115,6 +137,7 @@ def _disagreements(tables: Snapshot, sound: Mapping[str, list[Checked]]) -> Iter
         (EVENTS, "frames in no event", frames.join(members, "frame_id", "anti")),
         (EVENTS, "frames in two events", _repeated(members, "frame_id")),
         (EVENTS, "members that are no frame", members.join(frames, "frame_id", "anti")),
+        *orphans,
     ):
         if rows.height:
             problem = f"{what}: {rows.height:,}, such as {rows.item(0, 0)!r}"
@@ -143,7 +166,7 @@ def _beside_tables(store: Location) -> Iterator[Problem]:
     ):
         paths = [f"{folder}/{name}" for name in (store / folder).names() if name.endswith(ending)]
         yield from _unreadable(None, paths, read, remedy)
-    for cache in (DETECTIONS_CACHE, CLIP_SCORES_CACHE):
+    for cache in CATALOG.caches:
         remedy = f"Remove the folder tables/{cache.name}. It is computed again when it is needed."
         try:
             files = log.files() if (log := Log.open(store, cache.name)) else []

@@ -88,7 +88,7 @@ class Settings(BaseSettings):
     scene_similarity: float = Field(0.91, gt=0, lt=1)
     """The mean cosine similarity at which events count as the same scene."""
     reference_camera: OfCameras[Texts] = []
-    """Cameras whose clocks are right, by name or pattern. The default is the most trustworthy."""
+    """Cameras whose clocks are right, by name or pattern. Others are measured against them."""
     clock_offsets: OfCameras[dict[str, Pins]] = {}
     """Seconds to add to a camera's times, by name or pattern, in place of what is measured."""
     sub_events: Literal["stages", "affinity"] = "stages"

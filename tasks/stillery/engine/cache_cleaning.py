@@ -3,13 +3,14 @@
 import time
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache, partial
 
 import polars as pl
 
-from stillery.engine.caches import CLIP_SCORES_CACHE, DETECTIONS_CACHE, Cache
+from stillery.engine.caches import Cache
 from stillery.engine.pruning import Pruner, sizes_in
 from stillery.engine.store import as_frame
-from stillery.ingest.tables import ASSETS, PICTURES
+from stillery.engine.table import Catalog, Subject
 from stillery.storage.delta import Log
 from stillery.storage.files import read_parquet
 from stillery.storage.location import Location
@@ -17,31 +18,39 @@ from stillery.support.threads import ahead
 
 # After this long, a file that its writer has not committed is abandoned.
 _ABANDONED_S = 3600
-_CLIPS, _PROMPTS = "cache/clips", "cache/prompts"
-# The tables that say what the caches may be about, each with its column of ids.
-_ID_COLUMNS = {PICTURES.name: "picture_id", ASSETS.name: "content_id"}
-CACHES = {PICTURES.name: DETECTIONS_CACHE, ASSETS.name: CLIP_SCORES_CACHE}
+_PROMPTS = "cache/prompts"
 
 
-def loses_ids(store: Location, oldest: Log, replaced: Collection[str]) -> bool:
-    """Whether a picture or content goes with these files. Only their partitions are read."""
-    if oldest.name not in CACHES:
-        return False
+def loses_ids(store: Location, catalog: Catalog, oldest: Log, replaced: Collection[str]) -> bool:
+    """Whether a cache's subject goes with these files. Only their partitions are read."""
     folders = {name.partition("/")[0] for name in replaced}
     successors = [file.name for file in oldest.files() if file.name.partition("/")[0] in folders]
-    before, after = (_ids(store, oldest.name, files) for files in (replaced, successors))
-    return not before.is_in(after.implode()).all()
+    for subject in _subjects(catalog, oldest.name):
+        before, after = (_ids(store, subject, files) for files in (replaced, successors))
+        if not before.is_in(after.implode()).all():
+            return True
+    return False
 
 
-def clean_caches(pruner: Pruner, table: str, kept: Iterable[Log]) -> None:
-    """Of what is cached about a table's pictures or contents, keep what these versions hold."""
-    store, cache = pruner.store, CACHES[table]
-    clips = sizes_in(store / _CLIPS) if table == ASSETS.name else {}
-    if not (clips or store.exists(f"tables/{cache.name}")):
-        return
-    ids = _ids(store, table, {file.name for log in kept for file in log.files()})
-    _compact(pruner, cache, pl.col(_ID_COLUMNS[table]).is_in(ids.implode()))
-    pruner.remove(_CLIPS, _without(clips, set(ids) if clips else (), separator="/"))
+def clean_caches(pruner: Pruner, catalog: Catalog, table: str, kept: Iterable[Log]) -> None:
+    """Of what is cached about the subjects that a table lists, keep what these versions hold."""
+    store, files = pruner.store, {file.name for log in kept for file in log.files()}
+    for subject in _subjects(catalog, table):
+        ids = lru_cache(partial(_ids, store, subject, files))
+        for one in catalog.caches:
+            if one.subject is subject and store.exists(f"tables/{one.name}"):
+                is_kept = pl.all_horizontal(pl.col(one.id_columns).is_in(ids().implode()))
+                _compact(pruner, Cache(one), is_kept)
+        for folder in (one.folder for one in catalog.file_caches if one.subject is subject):
+            if sizes := sizes_in(store / folder):
+                pruner.remove(folder, _without(sizes, set(ids()), separator="/"))
+
+
+def _subjects(catalog: Catalog, table: str) -> set[Subject]:
+    subjects = {one.subject for one in catalog.caches} | {
+        one.subject for one in catalog.file_caches
+    }
+    return {subject for subject in subjects if subject.home == table}
 
 
 def clean_prompts(pruner: Pruner, recipe_ids: Collection[str]) -> None:
@@ -54,7 +63,7 @@ def _without(files: Mapping[str, int], ids: Collection[str], separator: str) -> 
 
 
 def _compact(pruner: Pruner, cache: Cache, is_kept: pl.Expr) -> None:
-    store, folder = pruner.store, f"tables/{cache.name}"
+    store, folder = pruner.store, f"tables/{cache.table.name}"
 
     def compact() -> None:
         pruner.remove(folder, {file.name: file.size for file in cache.compact(store, is_kept)})
@@ -68,17 +77,19 @@ def _compact(pruner: Pruner, cache: Cache, is_kept: pl.Expr) -> None:
         return False
 
     compact()
-    stray = pruner.stray(cache.name, [log] if (log := Log.open(store, cache.name)) else [])
+    stray = pruner.stray(
+        cache.table.name, [log] if (log := Log.open(store, cache.table.name)) else []
+    )
     if going := {name: size for name, size in stray.items() if must_go(name)}:
         pruner.remove(folder, going)
         # One that was committed meanwhile has to leave the log too.
         compact()
-    if log := Log.open(store, cache.name):
+    if log := Log.open(store, cache.table.name):
         pruner.trim(log)
 
 
-def _ids(store: Location, table: str, files: Iterable[str]) -> pl.Series:
-    column = _ID_COLUMNS[table]
+def _ids(store: Location, subject: Subject, files: Iterable[str]) -> pl.Series:
+    table, column = subject.home, subject.column
     none = pl.Series(column, [], pl.String)
 
     def read(name: str) -> pl.Series:

@@ -1,6 +1,5 @@
 """Tables that are caches: anyone may add to them, and no run restores them."""
 
-import uuid
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from stillery.engine.store import as_frame
-from stillery.ingest.tables import CLIP_SCORES, DETECTIONS
+from stillery.engine.table import Table
 from stillery.storage.delta import DeltaError, Log
 from stillery.storage.files import DataFile, read_parquet, write_parquet
 from stillery.storage.location import Location
@@ -25,13 +24,12 @@ _ATTEMPTS = 5
 
 @dataclass(frozen=True)
 class Cache:
-    name: str
-    schema: pa.Schema
+    table: Table
 
     def read(self, store: Location, wanted: pl.Expr) -> pl.DataFrame:
         def read_all() -> tuple[pl.DataFrame, bool]:
-            log = Log.open(store, self.name)
-            return self.rows(store, [file.name for file in log.files()] if log else [], wanted)
+            log = Log.open(store, self.table.name)
+            return self.rows(store, self._current(log.files()) if log else [], wanted)
 
         rows, is_whole = _retried(read_all)
         # A compaction has taken files away. One that is lost for good is only computed again.
@@ -44,15 +42,19 @@ class Cache:
 
         def read_one(file: str) -> pl.DataFrame | None:
             with suppress(FileNotFoundError):
-                return as_frame(read_parquet(store, f"tables/{self.name}/{file}")).filter(wanted)
+                return as_frame(read_parquet(store, f"tables/{self.table.name}/{file}")).filter(
+                    wanted
+                )
             return None
 
         parts = [part for part in ahead(read_one, files) if part is not None]
-        return pl.concat([as_frame(self.schema.empty_table()), *parts]), len(parts) == len(files)
+        return pl.concat([as_frame(self.table.schema.empty_table()), *parts]), len(parts) == len(
+            files
+        )
 
     def add(self, store: Location, rows: Sequence[Row]) -> None:
-        file = self._write(store, pa.Table.from_pylist(rows, self.schema))
-        _retried(lambda: Log.create(store, self.name, self.schema, None).append(file))
+        file = self._write(store, pa.Table.from_pylist(rows, self.table.schema))
+        _retried(lambda: Log.create(store, self.table.name, self.table.schema, None).append(file))
 
     def add_all(
         self, store: Location, batches: Iterable[list[Row]], advance: Callable[[int], None]
@@ -72,20 +74,24 @@ class Cache:
         """Make one file of the wanted rows. Returns the files that the table no longer names."""
 
         def attempt() -> list[DataFile]:
-            if not (log := Log.open(store, self.name)):
+            if not (log := Log.open(store, self.table.name)):
                 return []
             files = log.files()
-            rows, is_whole = self.rows(store, [file.name for file in files], wanted)
+            rows, is_whole = self.rows(store, self._current(files), wanted)
             if is_whole and len(files) <= 1 and rows.height == sum(file.rows for file in files):
                 return []
-            log.append(self._write(store, rows.to_arrow().cast(self.schema)), files)
+            log.append(self._write(store, rows.to_arrow().cast(self.table.schema)), files)
             return files
 
         return _retried(attempt)
 
+    def _current(self, files: Sequence[DataFile]) -> list[str]:
+        """Rows of another version count for nothing, and the next compaction drops them."""
+        return [file.name for file in files if file.fingerprint == self.table.revision]
+
     def _write(self, store: Location, rows: pa.Table) -> DataFile:
-        file = DataFile(self.name, "", f"{uuid.uuid4().hex}.parquet", rows=rows.num_rows)
-        return replace(file, size=write_parquet(store, file.path, rows))
+        file = self.table.new_file("", self.table.revision)
+        return replace(file, size=write_parquet(store, file.path, rows), rows=rows.num_rows)
 
 
 def _retried(attempt: Callable[[], Result]) -> Result:
@@ -94,11 +100,3 @@ def _retried(attempt: Callable[[], Result]) -> Result:
         with suppress(DeltaError, FileNotFoundError):
             return attempt()
     return attempt()
-
-
-DETECTIONS_CACHE = Cache("detections", DETECTIONS)
-CLIP_SCORES_CACHE = Cache("clip_scores", CLIP_SCORES)
-
-
-def read_detections(store: Location, detector: str) -> pl.DataFrame:
-    return DETECTIONS_CACHE.read(store, pl.col("detector") == detector).unique("picture_id")

@@ -14,14 +14,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from stillery.engine.cache_cleaning import CACHES, clean_caches, clean_prompts, loses_ids
+from stillery.engine.cache_cleaning import clean_caches, clean_prompts, loses_ids
 from stillery.engine.pruning import Pruner
-from stillery.engine.store import Store, storage_errors
+from stillery.engine.store import Store
+from stillery.engine.table import Catalog
 from stillery.engine.writer import Writer
 from stillery.errors import StilleryError, UsageError
-from stillery.ingest.tables import TABLES
 from stillery.models.recipe import Recipe
 from stillery.storage.delta import Log
+from stillery.storage.failures import storage_errors
 from stillery.storage.lease import Lease
 from stillery.storage.location import Location
 from stillery.support.threads import ahead
@@ -49,17 +50,17 @@ class _Progress:
 
 
 @storage_errors()
-def clean_store(store: Store, keep_days: float) -> dict[str, Any]:
+def clean_store(store: Store, catalog: Catalog, keep_days: float) -> dict[str, Any]:
     if not 0 <= keep_days <= _MOST_DAYS:
         raise UsageError(f"The days to keep must be from 0 to {_MOST_DAYS:,}.")
     lease = Lease(store.location, f"clean-{uuid.uuid4().hex[:6]}")
     with lease.held(starts_run=True, ends_run=True):
-        return remove_history(store, lease, keep_days, sweeps=True)
+        return remove_history(store, catalog, lease, keep_days, sweeps=True)
 
 
 @storage_errors()
 def remove_history(
-    store: Store, lease: Lease, keep_days: float, *, sweeps: bool = False
+    store: Store, catalog: Catalog, lease: Lease, keep_days: float, *, sweeps: bool = False
 ) -> dict[str, Any]:
     """A run stays readable for `keep_days` after the next one has taken its place.
 
@@ -70,7 +71,7 @@ def remove_history(
     expired = sum(end <= now - timedelta(keep_days) for end in runs["finished"][1:].to_pylist())
     kept = [run for run in runs[expired:].to_pylist() if run["number"] >= progress.oldest_run]
     oldest_run, newest_run = (kept[0]["number"], kept[-1]["number"]) if kept else (1, 1)
-    versions = _versions(kept)
+    versions = _versions(catalog, kept)
     oldest = {name: some[0] for name, some in versions.items() if some}
     # Version 1 replaces nothing.
     due = [name for name in oldest if oldest[name] > progress.oldest_versions.get(name, 1)]
@@ -84,10 +85,16 @@ def remove_history(
         # If this is killed, the next one gives up the same runs, and sweeps.
         _Progress(0, oldest_run=oldest_run).write(store.location)
         if sweeps:
-            _sweep(store, pruner, kept)
+            _sweep(store, catalog, pruner, kept)
             progress = _Progress(now.timestamp(), newest_run)
         else:
-            list(ahead(lambda name: _expire(pruner, name, versions[name]), due, _TABLES_AT_ONCE))
+            list(
+                ahead(
+                    lambda name: _expire(pruner, catalog, name, versions[name]),
+                    due,
+                    _TABLES_AT_ONCE,
+                )
+            )
         replace(progress, oldest_run=oldest_run, oldest_versions=oldest).write(store.location)
     return {
         "files": len(pruner.sizes),
@@ -108,10 +115,12 @@ def _read_progress(store: Location, runs: pa.Table) -> _Progress:
     return _Progress(runs["finished"][0].as_py().timestamp())
 
 
-def _versions(runs: Sequence[RunRow]) -> dict[str, list[int]]:
+def _versions(catalog: Catalog, runs: Sequence[RunRow]) -> dict[str, list[int]]:
     """Each table's versions in these runs, oldest first."""
     named = [json.loads(run["versions"]) for run in runs]
-    return {t.name: sorted({one[t.name] for one in named if t.name in one}) for t in TABLES}
+    return {
+        t.name: sorted({one[t.name] for one in named if t.name in one}) for t in catalog.versioned
+    }
 
 
 def _open(store: Location, table: str, versions: Sequence[int]) -> list[Log]:
@@ -119,35 +128,40 @@ def _open(store: Location, table: str, versions: Sequence[int]) -> list[Log]:
     return [log for log in ahead(lambda version: Log.open(store, table, version), versions) if log]
 
 
-def _expire(pruner: Pruner, table: str, versions: Sequence[int]) -> None:
+def _expire(pruner: Pruner, catalog: Catalog, table: str, versions: Sequence[int]) -> None:
     if not (oldest := Log.open(pruner.store, table, versions[0])):
         return
     replaced = pruner.replaced(oldest)
-    if loses_ids(pruner.store, oldest, replaced):
-        clean_caches(pruner, table, _open(pruner.store, table, versions))
+    if loses_ids(pruner.store, catalog, oldest, replaced):
+        clean_caches(pruner, catalog, table, _open(pruner.store, table, versions))
     pruner.remove(f"tables/{table}", replaced)
     pruner.trim(oldest)
 
 
-def _sweep(store: Store, pruner: Pruner, kept: Sequence[RunRow]) -> None:
+def _sweep(store: Store, catalog: Catalog, pruner: Pruner, kept: Sequence[RunRow]) -> None:
     # Other Delta readers open a table's newest version, so that must need no other files.
-    Writer(store, pruner.lease).restore(TABLES, store.published())
+    Writer(store, pruner.lease).restore(catalog.versioned, store.published())
     store.remove_abandoned_files()
-    versions = _versions(kept)
+    versions = _versions(catalog, kept)
     if runs := Log.open(store.location, "runs"):
         # Each run is one commit. A reader may have opened the log before the last of them.
         versions["runs"] = [runs.version - back for back in reversed(range(len(kept)))]
-    list(ahead(lambda name: _sweep_table(pruner, name, versions[name]), versions, _TABLES_AT_ONCE))
+    list(
+        ahead(
+            lambda name: _sweep_table(pruner, catalog, name, versions[name]),
+            versions,
+            _TABLES_AT_ONCE,
+        )
+    )
     recipes = (Recipe(run["model"], run["revision"], run["preprocessing"]) for run in kept)
     clean_prompts(pruner, {recipe.id for recipe in recipes})
 
 
-def _sweep_table(pruner: Pruner, table: str, versions: Sequence[int]) -> None:
+def _sweep_table(pruner: Pruner, catalog: Catalog, table: str, versions: Sequence[int]) -> None:
     logs = _open(pruner.store, table, versions)
     if versions and (not logs or logs[-1].version != versions[-1]):
         raise StilleryError(f"The log of the table {table} is damaged. RunRow `stillery verify`.")
-    if table in CACHES:
-        clean_caches(pruner, table, logs)
+    clean_caches(pruner, catalog, table, logs)
     pruner.remove(f"tables/{table}", pruner.stray(table, logs))
     if oldest := logs[0] if logs else Log.open(pruner.store, table):
         pruner.trim(oldest)

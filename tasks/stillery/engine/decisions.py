@@ -12,9 +12,9 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
-from stillery.engine.writer import digest
 from stillery.errors import StilleryError
 from stillery.storage.location import Location
+from stillery.support.hashing import digest
 from stillery.support.threads import ahead
 
 Entry = dict[str, Any]

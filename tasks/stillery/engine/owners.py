@@ -1,26 +1,19 @@
 """A snapshot narrowed to some owners. Whatever reads through it cannot see anyone else."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from pkgutil import resolve_name
 
 import polars as pl
 
 from stillery.config.filters import Filters
 from stillery.config.validation import validated
-from stillery.engine.store import Snapshot, storage_errors
-from stillery.engine.table import Table
+from stillery.engine.store import Snapshot
+from stillery.engine.table import Subject, Table
 from stillery.errors import UsageError
-from stillery.ingest.tables import ASSETS, EVENTS, FRAMES, PICTURES, SCENES, SCORES
+from stillery.storage.failures import storage_errors
 from stillery.storage.files import DataFile
-
-# The column that says whose a row is. Other tables mix owners in a row, and so read as empty.
-_TOLD_BY = {
-    **dict.fromkeys(("assets", "frames", "events", "context", "time_use"), "owner"),
-    **dict.fromkeys(("shots", "keyframes", "subtitles", "scores"), "key"),
-    "corrections": "frame_id",
-}
-_BY_DAY = (FRAMES, PICTURES, SCORES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,13 +22,13 @@ class Owned(Snapshot):
 
     whole: Snapshot
     owners: tuple[str, ...]
+    _ids: dict[Subject, pl.Series] = field(default_factory=dict, repr=False)
 
     def files(self, table: Table) -> dict[str, DataFile]:
         files = self.whole.files(table)
-        if table not in _BY_DAY:
+        if table.partition != "day":
             return files
-        days = set(self._frames["day"].unique())
-        return {day: file for day, file in files.items() if day in days}
+        return {day: file for day, file in files.items() if day in self._days}
 
     def count(self, table: Table) -> int:
         return self.read(table, list(table.columns)[:1]).height
@@ -47,41 +40,32 @@ class Owned(Snapshot):
         partitions: Collection[str] | None = None,
     ) -> pl.DataFrame:
         columns = list(columns or table.columns)
-        if table is SCENES:
-            return self._scenes.select(columns)
-        if (column := _TOLD_BY.get(table.name)) is None:
+        if table.owners_view:
+            view: pl.DataFrame = resolve_name(table.owners_view)(self)
+            return view.select(columns)
+        if table.subject is Subject.STORE or table.mixes_owners:
             return self.whole.read(table, columns, ())
-        rows = super().read(table, list(dict.fromkeys([*columns, column])), partitions)
-        return rows.filter(self.is_own(column)).select(columns)
+        rows = super().read(table, list(dict.fromkeys([*columns, *table.id_columns])), partitions)
+        return rows.filter(self.is_own(table)).select(columns)
 
-    def is_own(self, column: str) -> pl.Expr:
-        """Whether an `owner`, a `key` or a `frame_id` is one of these owners'."""
-        if column == "owner":
-            return pl.col(column).is_in(self.owners)
-        own = self._keys if column == "key" else self._frames["frame_id"]
-        return pl.col(column).is_in(own.implode())
+    def is_own(self, table: Table) -> pl.Expr:
+        """Whether all that a row of this table is about belongs to these owners."""
+        if (subject := table.subject) not in self._ids:
+            self._ids[subject] = self._own(subject)
+        return pl.all_horizontal(pl.col(table.id_columns).is_in(self._ids[subject].implode()))
+
+    def _own(self, subject: Subject) -> pl.Series:
+        if subject is Subject.OWNER:
+            return pl.Series(self.owners)
+        # Several owners may have one picture, so only their frames tell.
+        home = Subject.FRAME.home if subject is Subject.PICTURE else subject.home
+        rows = self.whole.texts(home, [subject.column, "owner"])
+        return rows.filter(pl.col("owner").is_in(self.owners)).to_series()
 
     @cached_property
-    def _keys(self) -> pl.Series:
-        return self.read(ASSETS, ["key"]).to_series()
-
-    @cached_property
-    def _frames(self) -> pl.DataFrame:
-        return self.whole.read(FRAMES, ["owner", "frame_id", "day"]).filter(self.is_own("owner"))
-
-    @cached_property
-    def _scenes(self) -> pl.DataFrame:
-        """A stored scene is named and counted by everyone's events."""
-        return described_scenes(self.read(EVENTS, ["scene_id", "label", "day"]))
-
-
-def described_scenes(events: pl.DataFrame) -> pl.DataFrame:
-    """Each scene's commonest `label`, and its numbers of `events` and `days`."""
-    return (
-        events.group_by("scene_id")
-        .agg(pl.col("label").mode().min(), events=pl.len(), days=pl.col("day").n_unique())
-        .sort("scene_id")
-    )
+    def _days(self) -> set[str]:
+        rows = self.whole.texts(Subject.FRAME.home, ["day", "owner"], partition="day")
+        return set(rows.filter(pl.col("owner").is_in(self.owners))["day"].unique())
 
 
 @storage_errors()
@@ -89,7 +73,7 @@ def narrowed(tables: Snapshot, names: Sequence[str]) -> Snapshot:
     """Only what belongs to the named owners, or everything if none is named."""
     if not names:
         return tables
-    known = tables.read(ASSETS, ["owner"]).to_series().drop_nulls().unique().to_list()
+    known = tables.ids(Subject.OWNER).to_list()
     owners = tuple(sorted({_spelled(name, known) for name in names}))
     return Owned(tables.location, tables.versions, tables.run, whole=tables, owners=owners)
 

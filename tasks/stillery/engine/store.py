@@ -1,10 +1,9 @@
 """A store, and the published snapshot that readers see."""
 
-import errno
 import json
 import os
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import compress
 from os import PathLike
@@ -14,22 +13,20 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from botocore.exceptions import BotoCoreError
 
-from stillery.engine.table import Table
+from stillery.engine.runs import last_run, read_runs
+from stillery.engine.table import TEXT, Subject, Table
 from stillery.errors import StilleryError, UsageError
-from stillery.ingest.tables import RUNS
 from stillery.models.recipe import Recipe
 from stillery.storage import disk
-from stillery.storage.delta import DeltaError, Log
+from stillery.storage.delta import Log
+from stillery.storage.failures import storage_errors
 from stillery.storage.files import DataFile, read_parquet
 from stillery.storage.location import Location
 from stillery.support.threads import ahead
 
 FORMAT = 4
 _FIRST_RELEASED_FORMAT = 3
-JSON_RUN_COLUMNS = ("versions", "counts", "skipped", "seconds")
-
 # The files of tables, by name and version, and then by partition.
 Listings = dict[tuple[str, int], dict[str, DataFile]]
 
@@ -39,17 +36,6 @@ FOLDERS = (
     *("tables", "site", "staging", "work", "cache", "lease"),
     *("classifiers", "decisions", "forgotten"),
 )
-
-
-@contextmanager
-def storage_errors() -> Iterator[None]:
-    try:
-        yield
-    except (OSError, BotoCoreError, DeltaError) as error:
-        # Delta and Arrow pass on the system's words, but not its number.
-        is_full = any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
-        advice = "\nMake room on the disk, and try again." if is_full else ""
-        raise StilleryError(f"Storage failed: {type(error).__name__}: {error}{advice}") from error
 
 
 def as_frame(table: pa.Table) -> pl.DataFrame:
@@ -126,18 +112,6 @@ class Store:
         return Snapshot(self.location, run["versions"] if run else {}, run)
 
 
-def read_runs(location: Location, log: Log | None) -> pa.Table:
-    files = log.files() if log else []
-    return read_parquet(location, files[0].path) if files else RUNS.empty_table()
-
-
-def last_run(runs: pa.Table) -> dict[str, Any] | None:
-    if not runs.num_rows:
-        return None
-    (run,) = runs.slice(runs.num_rows - 1).to_pylist()
-    return {**run, **{name: json.loads(run[name]) for name in JSON_RUN_COLUMNS}}
-
-
 def by_partition(files: Sequence[DataFile]) -> dict[str, DataFile]:
     """In the order of their names. Of two files for one partition, the later counts."""
     latest = {file.partition: file for file in files}
@@ -195,6 +169,17 @@ class Snapshot:
 
     def count(self, table: Table) -> int:
         return sum(file.rows for file in self.files(table).values())
+
+    def texts(self, name: str, columns: Sequence[str], partition: str = "part") -> pl.DataFrame:
+        """Columns of text from a table that is known only by its name."""
+        stored = {column: (TEXT, "") for column in columns if column != partition}
+        return self.read(
+            Table(name, "", stored, subject=Subject.STORE, partition=partition), columns
+        )
+
+    def ids(self, subject: Subject) -> pl.Series:
+        """Every picture, content, file, frame, event or owner that there is."""
+        return self.texts(subject.home, [subject.column]).to_series().drop_nulls().unique()
 
     def read(
         self,

@@ -13,7 +13,8 @@ from PIL import Image
 
 from stillery.engine.store import as_frame
 from stillery.engine.table import Table
-from stillery.ingest.tables import EVENTS, FRAMES, PICTURES
+from stillery.events.tables import EVENTS
+from stillery.frames.tables import FRAMES, PICTURES
 from stillery.storage.delta import DeltaError
 from stillery.storage.files import DataFile, as_matrix, read_thumbnails
 from stillery.storage.location import Location
@@ -73,7 +74,7 @@ def _checked(store: Location, table: Table, ids: Sequence[str], file: DataFile) 
         raise _DamageError(f"has {size:,} bytes, and should have {file.size:,}")
     checked, count = Checked(file), 0
     for rows in row_groups(store, file.path):
-        if any(table.columns.get(field.name) != field.type for field in rows.schema):
+        if any(field not in table.file_schema for field in rows.schema):
             raise _DamageError("has other columns than its table")
         count += rows.num_rows
         if table in (FRAMES, PICTURES, EVENTS) and rows.num_rows:

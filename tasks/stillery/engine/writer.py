@@ -1,8 +1,5 @@
 """Commits. They are made by one process, under the lease, and are invisible until published."""
 
-import hashlib
-import json
-import uuid
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -12,10 +9,11 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from stillery.engine.fingerprints import fingerprints
 from stillery.engine.heads import Heads
-from stillery.engine.store import JSON_RUN_COLUMNS, Snapshot, Store, last_run, read_runs
+from stillery.engine.runs import RUNS, last_run, read_runs, with_run
+from stillery.engine.store import Snapshot, Store
 from stillery.engine.table import Table
-from stillery.ingest.tables import RUNS
 from stillery.storage.delta import Log, has_commit
 from stillery.storage.files import DataFile, write_parquet
 from stillery.storage.lease import Lease
@@ -25,20 +23,10 @@ from stillery.support.threads import ahead
 MOST_RUNS = 1000
 
 
-def digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(values, default=str).encode()).hexdigest()[:16]
-
-
-def fingerprints(rows: pl.DataFrame, by: str, salt: str = "") -> dict[str, str]:
-    """A hash of each group's rows, whatever their order."""
-    sums = rows.select(by, hash=rows.hash_rows()).group_by(by).agg(pl.col("hash").sum())
-    return {group: digest(total, salt) for group, total in sums.iter_rows()}
-
-
 class Writer:
     def __init__(self, store: Store, lease: Lease) -> None:
-        self._store = store
-        self._lease = lease
+        self.store = store
+        self.lease = lease
         self._heads = Heads(store, lease)
 
     @cached_property
@@ -49,7 +37,7 @@ class Writer:
 
     def snapshot(self, versions: Mapping[str, int], run: dict[str, Any] | None = None) -> Snapshot:
         """It knows all that this writer has opened and committed, so it opens fewer logs."""
-        return Snapshot(self._store.location, dict(versions), run, self._heads.listings)
+        return Snapshot(self.store.location, dict(versions), run, self._heads.listings)
 
     def open_all(self, tables: Sequence[Table]) -> None:
         """Opening logs side by side takes no longer than opening one, if the wait is storage's."""
@@ -82,18 +70,22 @@ class Writer:
         return self._heads.swap(table, added, emptied)
 
     def replace(
-        self, table: Table, rows: pl.DataFrame, partitions: Collection[str] | None = None
+        self,
+        table: Table,
+        rows: pl.DataFrame,
+        partitions: Collection[str] | None = None,
+        revision: str = "",
     ) -> int:
         """Make the table, or some partitions of it, hold `rows`. Only what differs is written."""
         rows = rows.select(table.schema.names)
-        wanted = fingerprints(rows, table.partition)
+        wanted = {name: revision + own for name, own in fingerprints(rows, table.partition).items()}
         held = {name: file.fingerprint for name, file in self._heads.files(table).items()}
 
         def write(partition: str) -> DataFile:
             part = rows.filter(pl.col(table.partition) == partition).drop(table.partition)
-            file = DataFile.new(table, partition, wanted[partition])
+            file = table.new_file(partition, wanted[partition])
             arrow = part.to_arrow().cast(table.file_schema)
-            size = write_parquet(self._store.location, file.path, arrow)
+            size = write_parquet(self.store.location, file.path, arrow)
             return replace(file, size=size, rows=part.height)
 
         changed = [partition for partition in wanted if wanted[partition] != held.get(partition)]
@@ -104,24 +96,22 @@ class Writer:
         """The one commit that makes a run's tables visible."""
         log, earlier = self._runs
         del self._runs
-        earlier = earlier[1 - MOST_RUNS :]
-        row = run | {name: json.dumps(run[name]) for name in JSON_RUN_COLUMNS}
-        row["number"] = earlier["number"][-1].as_py() + 1 if earlier.num_rows else 1
-        runs = pa.concat_tables([earlier, pa.Table.from_pylist([row], RUNS)])
-        file = DataFile("runs", "", f"{uuid.uuid4().hex}.parquet", rows=runs.num_rows)
-        size = write_parquet(self._store.location, file.path, runs)
-        log = log or Log.create(self._store.location, "runs", RUNS, None)
-        self._lease.check()
-        log.swap([replace(file, size=size)])
+        runs, file = with_run(earlier[1 - MOST_RUNS :], run), RUNS.new_file("", "")
+        file = replace(file, size=write_parquet(self.store.location, file.path, runs))
+        log = log or Log.create(self.store.location, RUNS.name, RUNS.schema, None)
+        self.lease.check()
+        if log.lacks(RUNS.schema):
+            self.store.upgrade()
+        log.swap([replace(file, rows=runs.num_rows)], schema=RUNS.schema)
 
     @cached_property
     def _runs(self) -> tuple[Log | None, pa.Table]:
-        log = Log.open(self._store.location, "runs")
-        return log, read_runs(self._store.location, log)
+        log = Log.open(self.store.location, "runs")
+        return log, read_runs(self.store.location, log)
 
     def _is_past(self, table: Table, version: int | None) -> bool:
         if version is None:
             self._heads.open(table, creates=False)
         elif table.name not in self._heads.versions:
-            return has_commit(self._store.location, table.name, version + 1)
+            return has_commit(self.store.location, table.name, version + 1)
         return self._heads.versions.get(table.name, 0) > (version or 0)

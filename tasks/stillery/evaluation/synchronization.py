@@ -10,9 +10,10 @@ from stillery.clocks.tables import CAMERAS
 from stillery.engine.store import Snapshot, Store
 from stillery.errors import UsageError
 from stillery.evaluation.benchmark_files import ImageNames
+from stillery.events.tables import SUB_EVENTS
 from stillery.ingest.logs.delimited import text_lines
 from stillery.ingest.records import File, find_columns, read_file, read_records
-from stillery.ingest.tables import ASSETS, SUB_EVENTS
+from stillery.ingest.tables import ASSETS
 from stillery.support.metrics import clustering_scores, synchronization_scores
 
 _OFFSETS = (("gallery", "offset_s"), ("camera", "offset_s"))

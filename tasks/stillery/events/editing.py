@@ -13,8 +13,9 @@ from stillery.engine.owners import Owned, whole
 from stillery.engine.store import Snapshot
 from stillery.errors import UsageError
 from stillery.events.edits import Edit, edited, event_id
+from stillery.events.tables import EVENTS
+from stillery.frames.tables import FRAMES
 from stillery.ingest.streams import corrected
-from stillery.ingest.tables import EVENTS, FRAMES
 from stillery.recognition.vocabulary import title
 from stillery.storage.location import Location
 

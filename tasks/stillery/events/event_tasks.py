@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from stillery.events.edits import Edit, edited, event_id
 from stillery.events.keyframes import choose_keyframes
 from stillery.events.segmentation import event_starts
-from stillery.ingest.tables import EVENTS
+from stillery.events.tables import EVENTS
 from stillery.models.recipe import Recipe
 from stillery.recognition.event_types import Verdict
 from stillery.recognition.prompts import read_prompts

@@ -6,9 +6,10 @@ from typing import Any
 import polars as pl
 
 from stillery.config.filters import parse_day
-from stillery.engine.store import Snapshot, storage_errors
+from stillery.engine.store import Snapshot
 from stillery.events.editing import edited_events
 from stillery.ingest.timeline import IS_DATED
+from stillery.storage.failures import storage_errors
 
 _LISTED = (
     *("event_id", "start", "end", "label", "event_type", "keys", "keyframes"),

@@ -1,28 +1,26 @@
 """Carry the `scenes` table forward by the events that came and went."""
 
-from collections.abc import Collection
-
 import numpy as np
 import polars as pl
 
-from stillery.engine.owners import described_scenes
-from stillery.engine.writer import digest
+from stillery.engine.build import Build
+from stillery.engine.store import Snapshot
 from stillery.events.clustering import assign_scenes
-from stillery.ingest.tables import EVENTS, SCENES
-from stillery.stages.run import Run
+from stillery.events.tables import EVENTS, SCENES
 from stillery.storage.files import as_matrix
+from stillery.support.hashing import digest
 
 _MEMBER = ("scene_id", "label", "day", "period")
 
 
 def updated_scenes(
-    run: Run, fresh: pl.DataFrame, replaced: pl.DataFrame, stale: Collection[str]
+    build: Build, fresh: pl.DataFrame, replaced: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The fresh events with their `scene_id`, and the whole `scenes` table."""
-    scenes = run.published.read(SCENES)
-    similarity = run.settings.scene_similarity
+    scenes = build.published.read(SCENES)
+    similarity, stale = build.settings.scene_similarity, replaced["period"].implode()
     # Scenes from another model or threshold cannot be continued.
-    if not run.keeps_recipe or not (scenes["similarity"] == similarity).all():
+    if build.is_outdated(SCENES) or not (scenes["similarity"] == similarity).all():
         scenes, replaced = scenes.clear(), replaced.clear()
 
     same = replaced.select("event_id", "frame_ids", "scene_id")
@@ -34,13 +32,27 @@ def updated_scenes(
     gone = replaced.join(settled, on="event_id", how="anti")
     fresh = pl.concat([settled, new]).select(EVENTS.columns.keys())
 
-    kept = run.published.read(EVENTS, _MEMBER).filter(~pl.col("period").is_in(list(stale)))
+    kept = build.published.read(EVENTS, _MEMBER).filter(~pl.col("period").is_in(stale))
     summary = described_scenes(pl.concat([kept, fresh.select(_MEMBER)]))
     return fresh, summary.with_columns(
         embedding=_means(summary, scenes, new, gone),
         similarity=similarity,
         part=pl.col("scene_id").str.slice(0, 1),
     )
+
+
+def described_scenes(events: pl.DataFrame) -> pl.DataFrame:
+    """Each scene's commonest `label`, and its numbers of `events` and `days`."""
+    return (
+        events.group_by("scene_id")
+        .agg(pl.col("label").mode().min(), events=pl.len(), days=pl.col("day").n_unique())
+        .sort("scene_id")
+    )
+
+
+def scenes_of_owners(tables: Snapshot) -> pl.DataFrame:
+    """A stored scene is named and counted by everyone's events."""
+    return described_scenes(tables.read(EVENTS, ["scene_id", "label", "day"]))
 
 
 def _scene_ids(events: pl.DataFrame, scenes: pl.DataFrame, similarity: float) -> pl.Series:

@@ -7,37 +7,33 @@ from functools import partial
 
 import polars as pl
 
+from stillery.engine.build import Build, day_groups
+from stillery.engine.fingerprints import fingerprints
 from stillery.engine.store import as_arrow
-from stillery.engine.writer import digest, fingerprints
+from stillery.engine.work import WorkFile
 from stillery.events.grouping import REACH_S
 from stillery.events.sub_event_tasks import group_periods
+from stillery.events.tables import EVENTS, SUB_EVENTS
+from stillery.frames.tables import FRAMES
 from stillery.ingest.streams import ENDLESS, QUIET_HOUR
-from stillery.ingest.tables import EVENTS, FRAMES, SUB_EVENTS
-from stillery.ingest.timeline import month
-from stillery.stages.run import Run, day_groups, stale_periods
-from stillery.version import __version__
+from stillery.support.hashing import digest
 
 # The fingerprints of periods in which no cameras met. These have no row to remember them by.
 _APART = "cache/apart.json"
+_GROUPED = WorkFile("sub_events", {"frame_id": pl.String, "opens_with": pl.String})
 
 
-def update_sub_events(run: Run, order: pl.DataFrame) -> None:
+def update_sub_events(build: Build, order: pl.DataFrame) -> None:
     """`order` has the frames whose time is known, with their corrected `time` and `seconds`."""
     shared = _shared_periods(order) if order["camera"].n_unique() > 1 else order.clear()
     wanted: dict[str, str] = {}
     if shared.height:
-        members = run.unpublished().read(EVENTS, ["event_id", "frame_ids"]).explode("frame_ids")
+        members = build.tables.read(EVENTS, ["event_id", "frame_ids"]).explode("frame_ids")
         shared = shared.join(members, left_on="frame_id", right_on="frame_ids")
-        wanted = _fingerprints(run, shared)
-    stale, months = stale_periods(wanted, run.published.read(SUB_EVENTS, ["period", "inputs"]))
-    is_stale = pl.col("period").is_in(list(stale))
-    rows = run.published.read(SUB_EVENTS, partitions=months).filter(~is_stale)
-    if due := {period: wanted[period] for period in stale & wanted.keys()}:
-        rows = pl.concat([rows, *_find(run, shared, due)], how="diagonal_relaxed")
-    rows = rows.sort("period", "start_s", "sub_event_id").with_columns(
-        month=month(pl.col("period"))
-    )
-    run.state.versions[SUB_EVENTS.name] = run.writer.replace(SUB_EVENTS, rows, months)
+        wanted = fingerprints(shared.with_columns(contents=build.marks(FRAMES)), "period")
+    periods = build.periods(SUB_EVENTS, wanted)
+    found = _find(build, shared, periods.stale) if periods.stale else ()
+    periods.commit(pl.concat([periods.replaced.clear(), *found], how="diagonal_relaxed"))
 
 
 def _shared_periods(order: pl.DataFrame) -> pl.DataFrame:
@@ -67,30 +63,23 @@ def _on_one_clock(order: pl.DataFrame) -> pl.DataFrame:
     return frames.with_columns(clock=pl.col("seconds") - borrowed)
 
 
-def _fingerprints(run: Run, shared: pl.DataFrame) -> dict[str, str]:
-    salt = digest(__version__, run.recipe.id, run.settings.sub_events)
-    return fingerprints(shared.with_columns(contents=run.day_contents()), "period", salt)
-
-
-def _find(run: Run, shared: pl.DataFrame, due: dict[str, str]) -> Iterator[pl.DataFrame]:
+def _find(build: Build, shared: pl.DataFrame, due: dict[str, str]) -> Iterator[pl.DataFrame]:
     """The sub-events of the periods in `due`, which holds their fingerprints."""
-    store = run.store.location
+    store = build.store
     apart = set(json.loads(store.read(_APART))) if store.exists(_APART) else set()
     unknown = [period for period, mark in due.items() if mark not in apart]
     frames = shared.filter(pl.col("period").is_in(unknown)).sort("period", "clock", "frame_id")
     met: set[str] = set()
     if unknown:
-        members = frames.join(_group(run, frames), on="frame_id", maintain_order="left")
+        members = frames.join(_group(build, frames), on="frame_id", maintain_order="left")
         met = set(members["period"].unique())
-        yield _described(members).with_columns(
-            inputs=pl.col("period").replace_strict(due, return_dtype=pl.String)
-        )
+        yield _described(members)
     if (now_apart := {mark for period, mark in due.items() if period not in met}) != apart:
         store.write(_APART, json.dumps(sorted(now_apart)).encode())
 
 
-def _group(run: Run, frames: pl.DataFrame) -> pl.DataFrame:
-    files, method = run.unpublished().files(FRAMES), run.settings.sub_events
+def _group(build: Build, frames: pl.DataFrame) -> pl.DataFrame:
+    files, method = build.tables.files(FRAMES), build.settings.sub_events
     frames_of = frames.partition_by("period", as_dict=True)
     groups = list(day_groups({period: some.height for (period,), some in frames_of.items()}))
 
@@ -99,11 +88,11 @@ def _group(run: Run, frames: pl.DataFrame) -> pl.DataFrame:
             some = pl.concat(frames_of[period,] for period in group)
             paths = [files[day].path for day in some["day"].unique()]
             table = as_arrow(some.select("frame_id", "camera", "clock", "period"))
-            output = run.path(f"sub_events/{number}.parquet")
-            yield partial(group_periods, run.store.location, method, table, paths, output)
+            output = build.work.path(_GROUPED, number)
+            yield partial(group_periods, build.store, method, table, paths, output)
 
-    run.cluster.finish(tasks(), "analyze", frames.height, "shared frames")
-    return pl.concat(run.load(f"sub_events/{number}") for number in range(len(groups)))
+    build.cluster.finish(tasks(), "analyze", frames.height, "shared frames")
+    return pl.concat(build.work.load(_GROUPED, number) for number in range(len(groups)))
 
 
 def _described(members: pl.DataFrame) -> pl.DataFrame:

@@ -4,11 +4,17 @@ from datetime import timedelta
 
 import polars as pl
 
+from stillery.engine.build import Build
 from stillery.engine.store import Snapshot
-from stillery.ingest.tables import EVENTS
+from stillery.events.tables import EVENTS, TIME_USE
+from stillery.ingest.timeline import month
 
 _LONGEST_FRAME_S = 60
 _DAY = timedelta(days=1)
+
+
+def update_time_use(build: Build) -> None:
+    build.put(TIME_USE, time_use(build.tables).with_columns(month=month(pl.col("day"))))
 
 
 def time_use(tables: Snapshot) -> pl.DataFrame:

@@ -12,17 +12,19 @@ import polars as pl
 
 from stillery.config.filters import Filters
 from stillery.engine.owners import whole
-from stillery.engine.store import Snapshot, storage_errors
+from stillery.engine.store import Snapshot
 from stillery.errors import UsageError
 from stillery.evaluation.benchmark_files import ImageNames
+from stillery.events.tables import TIME_USE
 from stillery.exports.destination import Destination
-from stillery.ingest.tables import FRAMES, TIME_USE
+from stillery.frames.tables import FRAMES
 from stillery.pages.render import render
 from stillery.privacy.blur import Blur
 from stillery.privacy.pictures import as_base64, by_file, outgoing_thumbnails
 from stillery.search.filters import passing_rows
 from stillery.search.library import Library
 from stillery.site.videos import storyboard_links
+from stillery.storage.failures import storage_errors
 from stillery.storage.location import Location
 from stillery.summaries.topics import Topic
 

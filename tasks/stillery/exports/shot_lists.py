@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 import polars as pl
 from timecode.timecode import Timecode
 
-from stillery.engine.writer import digest
 from stillery.exports.destination import Destination
+from stillery.support.hashing import digest
 from stillery.support.threads import ahead
 from stillery.video.index import Row, VideoIndex
 

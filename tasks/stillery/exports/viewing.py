@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from stillery.engine.store import Snapshot, storage_errors
+from stillery.engine.store import Snapshot
 from stillery.errors import BadFileError, UsageError
 from stillery.exports.excerpts import Excerpt
 from stillery.exports.movie import FRAME_RATE, Movie
@@ -20,6 +20,7 @@ from stillery.privacy.blur import NO_BLUR
 from stillery.privacy.pictures import encoded, outgoing
 from stillery.search.library import Library
 from stillery.search.thumbnails import thumbnails
+from stillery.storage.failures import storage_errors
 from stillery.storage.location import Location
 
 LARGE_SIDE = 1600

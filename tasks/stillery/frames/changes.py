@@ -2,16 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from stillery.config.filters import Filters
 from stillery.config.settings import Settings
 from stillery.engine.store import Snapshot, Store, as_frame
 from stillery.ingest import kinds
+from stillery.ingest.assets import is_redone
 from stillery.ingest.contents import SAMPLE_BYTES
 from stillery.ingest.listing import ctime_ns, without_ctime
 from stillery.ingest.recordings import large_recordings
@@ -117,17 +116,6 @@ def is_among(files: pl.DataFrame) -> pl.Expr:
 
 def is_settled(settings: Settings) -> pl.Expr:
     return ~pl.col("retry") & ~((pl.col("state") == "failed") & settings.retry_failed)
-
-
-def is_redone(settings: Settings) -> pl.Expr:
-    """Whether a file is to be extracted again. Its original must be at hand."""
-    since, until = settings.reextract_since, settings.reextract_until
-    if not (since or until):
-        return pl.lit(False)
-    days = Filters.model_validate({"since": since or None, "until": until or None})
-    day = pl.col("day").str.to_date("%Y-%m-%d", strict=False)
-    is_inside = day.is_between(days.since or date.min, days.until or date.max).fill_null(False)
-    return is_inside & pl.col("state").is_in(["ok", "partial"])
 
 
 def _untouched_since_format_3(

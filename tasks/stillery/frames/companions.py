@@ -9,8 +9,7 @@ from typing import Any
 import polars as pl
 from botocore.exceptions import BotoCoreError
 
-from stillery.commands.status import PROBLEM
-from stillery.engine.writer import digest
+from stillery.engine.build import Build
 from stillery.errors import BadFileError
 from stillery.ingest import kinds
 from stillery.ingest.companion_files import Reading, open_companion, worth_opening
@@ -20,14 +19,17 @@ from stillery.ingest.logs import gpx, reader
 from stillery.ingest.logs.ownership import with_owners
 from stillery.ingest.logs.spans import SPANS
 from stillery.ingest.subtitles import CUES
-from stillery.ingest.tables import COMPANIONS, CONTEXT
+from stillery.ingest.tables import COMPANIONS, CONTEXT, PROBLEM
 from stillery.ingest.versions import Version
+from stillery.ingest.work import NEW_SPANS
 from stillery.privacy.doubts import HOLDS_BACK, PARTLY_OWNED, UNOWNED, UNPLACED
+from stillery.privacy.remembered import privacy_of
 from stillery.privacy.zone_checks import check_zone_owners
-from stillery.stages.run import Run
 from stillery.storage.location import Location
+from stillery.support.hashing import digest
 from stillery.support.progress import progress
 from stillery.support.threads import ahead
+from stillery.video.tables import SUBTITLES
 
 _FACTS = ("kind", "time", "offset_s", "lat", "lon")
 _PROBLEMS_LOGGED = 10
@@ -45,12 +47,12 @@ class Companions:
     opened: int
 
 
-def update_companions(run: Run, everything: pl.DataFrame, everyone: list[str]) -> Companions:
+def update_companions(build: Build, everything: pl.DataFrame, everyone: list[str]) -> Companions:
     """Open what is new or changed. `include` does not apply: a picture needs its sidecar."""
-    settings = run.settings
-    known = run.published.read(COMPANIONS)
-    named = named_logs(run)
-    check_zone_owners(run, everyone)
+    settings = build.settings
+    known = build.published.read(COMPANIONS)
+    named = named_logs(build)
+    check_zone_owners(build, everyone)
     files = worth_opening(everything.filter(kinds.in_scope([], settings.exclude)), settings.include)
     # A log that has become empty or unrecognisable is an error, and not just another file.
     was_log = KEY.is_in(known.filter(kind="log")["key"].implode())
@@ -60,15 +62,16 @@ def update_companions(run: Run, everything: pl.DataFrame, everyone: list[str]) -
     # Another date order can give another result from the same bytes.
     reading_as: str = settings.log_date_order or ""
     # Private rows are not stored, so a log is read again if they may have another zone or owner.
-    by_place = sorted(rule.id for rule in run.privacy.rules if rule.is_by_place)
-    if any(not rule.keys for rule in run.privacy.rules):
-        reading_as += digest(run.privacy.zones, everyone, settings.log_owners, by_place)
+    by_place = sorted(rule.id for rule in privacy_of(build).rules if rule.is_by_place)
+    if any(not rule.keys for rule in privacy_of(build).rules):
+        reading_as += digest(privacy_of(build).zones, everyone, settings.log_owners, by_place)
     suffix = pl.when(pl.col("role").str.ends_with("log")).then(pl.lit(reading_as))
     files = files.with_columns(
         version="token", token=pl.concat_str("token", suffix, ignore_nulls=True)
     )
 
     is_settled = pl.col("error").is_null() if settings.retry_failed else ~pl.col("retry")
+    is_settled &= not (build.is_outdated(CONTEXT) or build.is_outdated(SUBTITLES))
     due = files.join(known.filter(is_settled), on=["key", "token"], how="anti").sort("key")
     kept = known.join(due, on="key", how="anti")
     listed = everything.select("key").join(known, on="key", how="semi")
@@ -87,7 +90,7 @@ def update_companions(run: Run, everything: pl.DataFrame, everyone: list[str]) -
     rows = []
     contents: dict[str, dict[str, pl.DataFrame]] = {"log": {}, "subtitles": {}}
     for (key, token), (reading, note) in zip(
-        due.select("key", "token").iter_rows(), _open(run, due), strict=True
+        due.select("key", "token").iter_rows(), _open(build, due), strict=True
     ):
         facts = reading.facts or {name: before.get(key, {}).get(name) for name in _FACTS}
         outcome = {"error": reading.error, "retry": reading.retry, "note": note}
@@ -109,17 +112,17 @@ def update_companions(run: Run, everything: pl.DataFrame, everyone: list[str]) -
     )
 
 
-def _open(run: Run, due: pl.DataFrame) -> list[tuple[Reading, str | None]]:
+def _open(build: Build, due: pl.DataFrame) -> list[tuple[Reading, str | None]]:
     """Each file's reading, and the note of a log that a private place may depend on."""
     # A key lacks the secrets of its URL.
-    outside = {str(place): place for place in map(Location.parse, run.settings.logs)}
+    outside = {str(place): place for place in map(Location.parse, build.settings.logs)}
 
     def open_one(file: dict[str, Any]) -> tuple[Reading, str | None]:
-        folder, name = run.source, file["key"]
+        folder, name = build.source, file["key"]
         if file["is_outside"]:
             folder, name = outside[name].split()
         version = Version(folder, name, file["version"])
-        reading = open_companion(version, file["role"], run.settings.log_date_order)
+        reading = open_companion(version, file["role"], build.settings.log_date_order)
         if reading.error and _may_place(version, file["role"], reading.error):
             return reading, HOLDS_BACK
         return reading, None
@@ -141,27 +144,29 @@ def _may_place(unread: Version, role: str, error: str) -> bool:
     return True
 
 
-def named_logs(run: Run) -> pl.DataFrame:
+def named_logs(build: Build) -> pl.DataFrame:
     rows = []
-    for place in run.settings.logs:
+    for place in build.settings.logs:
         location = Location.parse(place)
-        is_outside = not run.source.contains(location)
-        key = str(location) if is_outside else location.root[len(run.source.root) + 1 :]
+        is_outside = not build.source.contains(location)
+        key = str(location) if is_outside else location.root[len(build.source.root) + 1 :]
         rows.append((key, *describe_file(location), "sure log", is_outside))
     schema = {"key": str, "size": int, "token": str, "role": str, "is_outside": bool}
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def merged_context(run: Run, companions: pl.DataFrame, everyone: Collection[str]) -> pl.DataFrame:
+def merged_context(
+    build: Build, companions: pl.DataFrame, everyone: Collection[str]
+) -> pl.DataFrame:
     """Every log's spans with their owners: from this run where it read the log, or else stored."""
     logs = companions.filter(kind="log")
-    stored = run.published.read(CONTEXT, [*SPANS, "key"])
+    stored = build.published.read(CONTEXT, [*SPANS, "key"])
     stored = stored.join(
         logs.filter(~pl.col("reread")), on="key", how="semi", maintain_order="left"
     )
-    spans = pl.concat([stored, run.load("spans")])
+    spans = pl.concat([stored, build.work.load(NEW_SPANS)])
     spans = spans.sort("key", "local_start", "utc_start", maintain_order=True)
-    return with_owners(spans, everyone, run.settings)
+    return with_owners(spans, everyone, build.settings)
 
 
 def with_notes(
@@ -192,15 +197,11 @@ def with_notes(
     return companions.drop("note").join(notes, on="key", how="left", maintain_order="left")
 
 
-def write_companions(run: Run, companions: pl.DataFrame, spans: pl.DataFrame) -> None:
+def write_companions(build: Build, companions: pl.DataFrame, spans: pl.DataFrame) -> None:
     problems = companions.select("key", problem=PROBLEM).drop_nulls()
     for key, problem in problems.head(_PROBLEMS_LOGGED).iter_rows():
         log.warning("%r: %r", key, problem)
-    run.state.counts["problems"] = problems.height
+    build.state.counts["problems"] = problems.height
     month = pl.coalesce("local_start", "utc_start").dt.strftime("%Y-%m")
-    run.state.versions |= {
-        COMPANIONS.name: run.writer.replace(
-            COMPANIONS, companions.with_columns(part=pl.lit("all"))
-        ),
-        CONTEXT.name: run.writer.replace(CONTEXT, spans.with_columns(month=month)),
-    }
+    build.put(COMPANIONS, companions)
+    build.put(CONTEXT, spans.with_columns(month=month))

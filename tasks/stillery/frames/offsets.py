@@ -6,11 +6,17 @@ Merge starts from the last run's offsets. If analyze then finds others, the two 
 import polars as pl
 
 from stillery.clocks.tables import CAMERAS, CORRECTIONS
+from stillery.engine.build import Build
 from stillery.engine.store import Snapshot
+from stillery.engine.work import WorkFile
 from stillery.ingest.kinds import KEY
 from stillery.ingest.offsets import Offsets
 from stillery.ingest.tables import ASSETS, CONTEXT
-from stillery.stages.run import Run
+from stillery.privacy.remembered import privacy_of
+
+_OFFSET = {"key": pl.String, "offset_s": pl.Float64}
+_USED = WorkFile("offsets", {**_OFFSET, "camera": pl.String, "local_time": pl.Datetime("us")})
+_MEASURED = WorkFile("measured", {**_OFFSET, "was_seen": pl.Boolean})
 
 
 def read_offsets(tables: Snapshot) -> Offsets:
@@ -22,36 +28,40 @@ def read_offsets(tables: Snapshot) -> Offsets:
     return Offsets(files.select("key", pl.col("offset_s").fill_null(0)), cameras)
 
 
-def joins_on_time(run: Run, has_logs: bool) -> bool:
-    return has_logs or any(rule.is_by_time or rule.is_by_place for rule in run.privacy.rules)
+def joins_on_time(build: Build, has_logs: bool) -> bool:
+    return has_logs or any(rule.is_by_time or rule.is_by_place for rule in privacy_of(build).rules)
 
 
-def offsets_for_merge(run: Run) -> Offsets:
-    if _was_measured(run):
-        return Offsets(run.load("measured").select("key", "offset_s"))
-    return read_offsets(run.published)
+def offsets_for_merge(build: Build) -> Offsets:
+    if build.work.has(_MEASURED):
+        return Offsets(build.work.load(_MEASURED).select("key", "offset_s"))
+    return read_offsets(build.published)
 
 
-def record_offsets(run: Run, clocks: pl.DataFrame) -> None:
+def record_offsets(build: Build, clocks: pl.DataFrame) -> None:
     """Those that merge went by, of withheld files too."""
-    run.save("offsets", clocks.select("key", "camera", "local_time", "offset_s"))
+    build.work.save(_USED, clocks)
 
 
-def was_merged_again(run: Run) -> bool:
+def was_merged_again(build: Build) -> bool:
     """By an attempt at analyze that died, and so left work files that its tables do not match."""
-    return _depends_on_offsets(run) and _was_measured(run)
+    return _depends_on_offsets(build) and build.work.has(_MEASURED)
 
 
-def has_new_offsets(run: Run) -> bool:
+def has_new_offsets(build: Build) -> bool:
     """Whether analyze has found other offsets than merge went by. They are saved for merge."""
-    if not _depends_on_offsets(run):
+    if not _depends_on_offsets(build):
         return False
-    tables, used = run.unpublished(), run.load("offsets")
-    now = read_offsets(tables).of(used, run.settings)
+    tables, used = build.tables, build.work.load(_USED)
+    now = read_offsets(tables).of(used, build.settings)
     if now.equals(used["offset_s"]):
         return False
-    seen = [run.published.read(ASSETS, ["key"])]
-    seen += [run.load("measured").filter("was_seen").select("key")] if _was_measured(run) else []
+    seen = [build.published.read(ASSETS, ["key"])]
+    seen += (
+        [build.work.load(_MEASURED).filter("was_seen").select("key")]
+        if build.work.has(_MEASURED)
+        else []
+    )
     is_held = KEY.is_in(tables.read(ASSETS, ["key"])["key"].implode())
     was_seen = KEY.is_in(pl.concat(seen)["key"].implode())
     # A file that was withheld by its measured offset keeps it, though it took the evidence along.
@@ -62,13 +72,9 @@ def has_new_offsets(run: Run) -> bool:
     )
     if measured["offset_s"].equals(used["offset_s"]):
         return False
-    run.save("measured", measured)
+    build.work.save(_MEASURED, measured)
     return True
 
 
-def _depends_on_offsets(run: Run) -> bool:
-    return joins_on_time(run, bool(run.unpublished().files(CONTEXT)))
-
-
-def _was_measured(run: Run) -> bool:
-    return run.store.location.exists(run.path("measured.parquet"))
+def _depends_on_offsets(build: Build) -> bool:
+    return joins_on_time(build, bool(build.tables.files(CONTEXT)))

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stillery.errors import StilleryError
-from stillery.ingest.tables import FEATURES, FRAMES, PICTURES
+from stillery.frames.tables import FEATURES, FRAMES, PICTURES
 from stillery.storage.files import (
     DataFile,
     PicturesWriter,
@@ -30,9 +30,10 @@ _FILES_AHEAD = 6
 
 @dataclass(frozen=True)
 class Day:
+    name: str
     frames: pa.Table
-    frames_file: DataFile
-    # None where the day's pictures are the same as before.
+    # None where that file is the same as before.
+    frames_file: DataFile | None
     pictures_file: DataFile | None
 
 
@@ -40,9 +41,7 @@ def rebuild_days(store: Location, days: Sequence[Day], contents: Contents) -> li
     features = defaultdict(list)
     with ExitStack() as stack:
         packers = {
-            day.frames_file.partition: _Packer(store, day.pictures_file, stack)
-            for day in days
-            if day.pictures_file
+            day.name: _Packer(store, day.pictures_file, stack) for day in days if day.pictures_file
         }
         for day, pictures in _pictures_by_day(store, contents, with_thumbnails=bool(packers)):
             features[day].append(pictures.select(["picture_id", *FEATURES]))
@@ -50,7 +49,8 @@ def rebuild_days(store: Location, days: Sequence[Day], contents: Contents) -> li
                 packers[day].add(pictures)
         written = [packer.finish() for packer in packers.values()]
     for one in days:
-        written.append(_write_frames(store, one, features.pop(one.frames_file.partition, [])))
+        if file := one.frames_file:
+            written.append(_write_frames(store, one, file, features.pop(one.name, [])))
     return written
 
 
@@ -108,15 +108,15 @@ class _Packer:
             self._held.clear()
 
 
-def _write_frames(store: Location, day: Day, pieces: list[pa.Table]) -> DataFile:
+def _write_frames(store: Location, day: Day, file: DataFile, pieces: list[pa.Table]) -> DataFile:
     features = pa.concat_tables(pieces or [PICTURES.file_schema.empty_table()])
     rows = pc.index_in(day.frames["picture_id"], features["picture_id"].combine_chunks())
     if rows.null_count:
-        raise StilleryError(f"Features of {day.frames_file.partition} are missing from the store.")
+        raise StilleryError(f"Features of {day.name} are missing from the store.")
     features = features.select(list(FEATURES)).take(rows)
     # Questions scan this copy. Delta has no half-precision type, so it is stored as bytes.
     halves = [row.tobytes() for row in as_matrix(features["embedding"]).astype("<f2")]
     columns = [*day.frames.columns, *features.columns, pa.array(halves, pa.binary())]
     frames = pa.table(columns, schema=FRAMES.file_schema)
-    size = write_parquet(store, day.frames_file.path, frames)
-    return replace(day.frames_file, size=size, rows=frames.num_rows)
+    size = write_parquet(store, file.path, frames)
+    return replace(file, size=size, rows=frames.num_rows)

@@ -6,36 +6,44 @@ from typing import Self
 
 import polars as pl
 
+from stillery.engine.build import Build
 from stillery.engine.table import Table
 from stillery.frames.staged import read_pieces, read_staged
+from stillery.frames.tables import PICTURES
 from stillery.ingest.shards import as_pieces
 from stillery.ingest.subtitles import match_subtitles
-from stillery.ingest.tables import ASSETS, CUE, KEYFRAMES, SHOTS, SUBTITLES
+from stillery.ingest.tables import ASSETS
+from stillery.ingest.work import BEGUN, LISTED, NEW_CUES, REDONE
+from stillery.privacy.remembered import privacy_of
 from stillery.runtime.isolation import QUARANTINED
-from stillery.stages.run import Run
+from stillery.video.tables import CUE, KEYFRAMES, SHOTS, SUBTITLES
 
 _SIZE = ("width", "height", "duration_s", "frame_rate")
 _SHOT = [name for name in SHOTS.columns if name != "key"]
 _KEYFRAME = ["content_id", "shot", "position_s", "picture_id"]
 
 
-def planned_pieces(run: Run, columns: Sequence[str]) -> pl.DataFrame:
+def are_outdated(build: Build) -> bool:
+    """Whether every video has to be gone through again."""
+    return any(map(build.is_outdated, (PICTURES, KEYFRAMES, SUBTITLES)))
+
+
+def planned_pieces(build: Build, columns: Sequence[str]) -> pl.DataFrame:
     """The pieces of the probed videos that the store lacks, with `columns` of the staged ones."""
-    due = run.load("media").filter("due", "is_recording").select("key", "token", "cold")
-    if run.settings.has_budget:
-        due = due.join(run.load("begun"), on="key", how="semi")
+    due = build.work.load(LISTED).filter("due", "is_recording").select("key", "token", "cold")
+    if build.settings.has_budget:
+        due = due.join(build.work.load(BEGUN), on="key", how="semi")
     if due.is_empty():
-        probed = due.join(run.published.read(ASSETS, ["key", "content_id", *_SIZE], []), on="key")
+        probed = due.join(build.published.read(ASSETS, ["key", "content_id", *_SIZE], []), on="key")
     else:
-        probed = read_staged(run, ["content_id", "kind", *_SIZE]).filter(kind="video")
-        known = _published(run, SHOTS, ["content_id"]).join(
-            run.load("redone"), "content_id", "anti"
-        )
+        probed = read_staged(build, ["content_id", "kind", *_SIZE]).filter(kind="video")
+        known = build.published.read(SHOTS, ["content_id"], () if are_outdated(build) else None)
+        known = known.unique().join(build.work.load(REDONE), "content_id", "anti")
         probed = probed.join(due, on=["key", "token"]).join(known, on="content_id", how="anti")
-        probed = probed.join(run.privacy.withheld, on="content_id", how="anti")
+        probed = probed.join(privacy_of(build).withheld, on="content_id", how="anti")
     videos = probed.sort("cold", "key").unique("content_id", keep="first", maintain_order=True)
     pieces = as_pieces(videos.select("key", "content_id", *_SIZE))
-    staged = read_pieces(run, columns)
+    staged = read_pieces(build, columns)
     return pieces.join(staged, on=["content_id", "piece"], how="left", maintain_order="left")
 
 
@@ -50,9 +58,9 @@ class Videos:
     cues: pl.DataFrame
 
     @classmethod
-    def gather(cls, run: Run) -> Self:
+    def gather(cls, build: Build) -> Self:
         columns = ["error", "retry", "is_damaged", "stretches", "cues", "pictures_file"]
-        pieces = planned_pieces(run, columns)
+        pieces = planned_pieces(build, columns)
         outcomes = _outcomes(pieces)
         pieces = pieces.join(outcomes.filter(pl.col("error").is_null()), "content_id", "semi")
         pieces = pieces.sort("content_id", "piece")
@@ -66,7 +74,7 @@ class Videos:
         cues = _unpacked(pieces.select("content_id", "cues"))
 
         def kept(table: Table, columns: Sequence[str]) -> pl.DataFrame:
-            return _published(run, table, columns).join(pieces, on="content_id", how="anti")
+            return _published(build, table, columns).join(pieces, on="content_id", how="anti")
 
         in_tracks = kept(SUBTITLES, [*cues.columns, "sidecar"])
         in_tracks = in_tracks.filter(pl.col("sidecar").is_null()).drop("sidecar")
@@ -90,14 +98,14 @@ class Videos:
         ).drop("^.*_of_pieces$")
 
     def write(
-        self, run: Run, assets: pl.DataFrame, members: pl.DataFrame, companions: pl.DataFrame
+        self, build: Build, assets: pl.DataFrame, members: pl.DataFrame, companions: pl.DataFrame
     ) -> None:
         videos = assets.filter(kind="video").select("key", "content_id", "month")
         keyframes = videos.join(self.keyframes, on="content_id")
         keyframes = keyframes.join(members.drop("position_s"), on=["key", "picture_id"])
         in_tracks = videos.join(self.cues, on="content_id")
         # A sidecar is read only once, so its cues are kept even while its video is missing.
-        beside = _sidecar_cues(run, companions)
+        beside = _sidecar_cues(build, companions)
         matched = match_subtitles(
             assets.filter(pl.col("kind").ne_missing("picture")),
             beside.select(key=pl.col("sidecar").unique()),
@@ -109,12 +117,14 @@ class Videos:
             (KEYFRAMES, keyframes, "position_s"),
             (SUBTITLES, subtitles.with_columns(pl.col("month").fill_null("none")), "start_s"),
         ):
-            run.state.versions[table.name] = run.writer.replace(table, rows.sort("key", time))
+            build.put(table, rows.sort("key", time))
 
 
-def _published(run: Run, table: Table, columns: Sequence[str]) -> pl.DataFrame:
+def _published(build: Build, table: Table, columns: Sequence[str]) -> pl.DataFrame:
     """Copies of a video repeat its rows. Rows made for another model count for nothing."""
-    return run.published.read(table, columns, None if run.keeps_recipe else []).unique()
+    return build.published.read(
+        table, columns, [] if build.is_outdated(PICTURES) else None
+    ).unique()
 
 
 def _unpacked(rows: pl.DataFrame) -> pl.DataFrame:
@@ -154,10 +164,12 @@ def _shots(stretches: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _sidecar_cues(run: Run, companions: pl.DataFrame) -> pl.DataFrame:
+def _sidecar_cues(build: Build, companions: pl.DataFrame) -> pl.DataFrame:
     """From this run where it read the sidecar, or else as stored."""
     unread = companions.filter(~pl.col("reread"), kind="subtitles")
-    stored = run.published.read(SUBTITLES, [*CUE, "sidecar"])
+    stored = build.published.read(SUBTITLES, [*CUE, "sidecar"])
     stored = stored.join(unread, left_on="sidecar", right_on="key", how="semi")
-    fresh = run.load("cues").join(companions, on="key", how="semi").rename({"key": "sidecar"})
+    fresh = (
+        build.work.load(NEW_CUES).join(companions, on="key", how="semi").rename({"key": "sidecar"})
+    )
     return pl.concat([stored, fresh]).unique()

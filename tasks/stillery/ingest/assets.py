@@ -1,9 +1,11 @@
 """The `assets` table after a run, from the table before it, the listing and the shards."""
 
+from datetime import date
+
 import polars as pl
 
+from stillery.config.filters import Filters
 from stillery.config.settings import Settings
-from stillery.frames.changes import is_redone
 from stillery.ingest import kinds, owners
 from stillery.ingest.tables import FACTS, OUTCOME
 
@@ -18,9 +20,9 @@ def updated_assets(
     listed: pl.DataFrame,
     staged: pl.DataFrame,
     settings: Settings,
-    keeps_recipe: bool,
+    keeps_features: bool,
 ) -> pl.DataFrame:
-    usable = known if keeps_recipe else known.clear()
+    usable = known if keeps_features else known.clear()
     present = pl.concat(
         rows.select(*_OBJECT, *OUTCOME)
         for rows in (_unchanged(usable, listed), _read(usable, listed, staged))
@@ -28,7 +30,7 @@ def updated_assets(
     unlisted = known.join(listed, on="key", how="anti")
     scope = kinds.in_scope(settings.include, settings.exclude)
     kept = [unlisted.filter(kinds.is_passed_over(settings.include, settings.exclude))]
-    if keeps_recipe and settings.keep_expired:
+    if keeps_features and settings.keep_expired:
         # What is still in the archive under another name has moved, and not expired.
         is_moved = pl.col("content_id").is_in(present["content_id"].drop_nulls().implode())
         expired = unlisted.filter(scope & HAS_FACTS & ~is_moved)
@@ -67,6 +69,17 @@ def _confirmed(
     before = known.select("key", "content_id", "kind", "state", "day")
     before = before.join(read, on=["key", "content_id"], how="semi")
     return before.filter(HAS_FACTS, ~is_redone(settings))["key"]
+
+
+def is_redone(settings: Settings) -> pl.Expr:
+    """Whether a file is to be extracted again. Its original must be at hand."""
+    since, until = settings.reextract_since, settings.reextract_until
+    if not (since or until):
+        return pl.lit(False)
+    days = Filters.model_validate({"since": since or None, "until": until or None})
+    day = pl.col("day").str.to_date("%Y-%m-%d", strict=False)
+    is_inside = day.is_between(days.since or date.min, days.until or date.max).fill_null(False)
+    return is_inside & pl.col("state").is_in(["ok", "partial"])
 
 
 def as_redone(staged: pl.DataFrame, known: pl.DataFrame, redone: pl.DataFrame) -> pl.DataFrame:

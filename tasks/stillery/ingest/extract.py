@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 from stillery.errors import BadFileError
 from stillery.ingest.contents import picture_content_id
-from stillery.ingest.staging import READ_ERRORS, Extraction, Row, read_failure
-from stillery.ingest.tables import SHARD
+from stillery.ingest.staging import READ_ERRORS, SHARD, Extraction, Row, read_failure
 from stillery.ingest.versions import Version
 from stillery.runtime import worker
 from stillery.runtime.isolation import DecodeGuard

@@ -4,8 +4,7 @@ from functools import partial
 
 from stillery.errors import BadFileError
 from stillery.ingest.contents import SAMPLE_BYTES, read_recording
-from stillery.ingest.staging import READ_ERRORS, Extraction, Row, read_failure
-from stillery.ingest.tables import SHARD
+from stillery.ingest.staging import READ_ERRORS, SHARD, Extraction, Row, read_failure
 from stillery.ingest.versions import Version
 from stillery.runtime import worker
 from stillery.runtime.heartbeat import watched

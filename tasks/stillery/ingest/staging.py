@@ -7,13 +7,44 @@ from typing import Any, Literal
 import pyarrow as pa
 from botocore.exceptions import BotoCoreError
 
+from stillery.engine.table import COUNT, PRECISE, TEXT, schema_of
+from stillery.frames.tables import PICTURES
+from stillery.ingest.tables import FACTS, OUTCOME
 from stillery.models.recipe import Recipe
 from stillery.storage.files import write_parquet
 from stillery.storage.location import Location
+from stillery.video.tables import CUE
 
 Row = dict[str, Any]
 Area = Literal["files", "pieces", "keyframes"]
 READ_ERRORS = (OSError, BotoCoreError)
+
+# What a task stages for each file, and for each piece of a video.
+SHARD = pa.schema(
+    [*schema_of(OUTCOME | FACTS), *PICTURES.file_schema]
+    + [(name, TEXT) for name in ("key", "token", "sample_id")]
+)
+_STRETCH = {
+    "start_s": PRECISE,
+    "end_s": PRECISE,
+    "frames": COUNT,
+    "transition": TEXT,
+    "colours": pa.binary(),
+    "signature": pa.binary(),
+    "keyframes": pa.list_(pa.struct({"position_s": PRECISE, "picture_id": TEXT})),
+}
+PIECE = pa.schema(
+    {
+        "content_id": TEXT,
+        "piece": COUNT,
+        "error": TEXT,
+        "retry": pa.bool_(),
+        "is_damaged": pa.bool_(),
+        "stretches": pa.list_(pa.struct(_STRETCH)),
+        "cues": pa.list_(pa.struct(schema_of(CUE))),
+        "pictures_file": TEXT,
+    }
+)
 
 
 @dataclass(frozen=True)

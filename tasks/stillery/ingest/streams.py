@@ -14,10 +14,6 @@ _SAME_OUTING = timedelta(hours=1)
 # Modification times closer than this come from copying, and say nothing of order or pauses.
 _BULK_COPY_S = 2
 
-COLUMNS = (
-    *("frame_id", "key", "owner", "camera", "day", "position_s"),
-    *("local_time", "utc_time", "time_source", "time_known", "zone_source"),
-)
 _OWN_CLOCKS = ["exif", "xmp", "xmp_sidecar"]
 _STREAM = ("owner", "time_known", "folder")
 

@@ -1,328 +1,137 @@
-"""The columns of every table. docs/tables.md says what they mean."""
+"""The tables of the archive's files."""
 
-import pyarrow as pa
+import polars as pl
 
-from stillery.clocks.tables import ALIGNMENTS, ANCHORS, CAMERAS, CORRECTIONS, LINKS, SOUNDPRINTS
 from stillery.engine.table import (
     COUNT,
+    FLAG,
     INSTANT,
     PRECISE,
     REAL,
     SMALL,
     TEXT,
-    TEXTS,
-    VECTOR,
     WALL_CLOCK,
+    Subject,
     Table,
 )
-from stillery.privacy.tables import BLACKOUTS, WITHHELD
+
+MERGE = "stillery.frames.merge:merge_files"
+# What is wrong with a sidecar or log, and what follows from it.
+PROBLEM = pl.coalesce(pl.concat_str("error", "note", separator=". "), "error", "note")
 
 CAMERA_SETTINGS = {
-    "lens": TEXT,
-    "exposure_s": REAL,
-    "f_number": REAL,
-    "iso": REAL,
-    "focal_length_mm": REAL,
-    "flash": pa.bool_(),
-}
-# What only video and sound have.
-RECORDING = {
-    "duration_s": PRECISE,
-    "readable_s": PRECISE,
-    "frame_rate": PRECISE,
-    "codec": TEXT,
-    "sound_codec": TEXT,
-    "timecode": TEXT,
-    "container_time": WALL_CLOCK,
-    "container_offset_s": SMALL,
-    "container_utc": WALL_CLOCK,
+    "lens": (TEXT, "the lens's name"),
+    "exposure_s": (REAL, "the exposure time"),
+    "f_number": (REAL, "the aperture"),
+    "iso": (REAL, "the sensitivity"),
+    "focal_length_mm": (REAL, "the focal length"),
+    "flash": (FLAG, "whether the flash fired"),
 }
 # What a file's bytes say, apart from its pixels and samples.
 FACTS = {
-    "kind": TEXT,
-    "generation": SMALL,
-    "width": SMALL,
-    "height": SMALL,
-    "exif_time": WALL_CLOCK,
-    "exif_offset_s": SMALL,
-    "xmp_time": WALL_CLOCK,
-    "xmp_offset_s": SMALL,
-    "gps_time": WALL_CLOCK,
-    "edit_time": WALL_CLOCK,
-    "file_lat": PRECISE,
-    "file_lon": PRECISE,
-    "make": TEXT,
-    "model": TEXT,
-    "serial": TEXT,
+    "kind": (TEXT, "`picture`, `video` or `sound`; null if it could not be read"),
+    "generation": (SMALL, "how often it has been extracted again; null if never"),
+    "width": (SMALL, "upright, in pixels"),
+    "height": (SMALL, "upright, in pixels"),
+    "exif_time": (WALL_CLOCK, "when it was taken, by EXIF"),
+    "exif_offset_s": (SMALL, "that time's offset from UTC"),
+    "xmp_time": (WALL_CLOCK, "when it was taken, by XMP or IPTC in the file"),
+    "xmp_offset_s": (SMALL, "that time's offset from UTC"),
+    "gps_time": (WALL_CLOCK, "the time of its GPS fix, in UTC"),
+    "edit_time": (WALL_CLOCK, "when it was last edited, by EXIF"),
+    "file_lat": (PRECISE, "the latitude in the file"),
+    "file_lon": (PRECISE, "the longitude in the file"),
+    "make": (TEXT, "the camera's maker"),
+    "model": (TEXT, "the camera's model"),
+    "serial": (TEXT, "the camera's serial number"),
     **CAMERA_SETTINGS,
-    **RECORDING,
+    "duration_s": (PRECISE, "a recording's length"),
+    "readable_s": (PRECISE, "where the last readable frame of a damaged video ends"),
+    "frame_rate": (PRECISE, "a video's frames a second"),
+    "codec": (TEXT, "a video's codec"),
+    "sound_codec": (TEXT, "the codec of its sound"),
+    "timecode": (TEXT, "the timecode of the first frame"),
+    "container_time": (WALL_CLOCK, "the wall clock in a recording's tags"),
+    "container_offset_s": (SMALL, "that time's offset from UTC"),
+    "container_utc": (WALL_CLOCK, "the instant in a recording's tags, in UTC"),
 }
-FEATURES = {
-    "quality": REAL,
-    "modified_laplacian": REAL,
-    "laplacian_variance": REAL,
-    "colour_diversity": REAL,
-    "brightness": REAL,
-    "exposure": REAL,
-    "colour": VECTOR,
-    "embedding": VECTOR,
+OUTCOME = {
+    "content_id": (TEXT, "a hash of the file's bytes, or the id that format 3 gave a recording"),
+    "checksum": (TEXT, "that hash, for a recording over 2 MiB that has been read whole"),
+    "state": (TEXT, "`ok`, `partial`, `failed`, `archived` or `expired`"),
+    "error": (TEXT, "why it could not be used"),
+    "retry": (FLAG, "whether the next run tries it again"),
 }
-OUTCOME = {"content_id": TEXT, "checksum": TEXT, "state": TEXT, "error": TEXT, "retry": pa.bool_()}
-FRAME_METADATA = {
-    "frame_id": TEXT,
-    "key": TEXT,
-    "content_id": TEXT,
-    "picture_id": TEXT,
-    "owner": TEXT,
-    "camera": TEXT,
-    "local_time": WALL_CLOCK,
-    "utc_time": INSTANT,
-    "time_source": TEXT,
-    "time_known": TEXT,
-    "zone_source": TEXT,
-    "width": SMALL,
-    "height": SMALL,
-    "position_s": PRECISE,
-    "lat": PRECISE,
-    "lon": PRECISE,
-    "place": TEXT,
-    "activity": TEXT,
-    "town": TEXT,
-    "country": TEXT,
-    "heart_rate": PRECISE,
-    "steps": PRECISE,
-    "context": TEXT,
-    **CAMERA_SETTINGS,
-}
-
 
 ASSETS = Table(
     "assets",
-    "month",
+    "One row per picture, video or sound file.",
     {
-        "key": TEXT,
-        "size": COUNT,
-        "token": TEXT,
-        "modified": INSTANT,
+        "key": (
+            TEXT,
+            "its path in the source; a byte that is not UTF-8 is U+10FE00 plus its value",
+        ),
+        "size": (COUNT, "in bytes"),
+        "token": (TEXT, "changes when the file does"),
+        "modified": (INSTANT, "its modification time"),
         **OUTCOME,
-        "owner": TEXT,
-        "frame_id": TEXT,
-        "day": TEXT,
+        "owner": (TEXT, "whose it is"),
+        "frame_id": (TEXT, "the frame that it belongs to, if any; for a video, its first"),
+        "day": (TEXT, "that frame's day"),
         **FACTS,
     },
-)
-PICTURES = Table("pictures", "day", {"picture_id": TEXT, **FEATURES, "thumbnail": pa.binary()})
-FRAMES = Table("frames", "day", {**FRAME_METADATA, **FEATURES, "embedding_f16": pa.binary()})
-SHOTS = Table(
-    "shots",
-    "month",
-    {
-        "key": TEXT,
-        "content_id": TEXT,
-        "number": SMALL,
-        "start_s": PRECISE,
-        "end_s": PRECISE,
-        "start_frame": COUNT,
-        "end_frame": COUNT,
-        "transition": TEXT,
-        "colours": pa.binary(),
-        "signature": pa.binary(),
-    },
-)
-KEYFRAMES = Table(
-    "keyframes",
-    "month",
-    {
-        "key": TEXT,
-        "content_id": TEXT,
-        "shot": SMALL,
-        "position_s": PRECISE,
-        "picture_id": TEXT,
-        "frame_id": TEXT,
-        "day": TEXT,
-    },
-)
-CUE = {"start_s": PRECISE, "end_s": PRECISE, "text": TEXT, "track": COUNT}
-SUBTITLES = Table("subtitles", "month", {"key": TEXT, "content_id": TEXT, "sidecar": TEXT, **CUE})
-EVENTS = Table(
-    "events",
-    "month",
-    {
-        "event_id": TEXT,
-        "owner": TEXT,
-        "day": TEXT,
-        "start": WALL_CLOCK,
-        "end": WALL_CLOCK,
-        "start_s": PRECISE,
-        "duration_s": PRECISE,
-        "time_known": TEXT,
-        "label": TEXT,
-        "place_label": TEXT,
-        "activity_label": TEXT,
-        "event_type": TEXT,
-        "event_type_confidence": REAL,
-        "place": TEXT,
-        "town": TEXT,
-        "country": TEXT,
-        "scene_id": TEXT,
-        "frame_count": SMALL,
-        "frame_ids": TEXTS,
-        "keys": TEXTS,
-        "keyframes": TEXTS,
-        "stills": pa.list_(
-            pa.struct({"key": TEXT, "picture_id": TEXT, "day": TEXT, "position_s": PRECISE})
-        ),
-        "cover": SMALL,
-        "embedding": VECTOR,
-        "is_edited": pa.bool_(),
-        "breaks": pa.list_(SMALL),
-        "stream": SMALL,
-        "first": SMALL,
-        "period": TEXT,
-        "inputs": TEXT,
-    },
-)
-SUB_EVENTS = Table(
-    "sub_events",
-    "month",
-    {
-        "sub_event_id": TEXT,
-        "day": TEXT,
-        "start": WALL_CLOCK,
-        "end": WALL_CLOCK,
-        "start_s": PRECISE,
-        "duration_s": PRECISE,
-        "cameras": TEXTS,
-        "owners": TEXTS,
-        "event_ids": TEXTS,
-        "frame_ids": TEXTS,
-        "keys": TEXTS,
-        "period": TEXT,
-        "inputs": TEXT,
-    },
-)
-SCENES = Table(
-    "scenes",
-    "part",
-    {
-        "scene_id": TEXT,
-        "label": TEXT,
-        "events": SMALL,
-        "days": SMALL,
-        "similarity": PRECISE,
-        "embedding": VECTOR,
-    },
+    subject=Subject.OWNER,
+    partition="month",
+    function=MERGE,
+    settings=(
+        *("owner", "owner_level", "exclude", "keep_expired", "private_zones"),
+        *("timezone", "camera_timezones", "video_clocks", "clock_offsets"),
+    ),
 )
 COMPANIONS = Table(
     "companions",
-    "part",
+    "One row per other file that was opened, such as a sidecar or a log.",
     {
-        "key": TEXT,
-        "token": TEXT,
-        "kind": TEXT,
-        "time": WALL_CLOCK,
-        "offset_s": SMALL,
-        "lat": PRECISE,
-        "lon": PRECISE,
-        "error": TEXT,
-        "retry": pa.bool_(),
-        "note": TEXT,
+        "key": (TEXT, "its path in the source, or the URL of a log outside it"),
+        "token": (TEXT, "changes when the file does"),
+        "kind": (TEXT, "`xmp`, `takeout`, `subtitles`, `log`, `picture`, `recording` or `other`"),
+        "time": (WALL_CLOCK, "the capture time that a sidecar gives"),
+        "offset_s": (SMALL, "that time's offset from UTC"),
+        "lat": (PRECISE, "the latitude that a sidecar gives"),
+        "lon": (PRECISE, "the longitude that a sidecar gives"),
+        "error": (TEXT, "why it could not be read"),
+        "retry": (FLAG, "whether the next run tries it again"),
+        "note": (TEXT, "why a log that was read is not applied"),
     },
+    subject=Subject.STORE,
+    partition="part",
+    function=MERGE,
+    settings=("logs",),
 )
 CONTEXT = Table(
     "context",
-    "month",
+    "One row per span of time in a context log.",
     {
-        "key": TEXT,
-        "user": TEXT,
-        "owner": TEXT,
-        "local_start": WALL_CLOCK,
-        "utc_start": WALL_CLOCK,
-        "duration_s": PRECISE,
-        "zone": TEXT,
-        "place": TEXT,
-        "activity": TEXT,
-        **dict.fromkeys(("lat", "lon", "end_lat", "end_lon", "heart_rate", "steps"), PRECISE),
-        "context": TEXT,
+        "key": (TEXT, "the log"),
+        "user": (TEXT, "the user that the log names"),
+        "owner": (TEXT, "the owner that it applies to"),
+        "local_start": (WALL_CLOCK, "its start on the wall clock, if the log tells"),
+        "utc_start": (WALL_CLOCK, "its start in UTC, if the log tells"),
+        "duration_s": (PRECISE, "its length"),
+        "zone": (TEXT, "a time zone's name, or an offset in seconds"),
+        "place": (TEXT, "where the owner was"),
+        "activity": (TEXT, "what they were doing"),
+        "lat": (PRECISE, "the latitude at its start"),
+        "lon": (PRECISE, "the longitude at its start"),
+        "end_lat": (PRECISE, "a track's latitude at its end"),
+        "end_lon": (PRECISE, "a track's longitude at its end"),
+        "heart_rate": (PRECISE, "as the log gives it"),
+        "steps": (PRECISE, "as the log gives them"),
+        "context": (TEXT, "the log's other columns, as JSON"),
     },
+    subject=Subject.OWNER,
+    partition="month",
+    function=MERGE,
+    inputs=(COMPANIONS,),
+    settings=("log_owners", "log_date_order"),
 )
-TIME_USE = Table(
-    "time_use",
-    "month",
-    {"owner": TEXT, "day": TEXT, "label": TEXT, "minutes": PRECISE, "wear_minutes": PRECISE},
-)
-SCORES = Table(
-    "scores",
-    "day",
-    {
-        "frame_id": TEXT,
-        "key": TEXT,
-        "position_s": PRECISE,
-        "start_s": PRECISE,
-        "end_s": PRECISE,
-        "classifier": TEXT,
-        "label": TEXT,
-        "labels": TEXTS,
-        "probabilities": VECTOR,
-        "own_label": TEXT,
-        "own_probabilities": VECTOR,
-        "event_id": TEXT,
-        "collection_label": TEXT,
-        "collection_probabilities": VECTOR,
-    },
-)
-SETTINGS = Table("settings", "part", {"name": TEXT, "value": TEXT, "is_partial": pa.bool_()})
-DETECTIONS = pa.schema({"picture_id": TEXT, "detector": TEXT, "labels": TEXTS, "scores": VECTOR})
-CLIP_SCORES = pa.schema(
-    {"content_id": TEXT, "start_s": PRECISE, "end_s": PRECISE, "scorer": TEXT, "odds": VECTOR}
-)
-RUNS = pa.schema(
-    {
-        "number": COUNT,
-        "run_id": TEXT,
-        "started": INSTANT,
-        "finished": INSTANT,
-        "stillery_version": TEXT,
-        "source": TEXT,
-        "model": TEXT,
-        "revision": TEXT,
-        "preprocessing": SMALL,
-        "inputs": TEXT,
-        "versions": TEXT,
-        "counts": TEXT,
-        "skipped": TEXT,
-        "seconds": TEXT,
-    }
-)
-SHARD = pa.schema(
-    {"key": TEXT, "token": TEXT, "sample_id": TEXT, **OUTCOME, **FACTS} | PICTURES.columns
-)
-
-_STRETCH = {
-    "start_s": PRECISE,
-    "end_s": PRECISE,
-    "frames": COUNT,
-    "transition": TEXT,
-    "colours": pa.binary(),
-    "signature": pa.binary(),
-    "keyframes": pa.list_(pa.struct({"position_s": PRECISE, "picture_id": TEXT})),
-}
-PIECE = pa.schema(
-    {
-        "content_id": TEXT,
-        "piece": COUNT,
-        "error": TEXT,
-        "retry": pa.bool_(),
-        "is_damaged": pa.bool_(),
-        "stretches": pa.list_(pa.struct(_STRETCH)),
-        "cues": pa.list_(pa.struct(CUE)),
-        "pictures_file": TEXT,
-    }
-)
-MERGED_TABLES = (
-    *(ASSETS, COMPANIONS, CONTEXT, PICTURES, FRAMES, SHOTS, KEYFRAMES, SUBTITLES),
-    *(WITHHELD, BLACKOUTS),
-)
-CLOCK_TABLES = (ANCHORS, LINKS, SOUNDPRINTS, ALIGNMENTS, CAMERAS, CORRECTIONS)
-ANALYZED_TABLES = (*CLOCK_TABLES, EVENTS, SUB_EVENTS, SCENES, TIME_USE)
-TABLES = (SETTINGS, *MERGED_TABLES, *ANALYZED_TABLES, SCORES)

@@ -7,8 +7,12 @@ from typing import Any
 
 import jinja2
 
+from stillery.support.hashing import digest
 from stillery.support.wording import amount
 
+# Raise it when code, and not a template, changes what a page or its pictures show.
+_VERSION = 1
+_PACKAGE = Path(__file__).parents[1]
 COVER_SIZE = (240, 180)
 COVERS_PER_ROW = 6
 
@@ -63,7 +67,7 @@ def page_title(page: str, pattern: str = "%A, {day} %B %Y") -> str:
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(sorted(Path(__file__).parents[1].glob("*/templates"))),
+        loader=jinja2.FileSystemLoader(sorted(_PACKAGE.glob("*/templates"))),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -79,3 +83,11 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals["covers_per_row"] = COVERS_PER_ROW
     return environment
+
+
+@cache
+def design() -> str:
+    """A fingerprint of how pages are made, so that they are written again when that changes."""
+    return digest(
+        _VERSION, [path.read_text("utf-8") for path in sorted(_PACKAGE.glob("*/templates/*"))]
+    )

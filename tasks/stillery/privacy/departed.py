@@ -9,9 +9,10 @@ from stillery.clocks.tables import CORRECTIONS
 from stillery.engine.history import SCRATCH, read_history
 from stillery.engine.store import Snapshot
 from stillery.errors import StilleryError
+from stillery.frames.tables import FRAMES
 from stillery.ingest.kinds import EXTENSION, KEY, STEM
 from stillery.ingest.listing import list_objects
-from stillery.ingest.tables import ASSETS, FRAMES
+from stillery.ingest.tables import ASSETS
 from stillery.ingest.towns import PLACES
 from stillery.privacy import files
 from stillery.privacy.filtering import PrivacyFilter

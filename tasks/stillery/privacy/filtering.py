@@ -1,4 +1,4 @@
-"""Sift what a store is about to hold."""
+"""Take what is private out of what a store is about to hold."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -142,7 +142,7 @@ class PrivacyFilter:
         """`known` are the `key`, `content_id` and `kind` of the assets that the store has."""
         _, members, _, clocks = held.timeline
         logs, seen = self._private_logs(held), files.sightings(held.timeline)
-        spans, blackouts, nearby, doubts = self._sift_logs(held, seen)
+        spans, blackouts, nearby, doubts = self._filter_logs(held, seen)
         doubts = doubts.join(logs, "key", "anti")
         new = held.assets.select("key").join(known, on="key", how="anti")
 
@@ -179,7 +179,7 @@ class PrivacyFilter:
         withheld = withheld.unique(maintain_order=True)
         return Filtered(kept, companions, gone, held_back, doubts, withheld, blackouts)
 
-    def _sift_logs(
+    def _filter_logs(
         self, held: Inventory, seen: pl.DataFrame
     ) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame, pl.DataFrame]:
         """The spans that may stay, all blackouts, the files near a private fix, and the doubts."""

@@ -17,12 +17,12 @@ from stillery.config.settings import Settings
 from stillery.config.types import Keeping
 from stillery.config.validation import validated
 from stillery.engine.store import Snapshot
-from stillery.engine.writer import Writer
 from stillery.errors import UsageError
 from stillery.ingest.kinds import IS_OUTSIDE
 from stillery.ingest.logs import reader
-from stillery.ingest.tables import ASSETS, COMPANIONS, SETTINGS
+from stillery.ingest.tables import ASSETS, COMPANIONS
 from stillery.privacy.rules import Rule, mark
+from stillery.privacy.tables import SETTINGS
 from stillery.storage.delta import Log
 from stillery.storage.location import Location
 
@@ -67,15 +67,10 @@ class KeptSettings:
         kept = cls.read(tables)
         return replace(kept, values=_evident(tables) | kept.values) if kept.is_of_format_3 else kept
 
-    def write(self, writer: Writer) -> dict[str, int]:
-        """Returns the table's version, by its name."""
+    def rows(self) -> pl.DataFrame:
         whole = None if self.is_of_format_3 else False
-        rows = [
-            (name, json.dumps(value), name in self.partial or whole, "all")
-            for name, value in self.values.items()
-        ]
-        schema = {"name": str, "value": str, "is_partial": bool, "part": str}
-        return {SETTINGS.name: writer.replace(SETTINGS, pl.DataFrame(rows, schema, orient="row"))}
+        rows = [(k, json.dumps(v), k in self.partial or whole) for k, v in self.values.items()]
+        return pl.DataFrame(rows, pl.Schema(SETTINGS.file_schema), orient="row")
 
     def value(self, name: str) -> Any:
         return self.values.get(name, _DEFAULTS[name])

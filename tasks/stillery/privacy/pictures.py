@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from stillery.engine.store import Snapshot
-from stillery.ingest.tables import PICTURES
+from stillery.frames.tables import PICTURES
 from stillery.privacy.blur import Blur
 from stillery.storage.files import read_thumbnails
 from stillery.storage.location import Location

@@ -3,12 +3,14 @@
 from typing import Any
 
 from stillery.config.settings import QUESTION_SETTINGS, Settings
+from stillery.engine.build import Build
 from stillery.engine.store import Snapshot
+from stillery.privacy.departed import with_departed
 from stillery.privacy.filtering import PrivacyFilter
 from stillery.privacy.forgotten import read_rules
 from stillery.privacy.kept_settings import KeptSettings
 from stillery.privacy.rules import Rule
-from stillery.privacy.tables import BLACKOUTS, WITHHELD
+from stillery.privacy.tables import BLACKOUTS, SETTINGS, WITHHELD
 
 # `forget` reads no source, so it takes every file that the tables have as still there.
 _WITHOUT_SOURCE = {
@@ -42,3 +44,19 @@ def read_privacy_filter(tables: Snapshot, settings: Settings) -> PrivacyFilter:
     if settings.confirm_fewer_zones and {*remembered_zones(tables)} - {zone.id for zone in zones}:
         records = [rows.filter(is_zone=False) for rows in records]
     return PrivacyFilter([*read_rules(tables.location), *zones], *records)
+
+
+def privacy_of(build: Build) -> PrivacyFilter:
+    return build.once(_privacy_of)
+
+
+def _privacy_of(build: Build) -> PrivacyFilter:
+    return with_departed(read_privacy_filter(build.published, build.settings), build.published)
+
+
+def keep_settings(build: Build) -> None:
+    state, before = build.state, KeptSettings.read(build.published)
+    kept = KeptSettings.of(build.settings, state.zones) if state.has_source else before
+    kept = kept.without(privacy_of(build).rules)
+    state.changed_settings = kept.differing(before)
+    build.put(SETTINGS, kept.rows())

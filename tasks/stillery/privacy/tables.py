@@ -1,36 +1,56 @@
-"""The tables that record what is kept out of a store."""
+"""The tables that record what is kept out of a store, and the settings that it keeps."""
 
-import pyarrow as pa
+from stillery.engine.table import COUNT, FLAG, TEXT, WALL_CLOCK, Subject, Table
+from stillery.ingest.tables import MERGE
 
-from stillery.engine.table import COUNT, TEXT, WALL_CLOCK, Table
+_IS_ZONE = {"is_zone": (FLAG, "whether a private zone did it, and not `forget`")}
 
 WITHHELD = Table(
     "withheld",
-    "part",
+    "One row per file that is [kept out](privacy.md), per renamed owner, and per name that a zone "
+    "has matched.",
     {
-        "file": TEXT,
-        "size": COUNT,
-        "content_id": TEXT,
-        "name": TEXT,
-        "shot": TEXT,
-        "extension": TEXT,
-        "is_zone": pa.bool_(),
-        "owner": TEXT,
-        "hour": WALL_CLOCK,
-        "utc_offset_s": COUNT,
-        "zone_source": TEXT,
-        "former_owner": TEXT,
+        "file": (TEXT, "a hash of the file's key and token, or of the name that was matched"),
+        "size": (COUNT, "its size"),
+        "content_id": (TEXT, "its content"),
+        "name": (TEXT, "a hash of its name"),
+        "shot": (TEXT, "a hash that its RAW or Live Photo partners share"),
+        "extension": (TEXT, "its extension"),
+        **_IS_ZONE,
+        "owner": (TEXT, "a hash of its owner"),
+        "hour": (WALL_CLOCK, "the hour of a file that lends its time zone to its neighbours"),
+        "utc_offset_s": (COUNT, "that zone's offset"),
+        "zone_source": (TEXT, "where that zone is from"),
+        "former_owner": (TEXT, "a hash of the name that the owner had before"),
     },
+    subject=Subject.STORE,
+    partition="part",
+    function=MERGE,
 )
 BLACKOUTS = Table(
     "blackouts",
-    "part",
+    "One row per stretch in which an owner was in a private place.",
     {
-        "owner": TEXT,
-        "offset_s": COUNT,
-        "is_zone": pa.bool_(),
-        "start": WALL_CLOCK,
-        "end": WALL_CLOCK,
-        "place_id": TEXT,
+        "owner": (TEXT, "a hash of the owner"),
+        "offset_s": (COUNT, "the offset from UTC of its times, if known"),
+        **_IS_ZONE,
+        "start": (WALL_CLOCK, "its start"),
+        "end": (WALL_CLOCK, "its end"),
+        "place_id": (TEXT, "for a position, the id of the rule that it lies within"),
     },
+    subject=Subject.STORE,
+    partition="part",
+    function=MERGE,
+)
+SETTINGS = Table(
+    "settings",
+    "One row per [setting](settings.md) that is not at its default.",
+    {
+        "name": (TEXT, "the setting"),
+        "value": (TEXT, "its value as JSON; private zones are hashes"),
+        "is_partial": (FLAG, "whether some of the value may not be stored"),
+    },
+    subject=Subject.STORE,
+    partition="part",
+    function="stillery.privacy.remembered:keep_settings",
 )

@@ -4,33 +4,35 @@ from collections.abc import Collection, Iterator
 
 import polars as pl
 
+from stillery.engine.build import Build
 from stillery.errors import UsageError
 from stillery.ingest.tables import ASSETS
 from stillery.ingest.towns import PLACES, town_names, with_towns
+from stillery.ingest.work import OWNERS
 from stillery.privacy.filtering import Inventory, PrivacyFilter
+from stillery.privacy.remembered import privacy_of
 from stillery.privacy.renames import renamed_owners
 from stillery.privacy.rules import Kind, mark
 from stillery.privacy.spelling import resembling
-from stillery.stages.run import Run
 from stillery.support.wording import near_matches
 
 _NAMES_SHOWN = 3
 _THEN = "Nothing was changed. A changed zone needs --confirm-fewer-zones once."
 
 
-def check_zone_owners(run: Run, listed: Collection[str]) -> None:
+def check_zone_owners(build: Build, listed: Collection[str]) -> None:
     """An owner who has left the archive may stay in a zone, unless a newcomer may be them."""
     present = {mark("owner", name) for name in listed}
-    present |= _forgotten(run.privacy, "owner")
-    for zone, name in _names(run, "owner"):
+    present |= _forgotten(privacy_of(build), "owner")
+    for zone, name in _names(build, "owner"):
         if (own := mark("owner", name)) in present:
             continue
         stored = {
-            mark("owner", one) for one in run.published.read(ASSETS, ["owner"])["owner"].unique()
+            mark("owner", one) for one in build.published.read(ASSETS, ["owner"])["owner"].unique()
         }
-        stored |= set(run.privacy.withheld["owner"])
-        known = stored | set(run.privacy.withheld["file"])
-        known |= {mark("owner", one) for one in run.settings.private_zones[zone].owner} - {own}
+        stored |= set(privacy_of(build).withheld["owner"])
+        known = stored | set(privacy_of(build).withheld["file"])
+        known |= {mark("owner", one) for one in build.settings.private_zones[zone].owner} - {own}
         newcomers = [one for one in listed if mark("owner", one) not in known]
         # Where the store has the owner's files, merge will see who has them now.
         likely = resembling(name, newcomers) or ([] if own in stored else newcomers)
@@ -42,23 +44,23 @@ def check_zone_owners(run: Run, listed: Collection[str]) -> None:
             )
 
 
-def checked_filter(run: Run, held: Inventory, known: pl.DataFrame) -> PrivacyFilter:
+def checked_filter(build: Build, held: Inventory, known: pl.DataFrame) -> PrivacyFilter:
     """The run's rules, with their owners' new names and a record of the names that have matched."""
-    listed = run.load("owners")["owner"].to_list()
-    renames = renamed_owners(known, run.privacy.withheld, held.assets, listed)
-    _check_renames(run, renames)
-    owners = {mark("owner", name) for _, name in _names(run, "owner")}
-    return run.privacy.renaming(renames).remembering(owners | _matched_places(run, held))
+    listed = build.work.load(OWNERS)["owner"].to_list()
+    renames = renamed_owners(known, privacy_of(build).withheld, held.assets, listed)
+    _check_renames(build, renames)
+    owners = {mark("owner", name) for _, name in _names(build, "owner")}
+    return privacy_of(build).renaming(renames).remembering(owners | _matched_places(build, held))
 
 
-def _check_renames(run: Run, renames: pl.DataFrame) -> None:
-    privacy = run.privacy
-    for zone, name in _names(run, "owner"):
-        covered = [mark("owner", one) for one in run.settings.private_zones[zone].owner]
+def _check_renames(build: Build, renames: pl.DataFrame) -> None:
+    privacy = privacy_of(build)
+    for zone, name in _names(build, "owner"):
+        covered = [mark("owner", one) for one in build.settings.private_zones[zone].owner]
         lost = renames.filter(~pl.col("owner").is_in(covered), former_owner=mark("owner", name))
         if lost.height and mark("owner", name) not in _forgotten(privacy, "owner"):
             # Withheld contents were not decoded, and the corrected zone will have to see them.
-            (run.store.location / "staging").clear()
+            (build.store / "staging").clear()
             raise UsageError(
                 f"The private zone {zone!r} names the owner {name!r}, whose files now have another "
                 f"owner, so the zone would not keep them out.{_hint(lost['name'])} {_THEN}"
@@ -73,10 +75,13 @@ def _check_renames(run: Run, renames: pl.DataFrame) -> None:
         )
 
 
-def _matched_places(run: Run, held: Inventory) -> set[str]:
+def _matched_places(build: Build, held: Inventory) -> set[str]:
     """A place that has never matched may be in a late log, unless another is spelt much like it."""
-    wanted = {mark("place", name) for _, name in _names(run, "place")}
-    pending = wanted - {*run.privacy.withheld["file"], *_forgotten(run.privacy, "place")}
+    wanted = {mark("place", name) for _, name in _names(build, "place")}
+    pending = wanted - {
+        *privacy_of(build).withheld["file"],
+        *_forgotten(privacy_of(build), "place"),
+    }
     if not pending:
         return set()
     frames, _, recordings, _ = held.timeline
@@ -85,10 +90,10 @@ def _matched_places(run: Run, held: Inventory) -> set[str]:
     columns += [*with_towns(recordings).select("town", "country")]
     places = {name: mark("place", name) for one in columns for name in one.drop_nulls().unique()}
     matched = pending & set(places.values())
-    for zone, name in _names(run, "place"):
+    for zone, name in _names(build, "place"):
         if mark("place", name) not in pending - matched:
             continue
-        covered = {mark("place", one) for one in run.settings.private_zones[zone].place}
+        covered = {mark("place", one) for one in build.settings.private_zones[zone].place}
         likely = resembling(name, (one for one, own in places.items() if own not in covered))
         if likely and name.strip().casefold() in town_names():
             # Austria is spelt right beside Australia, and so is Dublin beside Dublin Airport.
@@ -105,8 +110,8 @@ def _matched_places(run: Run, held: Inventory) -> set[str]:
     return matched
 
 
-def _names(run: Run, kind: Kind) -> Iterator[tuple[str, str]]:
-    for title, zone in run.settings.private_zones.items():
+def _names(build: Build, kind: Kind) -> Iterator[tuple[str, str]]:
+    for title, zone in build.settings.private_zones.items():
         yield from ((title, name) for name in (zone.owner if kind == "owner" else zone.place))
 
 

@@ -10,15 +10,18 @@ import numpy as np
 import polars as pl
 
 from stillery.config.settings import Settings
-from stillery.engine.caches import DETECTIONS_CACHE, read_detections
+from stillery.engine.build import Build
+from stillery.engine.caches import Cache
 from stillery.engine.store import Snapshot
 from stillery.errors import BadFileError, UsageError
-from stillery.ingest.tables import PICTURES
+from stillery.frames.tables import FRAMES, PICTURES
 from stillery.models.recipe import Recipe, detector_folder, read_config
 from stillery.recognition.detect import detect_objects
 from stillery.recognition.prompts import embed_prompts, prompts_path, read_prompts
+from stillery.recognition.tables import DETECTIONS
 from stillery.recognition.vocabulary import Vocabulary
 from stillery.runtime.cluster import Cluster
+from stillery.storage.location import Location
 from stillery.support.arrays import Floats
 from stillery.support.progress import progress
 from stillery.support.wording import near_matches
@@ -90,12 +93,12 @@ class Models:
             for part in contents.iter_slices(_PICTURES_PER_TASK):
                 by_day = part.group_by("day").agg("picture_id").iter_rows()
                 wanted = {files[day].path: ids for day, ids in by_day}
-                yield partial(
+                yield DETECTIONS.task(
                     detect_objects, store, self.settings.detector, self.settings.device, wanted
                 )
 
         with progress("detect", contents.height, "pictures") as advance:
-            DETECTIONS_CACHE.add_all(store, self.cluster.run(tasks()), advance)
+            Cache(DETECTIONS).add_all(store, self.cluster.run(tasks()), advance)
 
     def _prompts(self, prompts: Sequence[str]) -> Floats:
         store = self.tables.location
@@ -104,6 +107,16 @@ class Models:
                 return _embed(self.recipe, tuple(prompts))
             list(self.cluster.run([partial(embed_prompts, store, self.recipe, prompts)]))
         return read_prompts(store, self.recipe, prompts)
+
+
+def update_detections(build: Build) -> None:
+    if build.settings.detect_all:
+        models = Models(build.tables, build.recipe, build.settings, build.cluster)
+        models.detections(build.tables.read(FRAMES, ["picture_id", "day"]))
+
+
+def read_detections(store: Location, detector: str) -> pl.DataFrame:
+    return Cache(DETECTIONS).read(store, pl.col("detector") == detector).unique("picture_id")
 
 
 @lru_cache(maxsize=64)

@@ -2,15 +2,18 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from stillery.config.settings import Settings
 from stillery.engine.table import VECTOR
 from stillery.models.recipe import Recipe
+from stillery.recognition.vocabulary import Vocabulary
 from stillery.runtime import worker
 from stillery.storage.files import as_matrix, read_parquet, write_parquet
 from stillery.storage.location import Location
@@ -19,6 +22,23 @@ from stillery.storage.location import Location
 def prompts_path(recipe: Recipe, prompts: Sequence[str]) -> str:
     digest = hashlib.sha256(json.dumps(prompts).encode()).hexdigest()[:16]
     return f"cache/prompts/{recipe.id}-{digest}.parquet"
+
+
+def prompt_tasks(store: Location, recipe: Recipe, words: Vocabulary) -> list[Callable[[], int]]:
+    """The tasks that embed the vocabulary, unless the store has their results."""
+    lists, built_in = [words.prompts], Vocabulary.of([], [])
+    # Summaries use the built-in labels, and should not have to embed them each time.
+    if built_in.prompts not in lists:
+        lists.append(built_in.label_prompts)
+    return [
+        partial(embed_prompts, store, recipe, prompts)
+        for prompts in lists
+        if not store.exists(prompts_path(recipe, prompts))
+    ]
+
+
+def vocabulary_of(settings: Settings) -> Vocabulary:
+    return Vocabulary.of(settings.places, settings.activities, settings.event_types)
 
 
 def embed_prompts(store: Location, recipe: Recipe, prompts: Sequence[str]) -> int:
@@ -47,10 +67,8 @@ def read_prompts(store: Location, recipe: Recipe, prompts: Sequence[str]) -> NDA
 
 
 if __name__ == "__main__":
-    from stillery.config.settings import Settings
     from stillery.models.recipe import resolve
     from stillery.models.text import TextEncoder
-    from stillery.recognition.vocabulary import Vocabulary
 
     default, built_in = resolve(Settings().model, None, None), Vocabulary.of([], []).prompts
     vectors = TextEncoder(default.folder()).embed(built_in)

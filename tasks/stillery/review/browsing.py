@@ -6,10 +6,11 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from stillery.commands.operations import read_operations
-from stillery.engine.store import Store, storage_errors
+from stillery.engine.store import Store
 from stillery.exports.viewing import playable
 from stillery.review.reviewed import Body, Count, FilterValues, Json, OneFrame, Served, Text
 from stillery.search.explore import explore, frame_details
+from stillery.storage.failures import storage_errors
 
 router = APIRouter(prefix="/api")
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter
 from stillery.engine.store import Snapshot
 from stillery.errors import UsageError
 from stillery.events import editing as event_edits
-from stillery.ingest.tables import EVENTS
+from stillery.events.tables import EVENTS
 from stillery.review.reviewed import Body, Json, OneFrame, Served, Text
 from stillery.search.library import Library
 from stillery.search.search import results

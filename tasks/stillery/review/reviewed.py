@@ -13,10 +13,10 @@ from stillery.config.filters import Filters
 from stillery.config.settings import load_settings
 from stillery.config.validation import validated
 from stillery.engine.owners import narrowed
-from stillery.engine.store import storage_errors
 from stillery.errors import UsageError
 from stillery.privacy.forgotten import unfinished
 from stillery.search.library import Library
+from stillery.storage.failures import storage_errors
 from stillery.storage.location import Location
 
 MOST_FRAMES = 200

@@ -16,8 +16,8 @@ from stillery.config.settings import Settings
 from stillery.errors import StilleryError
 from stillery.runtime.isolation import Precautions
 from stillery.runtime.local_workers import LocalWorkers
-from stillery.runtime.placement import runs_model
 from stillery.runtime.pool import Worker, WorkerPool, scheduler_lost
+from stillery.runtime.task import GpuTask
 from stillery.runtime.worker import Host, run_task
 from stillery.storage.location import Location
 from stillery.support.progress import progress
@@ -132,7 +132,7 @@ class Cluster:
         from distributed.protocol.pickle import dumps
 
         client, pool = self._connection
-        needs_gpu = self._settings.device.startswith("cuda") and runs_model(task)
+        needs_gpu = self._settings.device.startswith("cuda") and isinstance(task, GpuTask)
         workers = pool.wait_for(gpu=needs_gpu)
         if len(running) >= _TASKS_PER_THREAD * sum(one.threads for one in workers.values()):
             return False

@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import ParamSpec, TypeVar
 
-from stillery.engine.writer import digest
 from stillery.errors import BadFileError
 from stillery.runtime.child import Child, DecoderFaultError
 from stillery.runtime.heartbeat import Call
 from stillery.storage.location import Location
+from stillery.support.hashing import digest
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

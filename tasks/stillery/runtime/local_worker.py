@@ -5,11 +5,14 @@ import os
 import signal
 import sys
 import threading
+from importlib import import_module
 
 from stillery.runtime.local_workers import LOOPBACK, QUIET_DASK
 from stillery.support.imports import uncollected
 
 _CONNECT_TIMEOUT_S = 30
+# The first task will most likely be from this module.
+_PRELOADED = "stillery.ingest.extract"
 
 
 def main(tasks: int, *, for_model: bool) -> None:
@@ -19,9 +22,9 @@ def main(tasks: int, *, for_model: bool) -> None:
         import dask
         import distributed  # noqa: F401
 
-        from stillery.ingest import extract  # noqa: F401
         from stillery.runtime import worker
 
+        import_module(_PRELOADED)
         if for_model:
             worker.import_torch()
     if address := sys.stdin.readline().strip():

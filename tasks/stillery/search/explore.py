@@ -6,10 +6,9 @@ import numpy as np
 import polars as pl
 
 from stillery.config.filters import Filters
-from stillery.engine.store import storage_errors
 from stillery.errors import UsageError
 from stillery.events.editing import edited_events
-from stillery.ingest.tables import FRAMES
+from stillery.frames.tables import FRAMES
 from stillery.recognition.models import Models
 from stillery.search.facets import count_facets
 from stillery.search.filters import filter_masks, passing
@@ -17,6 +16,7 @@ from stillery.search.library import Library
 from stillery.search.matches import GOOD, strengths
 from stillery.search.search import Query, ranked, results, sequences
 from stillery.search.spoken import saying
+from stillery.storage.failures import storage_errors
 
 MOST_PER_PAGE = 1000
 NEIGHBOURS = 6

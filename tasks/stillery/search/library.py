@@ -16,8 +16,10 @@ from stillery.clocks.tables import CORRECTIONS
 from stillery.engine.owners import Owned, narrowed
 from stillery.engine.store import Snapshot, as_frame
 from stillery.errors import UsageError
+from stillery.events.tables import EVENTS, SCENES
+from stillery.frames.tables import FRAMES
 from stillery.ingest.streams import corrected
-from stillery.ingest.tables import ASSETS, EVENTS, FRAMES, KEYFRAMES, SCENES, SHOTS
+from stillery.ingest.tables import ASSETS
 from stillery.ingest.timeline import IS_DATED
 from stillery.search.codes import Coded
 from stillery.search.spoken import read_cues
@@ -25,6 +27,7 @@ from stillery.storage.files import DataFile, read_parquet
 from stillery.storage.location import Location
 from stillery.support.arrays import Floats, Indices
 from stillery.support.threads import ahead, usable_cores
+from stillery.video.tables import KEYFRAMES, SHOTS
 
 _COLUMNS = [
     *(
@@ -209,7 +212,7 @@ class Library:
         frames = as_frame(table.select(_COLUMNS)).with_columns(day=pl.lit(file.partition))
         block = np.frombuffer(halves, np.float16).reshape(table.num_rows, -1)
         if isinstance(self.tables, Owned):
-            is_own = frames.select(self.tables.is_own("owner")).to_series()
+            is_own = frames.select(self.tables.is_own(FRAMES)).to_series()
             return frames.filter(is_own), block[is_own.to_numpy()]
         return frames, block
 

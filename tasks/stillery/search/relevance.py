@@ -6,6 +6,8 @@ import numpy as np
 
 from stillery.support.arrays import Floats, Indices, Mask
 
+OCCASION_GAP_S = 20 * 60
+
 _SYNONYM_DEVIATIONS = 2.5
 _SYNONYM_PULL = 0.5
 

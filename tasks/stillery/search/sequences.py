@@ -6,8 +6,7 @@ import polars as pl
 from stillery.errors import UsageError
 from stillery.search.library import Library
 from stillery.search.matches import GOOD, strengths
-from stillery.search.relevance import number_runs, ranks_within
-from stillery.summaries.selection import OCCASION_GAP_S
+from stillery.search.relevance import OCCASION_GAP_S, number_runs, ranks_within
 from stillery.support.arrays import Floats, Indices, Mask
 
 _LONGEST_WAIT_S = 7 * 24 * 3600

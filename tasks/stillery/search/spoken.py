@@ -3,7 +3,7 @@
 import polars as pl
 
 from stillery.engine.store import Snapshot
-from stillery.ingest.tables import CUE, KEYFRAMES, SHOTS, SUBTITLES
+from stillery.video.tables import CUE, KEYFRAMES, SHOTS, SUBTITLES
 
 # These scripts put no space between words, so each character counts as one.
 _UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])"

@@ -4,9 +4,9 @@ import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
 
-from stillery.engine.store import storage_errors
-from stillery.ingest.tables import PICTURES
+from stillery.frames.tables import PICTURES
 from stillery.search.library import Library
+from stillery.storage.failures import storage_errors
 from stillery.storage.files import read_thumbnails
 
 # About 100 MB.

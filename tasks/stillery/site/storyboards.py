@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from stillery.engine.writer import digest
 from stillery.pages.render import page_name, render
 from stillery.privacy.blur import Blur
 from stillery.privacy.pictures import as_base64, outgoing_thumbnails
 from stillery.storage.location import Location
+from stillery.support.hashing import digest
 from stillery.video.index import Row
 
 CARDS_PER_PAGE = 120

@@ -3,7 +3,7 @@
 import polars as pl
 
 from stillery.engine.store import Snapshot
-from stillery.ingest.tables import SUB_EVENTS
+from stillery.events.tables import SUB_EVENTS
 
 _SUB_EVENTS_PER_PAGE = 120
 _LINKS_PER_SUB_EVENT = 12

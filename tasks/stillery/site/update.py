@@ -1,6 +1,5 @@
 """Keep the static site in step with the tables."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import PurePosixPath
@@ -9,11 +8,13 @@ import polars as pl
 
 from stillery.clocks.page import ClockPages
 from stillery.engine.decisions import journals_mark
+from stillery.engine.fingerprints import fingerprints
+from stillery.engine.folders import Folder
 from stillery.engine.store import Snapshot
-from stillery.engine.writer import digest, fingerprints
-from stillery.ingest.tables import EVENTS, PICTURES, SCENES, TIME_USE
+from stillery.events.tables import EVENTS, SCENES, TIME_USE
+from stillery.frames.tables import PICTURES
 from stillery.ingest.timeline import IS_DATED, UNDATED
-from stillery.pages.render import render
+from stillery.pages.render import design, render
 from stillery.privacy.blur import Blur
 from stillery.runtime.cluster import Cluster
 from stillery.site.charts import time_use_page
@@ -21,10 +22,9 @@ from stillery.site.days import write_day_pages
 from stillery.site.overviews import MOST_SCENES, overview_pages
 from stillery.site.together import sub_events_on_pages
 from stillery.site.videos import VideoPages
+from stillery.support.hashing import digest
 from stillery.support.threads import ahead
-from stillery.version import __version__
 
-_MANIFEST = "manifest.json"
 _FOLDERS = ("clocks/", "days/", "months/", "videos/")
 _EVENTS_PER_PAGE = 120
 _PAGES_PER_TASK = 8
@@ -44,12 +44,12 @@ def update_site(
     topics_page: Callable[[], bytes],
 ) -> None:
     site = tables.location / "site"
-    present = set(site.names())
-    manifest = json.loads(site.read(_MANIFEST)) if _MANIFEST in present else {}
-    held = {name: mark for name, mark in manifest.get("files", {}).items() if name in present}
+    folder = Folder(site)
     event_files = [file.name for file in tables.files(EVENTS).values()]
-    inputs = digest(run_inputs, tables.versions, event_files, journals_mark(tables.location))
-    if manifest.get("inputs") == inputs and held == manifest["files"]:
+    inputs = digest(
+        design(), run_inputs, tables.versions, event_files, journals_mark(tables.location)
+    )
+    if folder.is_current(inputs):
         return
     if blur:
         list(cluster.run([blur.check]))
@@ -72,26 +72,18 @@ def update_site(
     }
     wanted = {name: digest(page.decode()) for name, page in overviews.items()}
     shared_marks = fingerprints(shared, "page")
-    for page, own in fingerprints(events, "page", salt=__version__).items():
+    for page, own in fingerprints(events, "page").items():
         mark = digest(own, shared_marks.get(page))
         wanted |= {f"days/{page}.html": mark, f"days/{page}.jpg": mark}
     wanted |= videos.fingerprints() | clocks.fingerprints()
-    if blur:
-        models = (blur.face_model, blur.people_model)
-        wanted = {name: digest(mark, models) for name, mark in wanted.items()}
-    stale = {name for name in wanted if wanted[name] != held.get(name)}
-
-    # Should this run die, the next one must not trust the pages that were being rewritten.
-    unchanged = {name: mark for name, mark in wanted.items() if name not in stale}
-    site.write(_MANIFEST, json.dumps({"files": unchanged}).encode())
-    days = {PurePosixPath(name).stem for name in stale if name.startswith("days/")}
-    _write_days(tables, cluster, events.filter(pl.col("page").is_in(list(days))), shared, blur)
-    clocks.write(stale, cluster, blur)
-    videos.write(stale, cluster, blur)
-    list(ahead(lambda name: site.write(name, overviews[name]), stale & overviews.keys()))
-    outdated = [name for name in present - wanted.keys() if name.startswith(_FOLDERS)]
-    list(ahead(site.remove, outdated))
-    site.write(_MANIFEST, json.dumps({"inputs": inputs, "files": wanted}).encode())
+    made_with = design(), blur.face_model, blur.people_model
+    wanted = {name: digest(mark, made_with) for name, mark in wanted.items()}
+    with folder.updating(inputs, wanted, _FOLDERS) as stale:
+        days = {PurePosixPath(name).stem for name in stale if name.startswith("days/")}
+        _write_days(tables, cluster, events.filter(pl.col("page").is_in(list(days))), shared, blur)
+        clocks.write(stale, cluster, blur)
+        videos.write(stale, cluster, blur)
+        list(ahead(lambda name: site.write(name, overviews[name]), stale & overviews.keys()))
 
 
 def _on_pages(events: pl.DataFrame, scenes: pl.DataFrame) -> pl.DataFrame:

@@ -7,19 +7,22 @@ from typing import Self
 
 import polars as pl
 
+from stillery.classifiers.tables import SCORES
 from stillery.classifiers.verdicts import has_label
 from stillery.clocks.tables import CORRECTIONS
+from stillery.engine.fingerprints import fingerprints
 from stillery.engine.store import Snapshot, as_arrow
-from stillery.engine.writer import digest, fingerprints
+from stillery.events.tables import EVENTS
+from stillery.frames.tables import FRAMES, PICTURES
 from stillery.ingest.streams import corrected
-from stillery.ingest.tables import EVENTS, FRAMES, KEYFRAMES, PICTURES, SCORES, SUBTITLES
 from stillery.ingest.timeline import IS_DATED
 from stillery.pages.render import page_name, render
 from stillery.privacy.blur import Blur
 from stillery.runtime.cluster import Cluster
 from stillery.site.storyboards import CARDS_PER_PAGE, Storyboard, write_storyboards
-from stillery.version import __version__
+from stillery.support.hashing import digest
 from stillery.video.index import VideoIndex
+from stillery.video.tables import KEYFRAMES, SUBTITLES
 
 _VIDEOS_PER_PAGE = 60
 _CARDS_PER_TASK = 4 * CARDS_PER_PAGE
@@ -97,7 +100,7 @@ class VideoPages:
             self.cues,
             self.flags,
         )
-        marks = [fingerprints(rows, "key", salt=__version__) for rows in parts]
+        marks = [fingerprints(rows, "key") for rows in parts]
         return {
             name: digest([mark.get(key) for mark in marks])
             for key, names in self._files.items()

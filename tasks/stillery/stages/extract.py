@@ -7,48 +7,52 @@ from importlib import import_module
 
 import polars as pl
 
+from stillery.engine.build import Build
 from stillery.frames.staged import read_staged
+from stillery.frames.tables import PICTURES
 from stillery.frames.videos import planned_pieces
 from stillery.ingest.backlog import EFFORT, within
 from stillery.ingest.extract import extract_shard
 from stillery.ingest.probe import probe_shard
 from stillery.ingest.shards import piece_shards, with_shards
 from stillery.ingest.staging import Extraction
-from stillery.ingest.tables import TABLES
-from stillery.stages.run import Run
+from stillery.ingest.work import BEGUN, KNOWN_CONTENTS, LISTED, TO_READ
+from stillery.recognition.prompts import prompt_tasks, vocabulary_of
+from stillery.stages.catalog import CATALOG
 from stillery.video.extract import extract_pieces
+from stillery.video.tables import SHOTS
 
 _FIRST_EFFORT: float = 32
 _GROWTH = 3
 
 
-def extract(run: Run) -> None:
-    if not run.state.changed:
+def extract(build: Build) -> None:
+    if not build.state.changed:
         return
-    run.writer.create_missing(TABLES)
-    if run.state.counts["to_read"]:
-        run.cluster.expect_model_work()
+    build.create(CATALOG.versioned)
+    if build.state.counts["to_read"]:
+        build.cluster.expect_model_work()
         # The workers take longer to start than this, which a later stage would have to wait for.
         import_module("scipy.cluster.hierarchy")
-    settings = run.settings
+    settings = build.settings
     job = Extraction(
-        run.source,
-        run.store.location,
-        run.recipe,
+        build.source,
+        build.store,
+        build.recipe,
         settings.device,
         settings.precision,
-        known_contents=run.path("contents.parquet"),
+        known_contents=build.work.path(KNOWN_CONTENTS),
     )
     # A repeated stage leaves out what its last attempt finished.
-    finished = read_staged(run, ["state"]).filter(state="ok")
-    work, begun = run.load("work"), 0
-    run.state.counts.setdefault("effort", 0)
+    finished = read_staged(build, ["state"]).filter(state="ok")
+    work, begun = build.work.load(TO_READ), 0
+    build.state.counts.setdefault("effort", 0)
     for some in _rounds(work, settings.budget_minutes):
-        run.save("begun", work.head(begun := begun + some.height).select("key"))
+        build.work.save(BEGUN, work.head(begun := begun + some.height).select("key"))
         files = some.join(finished, on=["key", "token"], how="anti", maintain_order="left")
-        _read_files(run, job, with_shards(files, run.source))
-        _read_videos(run, job)
-        run.state.counts["effort"] += round(files.select(EFFORT.sum()).item())
+        _read_files(build, job, with_shards(files, build.source))
+        _read_videos(build, job)
+        build.state.counts["effort"] += round(files.select(EFFORT.sum()).item())
 
 
 def _rounds(work: pl.DataFrame, minutes: float | None) -> Iterator[pl.DataFrame]:
@@ -66,22 +70,25 @@ def _rounds(work: pl.DataFrame, minutes: float | None) -> Iterator[pl.DataFrame]
             return
 
 
-def _read_files(run: Run, job: Extraction, work: pl.DataFrame) -> None:
+def _read_files(build: Build, job: Extraction, work: pl.DataFrame) -> None:
     def tasks() -> Iterator[Callable[[], int]]:
         shards = work.partition_by("shard", "is_recording")
         for number, shard in enumerate(shards):
             # Midway, the vocabulary neither adds to the peak of loading nor leaves cores idle.
             if number == len(shards) // 2:
-                yield from run.prompt_tasks()
-            read = probe_shard if shard["is_recording"][0] else extract_shard
-            yield partial(read, job, shard.select("key", "size", "token").to_dicts())
+                yield from prompt_tasks(build.store, build.recipe, vocabulary_of(build.settings))
+            files = shard.select("key", "size", "token").to_dicts()
+            if shard["is_recording"][0]:
+                yield partial(probe_shard, job, files)
+            else:
+                yield PICTURES.task(extract_shard, job, files)
 
-    run.cluster.finish(tasks(), "extract", work.height, "files")
+    build.cluster.finish(tasks(), "extract", work.height, "files")
 
 
-def _read_videos(run: Run, job: Extraction) -> None:
-    work = planned_pieces(run, ["retry"]).filter(pl.col("retry").fill_null(True))
-    tokens = run.load("media").select("key", "token")
+def _read_videos(build: Build, job: Extraction) -> None:
+    work = planned_pieces(build, ["retry"]).filter(pl.col("retry").fill_null(True))
+    tokens = build.work.load(LISTED).select("key", "token")
     shards = piece_shards(work.join(tokens, on="key", maintain_order="left"))
-    tasks = (partial(extract_pieces, job, shard.to_dicts(), len(shards)) for shard in shards)
-    run.cluster.finish(tasks, "extract", int(work["seconds"].sum()), "seconds of video")
+    tasks = (SHOTS.task(extract_pieces, job, shard.to_dicts(), len(shards)) for shard in shards)
+    build.cluster.finish(tasks, "extract", int(work["seconds"].sum()), "seconds of video")

@@ -8,22 +8,23 @@ from datetime import UTC, datetime
 import polars as pl
 
 from stillery.config.settings import Settings
-from stillery.engine.store import Store, storage_errors
+from stillery.engine.build import Build
+from stillery.engine.store import Store
+from stillery.engine.work import State, Work
 from stillery.engine.writer import Writer
 from stillery.errors import StilleryError
-from stillery.events.update import analyze
-from stillery.frames.merge import merge
-from stillery.ingest.logs.spans import SPANS
-from stillery.ingest.subtitles import CUES
-from stillery.ingest.tables import ASSETS, COMPANIONS, CONTEXT, TABLES
+from stillery.ingest.tables import ASSETS, COMPANIONS, CONTEXT
+from stillery.ingest.work import LISTED, NEW_CUES, NEW_SPANS, OPENED, OWNERS, REDONE, TO_READ
 from stillery.privacy import forgotten
-from stillery.privacy.kept_settings import KeptSettings
 from stillery.privacy.remembered import remembered_settings, remembered_zones
 from stillery.privacy.rules import Rule
 from stillery.runtime.cluster import Cluster
+from stillery.stages.analyze import analyze
+from stillery.stages.catalog import BY_STAGE, CATALOG
 from stillery.stages.export import export
+from stillery.stages.merge import merge
 from stillery.stages.publish import clear_scratch, publish
-from stillery.stages.run import Run, State
+from stillery.storage.failures import storage_errors
 from stillery.storage.lease import Lease
 from stillery.storage.location import Location
 
@@ -50,32 +51,36 @@ def finish_forgetting(store: Store, given: Settings) -> None:
             return
         source, settings = Location.parse(tables.run["source"]), remembered_settings(tables, given)
         with closing(Cluster(settings, store.location)) as cluster:
-            run = Run(run_id, source, store, settings, Writer(store, lease), cluster)
+            writer = Writer(store, lease)
+            build = Build(source, settings, cluster, Work(store.location, run_id), writer)
             for stage in (_plan_from_tables, merge, analyze, export):
-                stage(run)
-            publish(run, lease)
+                stage(build)
+            publish(build, writer)
 
 
-def _plan_from_tables(run: Run) -> None:
+def _plan_from_tables(build: Build) -> None:
     """Plan as if the source held just the files that the store knows, none of them changed."""
-    tables = run.published
+    tables = build.published
     assert tables.run is not None and tables.recipe is not None
-    clear_scratch(run)
-    run.writer.restore(TABLES, tables)
+    clear_scratch(build)
+    build.restore(CATALOG.versioned)
     before = tables.run["counts"]
     idle = dict.fromkeys(("removed", "to_read", "resumed", "effort"), 0)
-    run.state = State(
+    build.state = State(
         started=datetime.now(UTC).isoformat(),
         recipe=asdict(tables.recipe),
-        inputs=run.id,
+        inputs=build.work.run_id,
         changed=True,
         versions=dict(tables.versions),
+        # Without the source, a table that has a new version has to wait for the next run.
+        revisions=tables.run["revisions"],
         counts=idle | {"hidden": before["withheld"], "owners": before["owners"]},
         skipped=tables.run["skipped"],
         zones=remembered_zones(tables),
         erasures=forgotten.unfinished(tables.location),
+        has_source=False,
     )
-    run.state.versions |= KeptSettings.read(tables).without(run.privacy.rules).write(run.writer)
+    build.update(BY_STAGE["plan"])
     assets = tables.read(ASSETS, ["key", "size", "token", "modified", "state", "owner"])
     media = assets.filter(pl.col("state") != "expired").with_columns(
         cold=pl.col("state") == "archived", is_recording=False, due=False
@@ -83,13 +88,8 @@ def _plan_from_tables(run: Run) -> None:
     everyone = pl.concat([assets.select("owner"), tables.read(CONTEXT, ["owner"])])
     if before["owners"] > 1:  # Whoever is left must not pass for the owner of every log.
         everyone = pl.concat([everyone, pl.DataFrame({"owner": "/"})])
-    for name, rows in {
-        "media": media.drop("state", "owner"),
-        "work": media.clear(),
-        "redone": tables.read(ASSETS, ["content_id"], []),
-        "owners": everyone.drop_nulls().unique(),
-        "companions": tables.read(COMPANIONS).with_columns(reread=False),
-        "spans": pl.DataFrame(schema={**SPANS, "key": pl.String}),
-        "cues": pl.DataFrame(schema={**CUES, "key": pl.String}),
-    }.items():
-        run.save(name, rows)
+    build.work.save(LISTED, media)
+    build.work.save(OWNERS, everyone.drop_nulls().unique())
+    build.work.save(OPENED, tables.read(COMPANIONS).with_columns(reread=False))
+    for empty in (TO_READ, REDONE, NEW_SPANS, NEW_CUES):
+        build.work.save(empty)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from stillery.stages.run import Run
+from stillery.engine.build import Build
 from stillery.storage.location import Location
 
 _FILE = "metrics.prom"
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 @dataclass
 class Attempt:
     # Set once the lease is held. Until then the store, and its metrics, are another run's.
-    run: Run | None = None
+    build: Build | None = None
     succeeded: bool = False
     # The run was published before, and its metrics stand.
     is_repeat: bool = False
@@ -36,7 +36,7 @@ def measured(store: Location, file: Location | None, *, ends_run: bool) -> Itera
         attempt.succeeded = True
     finally:
         if not attempt.is_repeat and (ends_run or not attempt.succeeded):
-            for target in filter(None, [store / _FILE if attempt.run else None, file]):
+            for target in filter(None, [store / _FILE if attempt.build else None, file]):
                 _write(target, store, attempt)
 
 
@@ -70,7 +70,7 @@ def _text(store: Location, attempt: Attempt, last_success: float) -> bytes:
     ):
         gauge(name, meaning).labels(label).set(value)
     # A run that failed before it had a plan has no state.
-    if attempt.run and (state := vars(attempt.run).get("state")):
+    if attempt.build and (state := vars(attempt.build).get("state")):
         counts = gauge("stillery_run_items", "The last run's counts.", "kind")
         for kind, count in state.counts.items():
             counts.labels(label, kind).set(count)

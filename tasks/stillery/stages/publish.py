@@ -3,45 +3,47 @@
 import logging
 from datetime import UTC, datetime
 
+from stillery.engine.build import Build
 from stillery.engine.cleaning import remove_history
+from stillery.engine.history import SCRATCH
+from stillery.engine.writer import Writer
 from stillery.errors import StilleryError
 from stillery.privacy import forgotten
 from stillery.privacy.withholding import erase_decisions
-from stillery.stages.run import Run
-from stillery.storage.lease import Lease
+from stillery.stages.catalog import CATALOG
 from stillery.version import __version__
 
 log = logging.getLogger(__name__)
 
 
-def publish(run: Run, lease: Lease) -> None:
-    state, store = run.state, run.store.location
+def publish(build: Build, writer: Writer) -> None:
+    state, store, lease = build.state, build.store, writer.lease
     erasures = state.erasures + ([forgotten.begin_erasing_history(store)] if state.erases else [])
     if erasures:
-        erase_decisions(run)
-    run.writer.publish(
+        erase_decisions(build)
+    writer.publish(
         vars(state)
         | state.recipe
         | {
-            "run_id": run.id,
+            "run_id": build.work.run_id,
             "started": datetime.fromisoformat(state.started),
             "finished": datetime.now(UTC),
             "stillery_version": __version__,
-            "source": str(run.source),
+            "source": str(build.source),
         }
     )
     lease.check()  # The scratch folders may be a successor's by now.
-    clear_scratch(run)
+    clear_scratch(build)
     if erasures:
-        remove_history(run.store, lease, 0)
+        remove_history(writer.store, CATALOG, lease, 0)
         forgotten.finish(store, erasures)
         return
     try:
-        remove_history(run.store, lease, run.settings.keep_days)
+        remove_history(writer.store, CATALOG, lease, build.settings.keep_days)
     except StilleryError as error:
         log.warning("The run is published, and the next will remove old history: %s", error)
 
 
-def clear_scratch(run: Run) -> None:
-    for scratch in ("work", "staging"):
-        (run.store.location / scratch).clear()
+def clear_scratch(build: Build) -> None:
+    for scratch in SCRATCH:
+        (build.store / scratch).clear()

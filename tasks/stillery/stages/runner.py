@@ -9,27 +9,29 @@ from datetime import UTC, datetime
 from typing import Any
 
 from stillery.config.settings import Settings
-from stillery.engine.store import Store, storage_errors
+from stillery.engine.build import Build
+from stillery.engine.store import Store
+from stillery.engine.work import Work
 from stillery.engine.writer import Writer
 from stillery.errors import StilleryError, UsageError
-from stillery.events.update import analyze
-from stillery.frames.merge import merge
-from stillery.ingest.tables import TABLES
 from stillery.privacy.forgotten import unfinished
 from stillery.privacy.kept_settings import KeptSettings
 from stillery.runtime.cluster import Cluster
 from stillery.runtime.local_workers import LocalWorkers
+from stillery.stages.analyze import analyze
+from stillery.stages.catalog import CATALOG
 from stillery.stages.export import export
 from stillery.stages.extract import extract
 from stillery.stages.forget import finish_forgetting
+from stillery.stages.merge import merge
 from stillery.stages.metrics import measured
 from stillery.stages.plan import plan
 from stillery.stages.publish import publish
-from stillery.stages.run import Run, State
+from stillery.storage.failures import storage_errors
 from stillery.storage.lease import Lease
 from stillery.storage.location import Location
 
-STAGES: dict[str, Callable[[Run], None]] = {
+STAGES: dict[str, Callable[[Build], None]] = {
     stage.__name__: stage for stage in (plan, extract, merge, analyze, export)
 }
 # Below this many, failures count as a few bad files whatever their share.
@@ -73,25 +75,24 @@ def run_stages(
 
         lease = Lease(location, run_id)
         with lease.held(starts_run=starts_run, ends_run=ends_run), ExitStack() as stack:
-            writer = Writer(opened, lease)
+            writer, work = Writer(opened, lease), Work(location, run_id)
+            if writer.published.run and not location.is_local:
+                writer.open_all(CATALOG.versioned)
             if starts_run:
                 kept = KeptSettings.for_next_run(writer.published)
             else:
-                kept = KeptSettings.read(writer.snapshot(State.load(location, run_id).versions))
+                kept = KeptSettings.read(writer.snapshot(work.load_state().versions))
             settings = kept.for_run(settings)
             cluster = stack.enter_context(closing(Cluster(settings, location, workers)))
-            run = Run(run_id, archive, opened, settings, writer, cluster)
-            attempt.run = run
-            if "extract" in stages and not run.published.run:
+            attempt.build = build = Build(archive, settings, cluster, work, writer)
+            if "extract" in stages and not build.published.run:
                 workers.start(for_model=True)
-            if run.published.run and not location.is_local:
-                run.writer.open_all(TABLES)
             for stage in stages:
-                _run_stage(run, stage)
+                _run_stage(build, writer, stage)
             if ends_run:
-                publish(run, lease)
-                _fail_if_mostly_unread(run.state.counts)
-    return _report(location, run_id, vars(run.state))
+                publish(build, writer)
+                _fail_if_mostly_unread(build.state.counts)
+    return _report(location, run_id, vars(build.state))
 
 
 def check_places(source: Location | None, store: Location) -> None:
@@ -104,18 +105,20 @@ def check_places(source: Location | None, store: Location) -> None:
         raise UsageError(f"A store's URL cannot hold any of # ? * [ %, as {store} does.")
 
 
-def _run_stage(run: Run, stage: str) -> None:
+def _run_stage(build: Build, writer: Writer, stage: str) -> None:
     earlier = list(STAGES)[: list(STAGES).index(stage)]
-    if missing := [name for name in earlier if name not in run.state.seconds]:
-        raise UsageError(f"The {missing[0]} stage of run {run.id} must finish before {stage}.")
+    if missing := [name for name in earlier if name not in build.state.seconds]:
+        raise UsageError(
+            f"The {missing[0]} stage of run {build.work.run_id} must finish before {stage}."
+        )
     log.info("%s: started", stage, extra={"stage": stage})
     started = time.monotonic()
-    with run.writer.overlapping():
-        STAGES[stage](run)
+    with writer.overlapping():
+        STAGES[stage](build)
     # Later stages have to follow again.
-    run.state.seconds = {name: run.state.seconds[name] for name in earlier}
-    run.state.seconds[stage] = round(time.monotonic() - started, 2)
-    run.save_state()
+    build.state.seconds = {name: build.state.seconds[name] for name in earlier}
+    build.state.seconds[stage] = round(time.monotonic() - started, 2)
+    build.work.save_state(build.state)
 
 
 def _fail_if_mostly_unread(counts: Mapping[str, int]) -> None:
@@ -132,7 +135,7 @@ def _report(store: Location, run_id: str, run: Mapping[str, Any]) -> dict[str, A
     return {
         "run_id": run_id,
         **run["counts"],
-        "changed_settings": run.get("changed_settings", []),
+        "changed_settings": run["changed_settings"] or [],
         "seconds": run["seconds"],
         "site": str(store / "site/index.html"),
     }

@@ -4,18 +4,18 @@ import os
 
 import polars as pl
 
+from stillery.engine.build import Build
 from stillery.errors import UsageError
 from stillery.frames.changes import Changes
 from stillery.privacy.kept_settings import KeptSettings
-from stillery.stages.run import Run
 
 
-def check_exclude(run: Run, changes: Changes) -> None:
+def check_exclude(build: Build, changes: Changes) -> None:
     """Format 3 did not record `exclude`. Files that its last run left out may show it."""
-    last, source = run.published.run, run.source
-    if not last or "exclude" in run.settings.mentioned or last["source"] != str(source):
+    last, source = build.published.run, build.source
+    if not last or "exclude" in build.settings.mentioned or last["source"] != str(source):
         return
-    if not KeptSettings.read(run.published).is_of_format_3 or last["counts"]["backlog"]:
+    if not KeptSettings.read(build.published).is_of_format_3 or last["counts"]["backlog"]:
         return
     new = changes.due.join(changes.unsettled, "key", "anti").join(changes.missing, "size", "anti")
     # A bucket's times are in whole seconds.

@@ -77,18 +77,36 @@ class Log:
             for name, size, rows in sorted(zip(*listed, strict=True))
         ]
 
-    def swap(self, added: Sequence[DataFile], emptied: Collection[str] = ()) -> None:
-        """In one commit, replace the partitions of `added` and drop those in `emptied`."""
+    def swap(
+        self,
+        added: Sequence[DataFile],
+        emptied: Collection[str] = (),
+        schema: pa.Schema | None = None,
+    ) -> None:
+        """In one commit, replace the partitions of `added` and drop those in `emptied`.
+
+        The same commit gives the table a new `schema`, if there is one.
+        """
         columns = self._table.metadata().partition_columns
         partitions = sorted({file.partition for file in added} | set(emptied))
-        self._commit(added, "overwrite", [(column, "in", partitions) for column in columns] or None)
+        self._commit(
+            added,
+            "overwrite",
+            [(column, "in", partitions) for column in columns] or None,
+            schema=schema,
+        )
 
     def append(self, file: DataFile, instead_of: Sequence[DataFile] = ()) -> None:
         """Unlike a swap, this does not conflict with what others append meanwhile."""
         self._commit([file], "append", None, instead_of)
 
     def _commit(
-        self, added: Sequence[DataFile], mode: str, replaced: Any, removed: Sequence[DataFile] = ()
+        self,
+        added: Sequence[DataFile],
+        mode: str,
+        replaced: Any,
+        removed: Sequence[DataFile] = (),
+        schema: pa.Schema | None = None,
     ) -> None:
         columns = self._table.metadata().partition_columns
         now_ms = time.time_ns() // 10**6
@@ -112,7 +130,7 @@ class Log:
         self._table.create_write_transaction(
             [*actions, *removals],
             mode,
-            self._table.schema(),
+            Schema.from_arrow(schema) if schema and self.lacks(schema) else self._table.schema(),
             partition_by=columns,
             partition_filters=replaced,
             post_commithook_properties=_KEEP_LOG,

@@ -3,7 +3,6 @@
 import errno
 import io
 import json
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,7 +17,6 @@ import pyarrow.parquet as pq
 from fsspec.spec import AbstractBufferedFile
 from numpy.typing import NDArray
 
-from stillery.engine.table import Table
 from stillery.storage.location import Location
 from stillery.support.threads import ahead
 
@@ -45,11 +43,6 @@ class DataFile:
     name: str
     size: int = 0
     rows: int = 0
-
-    @classmethod
-    def new(cls, table: Table, partition: str, fingerprint: str) -> "DataFile":
-        name = f"{table.partition}={partition}/{fingerprint}-{uuid.uuid4().hex[:12]}.parquet"
-        return cls(table.name, partition, name)
 
     @property
     def path(self) -> str:

@@ -18,8 +18,8 @@ from dataclasses import asdict, dataclass
 
 import psutil
 
-from stillery.engine.store import storage_errors
 from stillery.errors import StilleryError
+from stillery.storage.failures import storage_errors
 from stillery.storage.location import Location
 
 LIFETIME_S = 600

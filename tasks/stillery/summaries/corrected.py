@@ -8,7 +8,6 @@ import numpy as np
 from stillery.engine.decisions import Entry, add_entry, read_entries, read_journals, undo_entry
 from stillery.engine.owners import may_show
 from stillery.engine.store import Snapshot
-from stillery.engine.writer import digest
 from stillery.errors import UsageError
 from stillery.storage.location import Location
 from stillery.summaries.feedback import Refill, learned_lead, matching_occasions, refilled
@@ -16,6 +15,7 @@ from stillery.summaries.pools import Pool, Sources, last_count, topic_pool
 from stillery.summaries.summarize import Method, choose, described
 from stillery.summaries.topics import Topic
 from stillery.support.arrays import Indices, Mask
+from stillery.support.hashing import digest
 
 ACTIONS = ("keep", "drop", "drop_cluster", "add")
 REFILLS = get_args(Refill)

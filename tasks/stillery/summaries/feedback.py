@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from stillery.search.relevance import number_runs, ranks_within, top
+from stillery.search.relevance import OCCASION_GAP_S, number_runs, ranks_within, top
 from stillery.summaries import selection as summaries
 from stillery.support.arrays import Floats, Indices, Mask
 
@@ -46,7 +46,7 @@ class Candidates:
         some = np.flatnonzero(among)
         some = some[np.lexsort((self.seconds[some], self.person[some]))]
         numbers = np.full(len(among), -1)
-        numbers[some] = number_runs(self.person[some], self.seconds[some], summaries.OCCASION_GAP_S)
+        numbers[some] = number_runs(self.person[some], self.seconds[some], OCCASION_GAP_S)
         return numbers
 
     def during(self, members: Mask) -> Mask:
@@ -67,8 +67,7 @@ def learned_lead(candidates: Candidates, kept: Indices, dropped: Indices) -> Flo
     if not len(decided):
         return lead
     is_beside = (candidates.person[dropped, None] == candidates.person[kept]) & (
-        np.abs(candidates.seconds[dropped, None] - candidates.seconds[kept])
-        < summaries.OCCASION_GAP_S
+        np.abs(candidates.seconds[dropped, None] - candidates.seconds[kept]) < OCCASION_GAP_S
     )
     doubt = np.full(len(decided), _DOUBT)
     doubt[len(kept) :][is_beside.any(1)] = _DOUBT_OF_REPEAT

@@ -7,7 +7,6 @@ import numpy as np
 from stillery.search.relevance import ranks_within
 from stillery.support.arrays import Floats, Indices
 
-OCCASION_GAP_S = 20 * 60
 # A frame stands for its occasion only with this share of the quality of the occasion's best.
 _GOOD_ENOUGH = 0.6
 _POOR_QUALITY = 0.08

@@ -138,7 +138,7 @@ def _by_occasions(
     pool = considered.take(np.flatnonzero(lead >= 0))
     pool = pool.take(np.lexsort((column("seconds", pool), column("person", pool))))
     occasions = relevance.number_runs(
-        column("person", pool), column("seconds", pool), summaries.OCCASION_GAP_S
+        column("person", pool), column("seconds", pool), relevance.OCCASION_GAP_S
     )
     pool, occasions = in_summary_order(pool, occasions)
     if topic.needs_detector and len(occasions):

@@ -10,9 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from stillery.config.filters import Filters, parse_hours, weekday_numbers
 from stillery.config.validation import Texts, read_toml, validated
-from stillery.engine.writer import digest
 from stillery.errors import BadFileError, UsageError
 from stillery.media import xml
+from stillery.support.hashing import digest
 
 _REQUEST = re.compile(
     r"^\s*(?:find|summari[sz]e) (?:all )?(?:the )?(?:moment|example|time|image)(?:s|\(s\))? "
@@ -96,6 +96,10 @@ class Topic(BaseModel):
 
 def _normalised(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def read_all_topics(files: list[str]) -> list[Topic]:
+    return [topic for file in files for topic in read_topics(file)]
 
 
 def read_topics(file: str | PathLike[str]) -> list[Topic]:

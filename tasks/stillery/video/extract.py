@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from stillery.errors import BadFileError
+from stillery.frames.tables import PICTURES
 from stillery.ingest.contents import recording_ids
-from stillery.ingest.staging import READ_ERRORS, Extraction, Row, read_failure
-from stillery.ingest.tables import PICTURES, PIECE
+from stillery.ingest.staging import PIECE, READ_ERRORS, Extraction, Row, read_failure
 from stillery.ingest.versions import ChangedError, Version
 from stillery.runtime import worker
 from stillery.runtime.heartbeat import fetching, watched

@@ -7,7 +7,9 @@ from typing import Any, Self
 import polars as pl
 
 from stillery.engine.store import Snapshot
-from stillery.ingest.tables import ASSETS, FRAMES, KEYFRAMES, SHOTS
+from stillery.frames.tables import FRAMES
+from stillery.ingest.tables import ASSETS
+from stillery.video.tables import KEYFRAMES, SHOTS
 
 Row = dict[str, Any]
 

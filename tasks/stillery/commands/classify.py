@@ -1,57 +1,24 @@
 """Label the files of one snapshot with a trained model."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from stillery.classifiers.clips import ClipParts
 from stillery.classifiers.fusion import likeliest, means
-from stillery.classifiers.saved import Model, read_model
+from stillery.classifiers.saved import read_model
 from stillery.classifiers.scoring import score_events
-from stillery.classifiers.windows import IS_CLIP, SOUND_DAY
+from stillery.classifiers.windows import IS_CLIP, EventWindows, scored_by
 from stillery.config.filters import Filters
-from stillery.engine.store import Snapshot, as_arrow, as_frame
+from stillery.engine.store import as_frame
 from stillery.errors import UsageError
-from stillery.ingest.tables import FRAMES
 from stillery.recognition.models import Models
 from stillery.search.filters import passing_rows
 from stillery.search.library import Library
-from stillery.storage.files import DataFile
 from stillery.storage.location import Location
-
-
-class EventWindows:
-    """Finds whole events by their days, since a window's score depends on the rest of its event."""
-
-    def __init__(self, tables: Snapshot, windows: pl.DataFrame) -> None:
-        self._files = tables.files(FRAMES)
-        self.windows = windows.sort("window_id", "key").unique(
-            "window_id", keep="first", maintain_order=True
-        )
-        self._of_day = self.windows.partition_by("day", as_dict=True)
-        days = self.windows.select("event_id", "day").unique()
-        pairs = days.join(days, on="event_id").group_by("day").agg(pl.col("day_right").unique())
-        self._linked_days = dict(pairs.iter_rows())
-
-    def sizes(self) -> dict[str, int]:
-        return {day: windows.height for (day,), windows in self._of_day.items()}
-
-    def on(self, days: Collection[str]) -> tuple[list[DataFile], pa.Table]:
-        """The files to read, and the windows of every event that touches these days."""
-        linked = sorted({other for day in days for other in self._linked_days[day]})
-        windows = pl.concat(self._of_day[day,] for day in linked)
-        windows = windows.filter(pl.col("day").is_in(list(days)).any().over("event_id"))
-        return [self._files[day] for day in linked if day != SOUND_DAY], as_arrow(windows)
-
-
-def scored_by(models: Collection[Model], windows: pl.DataFrame) -> pl.DataFrame:
-    """Sound files are only for models that listen."""
-    listens = any("sound" in model.classifier.parts for model in models)
-    return windows if listens else windows.drop_nulls("looks_id")
 
 
 def classify_files(

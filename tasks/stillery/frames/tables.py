@@ -1,0 +1,83 @@
+"""The tables of pictures and frames."""
+
+from stillery.engine.table import (
+    BYTES,
+    INSTANT,
+    PRECISE,
+    REAL,
+    SMALL,
+    TEXT,
+    VECTOR,
+    WALL_CLOCK,
+    Subject,
+    Table,
+)
+from stillery.ingest.tables import ASSETS, CAMERA_SETTINGS, CONTEXT, MERGE
+from stillery.video.tables import KEYFRAMES
+
+FEATURES = {
+    "quality": (REAL, "0 to 1: low if blurred, blank or badly exposed"),
+    "modified_laplacian": (REAL, "sharpness, on grey levels from 0 to 255 at thumbnail size"),
+    "laplacian_variance": (REAL, "another measure of sharpness, on the same levels"),
+    "colour_diversity": (REAL, "1 less the share of the commonest of 512 colours"),
+    "brightness": (REAL, "the mean grey, from 0 to 1"),
+    "exposure": (REAL, "the share of pixels that are neither black nor white"),
+    "colour": (VECTOR, "the shares of 64 colours: 4 levels each of red, green and blue"),
+    "embedding": (VECTOR, "the model's description of the picture, of unit length"),
+}
+FRAME_METADATA = {
+    "frame_id": (TEXT, "a hash of owner, content and position; moves and copies keep it"),
+    "key": (TEXT, "the file that stands for the frame"),
+    "content_id": (TEXT, "a hash of that file's bytes"),
+    "picture_id": (TEXT, "its row in `pictures`"),
+    "owner": (TEXT, "[whose it is](archives.md#owners-and-cameras)"),
+    "camera": (TEXT, "`owner/make model serial`"),
+    "local_time": (WALL_CLOCK, "the wall clock as recorded, with no zone"),
+    "utc_time": (INSTANT, "the instant as recorded; null if the zone is unknown"),
+    "time_source": (TEXT, "[where the time is from](archives.md#capture-time)"),
+    "time_known": (TEXT, "`full`, `date`, `time_of_day` or `none`"),
+    "zone_source": (TEXT, "[where the zone is from](archives.md#time-zones)"),
+    "width": (SMALL, "upright, in pixels"),
+    "height": (SMALL, "upright, in pixels"),
+    "position_s": (PRECISE, "seconds into the video, which both times include; null for photos"),
+    "lat": (PRECISE, "the latitude in degrees"),
+    "lon": (PRECISE, "the longitude in degrees"),
+    "place": (TEXT, "the place by a [log](logs.md)"),
+    "activity": (TEXT, "the activity by a log"),
+    "town": (TEXT, "the town at the position"),
+    "country": (TEXT, "the country at the position"),
+    "heart_rate": (PRECISE, "by a log"),
+    "steps": (PRECISE, "by a log"),
+    "context": (TEXT, "a log's other columns, as JSON"),
+    **CAMERA_SETTINGS,
+}
+
+PICTURES = Table(
+    "pictures",
+    "One row per picture and day. Days are rebuilt from this table, so no photo is read twice.",
+    {
+        "picture_id": (TEXT, "the `content_id`, and for a key frame `@` and its position"),
+        **FEATURES,
+        "thumbnail": (BYTES, "a JPEG of up to 384 pixels; the file's footer has its byte range"),
+    },
+    subject=Subject.PICTURE,
+    partition="day",
+    function=MERGE,
+    inputs=(ASSETS,),
+    settings=("model",),
+    wants_gpu=True,
+)
+FRAMES = Table(
+    "frames",
+    "One row per photo, or key frame of a video, of one owner. Its `day` is the local date as "
+    "recorded, or `undated-` and two hex digits.",
+    {
+        **FRAME_METADATA,
+        **FEATURES,
+        "embedding_f16": (BYTES, "the same as little-endian float16, which searches scan"),
+    },
+    subject=Subject.OWNER,
+    partition="day",
+    function=MERGE,
+    inputs=(PICTURES, KEYFRAMES, CONTEXT),
+)

@@ -1,0 +1,46 @@
+"""What the stages hand on about the archive's files."""
+
+import polars as pl
+
+from stillery.engine.work import WorkFile
+from stillery.ingest.logs.spans import SPANS
+from stillery.ingest.subtitles import CUES
+from stillery.ingest.tables import COMPANIONS
+
+_KEY, _CONTENT = {"key": pl.String}, {"content_id": pl.String}
+_FILE = {**_KEY, "size": pl.Int64, "token": pl.String, "modified": pl.Datetime("us", "UTC")}
+_FILE |= {"cold": pl.Boolean, "is_recording": pl.Boolean}
+_TIMES = {"local_time": pl.Datetime("us"), "utc_time": pl.Datetime("us", "UTC")}
+_CLOCK = dict.fromkeys(("key", "owner", "camera", "time_source", "zone_source"), pl.String) | _TIMES
+
+# From plan: the media, those to read, and the contents that need no decoding or need it anew.
+LISTED = WorkFile("listed", {**_FILE, "due": pl.Boolean})
+TO_READ = WorkFile("to_read", _FILE)
+KNOWN_CONTENTS = WorkFile("known_contents", _CONTENT)
+REDONE = WorkFile("redone", _CONTENT)
+OWNERS = WorkFile("owners", {"owner": pl.String})
+# Sidecars and logs, and the rows of those that plan has `reread`.
+OPENED = WorkFile("opened", {**pl.Schema(COMPANIONS.file_schema), "reread": pl.Boolean})
+NEW_SPANS = WorkFile("new_spans", {**SPANS, **_KEY})
+NEW_CUES = WorkFile("new_cues", {**CUES, **_KEY})
+# From extract: the files that the budget has let it start on.
+BEGUN = WorkFile("begun", _KEY)
+# From merge: every frame's times, and every timed recording's.
+TIMELINE = WorkFile(
+    "timeline",
+    {
+        **dict.fromkeys(("frame_id", "day", "time_known"), pl.String),
+        "position_s": pl.Float64,
+        **_CLOCK,
+    },
+)
+RECORDINGS = WorkFile(
+    "recordings",
+    {
+        **_CONTENT,
+        "duration_s": pl.Float64,
+        "has_sound": pl.Boolean,
+        "is_readable": pl.Boolean,
+        **_CLOCK,
+    },
+)

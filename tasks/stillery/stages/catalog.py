@@ -1,0 +1,25 @@
+"""Every declaration, by the stage that brings it up to date."""
+
+from stillery.classifiers.tables import CLIP_FEATURES, CLIP_SCORES, SCORES
+from stillery.clocks.tables import ALIGNMENTS, ANCHORS, CAMERAS, CORRECTIONS, LINKS, SOUNDPRINTS
+from stillery.engine.table import Catalog
+from stillery.events.tables import EVENTS, SCENES, SUB_EVENTS, TIME_USE
+from stillery.frames.tables import FRAMES, PICTURES
+from stillery.ingest.tables import ASSETS, COMPANIONS, CONTEXT
+from stillery.privacy.tables import BLACKOUTS, SETTINGS, WITHHELD
+from stillery.recognition.tables import DETECTIONS
+from stillery.video.tables import KEYFRAMES, SHOTS, SUBTITLES
+
+BY_STAGE = {
+    "plan": (SETTINGS,),
+    "merge": (
+        *(ASSETS, COMPANIONS, CONTEXT, PICTURES, FRAMES),
+        *(SHOTS, KEYFRAMES, SUBTITLES, WITHHELD, BLACKOUTS),
+    ),
+    "analyze": (
+        *(ANCHORS, LINKS, SOUNDPRINTS, ALIGNMENTS, CAMERAS, CORRECTIONS),
+        *(EVENTS, SCENES, SUB_EVENTS, TIME_USE),
+    ),
+    "export": (CLIP_SCORES, SCORES, DETECTIONS),
+}
+CATALOG = Catalog(tuple(table for some in BY_STAGE.values() for table in some), (CLIP_FEATURES,))
