@@ -1,7 +1,7 @@
 """Check a store's published run: its files, how its tables agree, and what lies beside them."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -112,21 +112,7 @@ def _disagreements(tables: Snapshot, sound: Mapping[str, list[Checked]]) -> Iter
     # A recording of sound alone has no frame.
     seen = assets.filter(pl.col("state") != "failed", pl.col("kind").ne_missing("sound"))
     members = events.select(frame_id="frame_ids").explode("frame_id").drop_nulls()
-    orphans = []
-    for table in CATALOG.versioned:
-        # A log may tell of an owner who has no file yet.
-        if table.name in sound and table.subject not in (Subject.OWNER, Subject.STORE):
-            subject = table.subject
-            (home,) = (one for one in CATALOG.versioned if one.name == subject.home)
-            named = pl.concat(
-                one.explode() if one.dtype == pl.List else one
-                for one in ids(table).select(table.id_columns)
-            )
-            rows = (
-                named.drop_nulls().to_frame(subject.column).join(ids(home), subject.column, "anti")
-            )
-            orphans.append((table, f"rows whose {subject.name.lower()} is gone", rows))
-    for table, what, rows in (
+    checks = [
         (ASSETS, "keys that occur twice", _repeated(assets, "key")),
         (FRAMES, "frame ids that occur twice", _repeated(frames, "frame_id")),
         (PICTURES, "pictures that occur twice", _repeated(pictures, "picture_id", "day")),
@@ -137,11 +123,29 @@ def _disagreements(tables: Snapshot, sound: Mapping[str, list[Checked]]) -> Iter
         (EVENTS, "frames in no event", frames.join(members, "frame_id", "anti")),
         (EVENTS, "frames in two events", _repeated(members, "frame_id")),
         (EVENTS, "members that are no frame", members.join(frames, "frame_id", "anti")),
-        *orphans,
-    ):
+    ]
+    # Otherwise the other tables would only repeat what is wrong with these.
+    if not any(rows.height for _, _, rows in checks):
+        checks = list(_orphans([table for table in CATALOG.versioned if table.name in sound], ids))
+    for table, what, rows in checks:
         if rows.height:
             problem = f"{what}: {rows.height:,}, such as {rows.item(0, 0)!r}"
             yield Problem(table.name, None, problem, REBUILD)
+
+
+def _orphans(
+    tables: Sequence[Table], ids: Callable[[Table], pl.DataFrame]
+) -> Iterator[tuple[Table, str, pl.DataFrame]]:
+    """The rows whose subject is gone. A log may tell of an owner who has no file yet."""
+    homes = {table.name: table for table in tables}
+    for table in tables:
+        if (subject := table.subject) not in (Subject.OWNER, Subject.STORE):
+            for column in ids(table).select(table.id_columns):
+                named = (column.explode() if column.dtype == pl.List else column).drop_nulls()
+                lost = named.filter(
+                    ~named.is_in(ids(homes[subject.home])[subject.column].implode())
+                )
+                yield table, f"rows whose {subject.name.lower()} is gone", lost.to_frame()
 
 
 def _repeated(rows: pl.DataFrame, *columns: str) -> pl.DataFrame:

@@ -219,9 +219,9 @@ def _check_new_extraction(build: Build, media: pl.DataFrame) -> None:
         lost = extracted.join(media.filter(~pl.col("cold")), on="key", how="anti").height
         raise UsageError(
             f"This store was built with {before.model} (revision {before.revision[:8]}), and this "
-            f"run asks for {build.recipe.model} (revision {build.recipe.revision[:8]}). Embeddings of "
-            f"two models cannot be mixed, so all {extracted.height:,} files would be extracted "
-            "again"
+            f"run asks for {build.recipe.model} (revision {build.recipe.revision[:8]}). "
+            f"Embeddings of two models cannot be mixed, so all {extracted.height:,} files would "
+            "be extracted again"
             + (f", and {lost:,} whose originals cannot be read would be lost" if lost else "")
             + ". Pass --confirm-model-change to do that, or set `model` back."
         )
