@@ -28,7 +28,7 @@ from archives import BLUE, GREEN, RED, Archive, save_tiny_model
 from services import dask_cluster
 
 FIRST_NIGHT = datetime(2025, 1, 1, 23, tzinfo=UTC)
-CLOCK_USERS = ("stages.publish", "stages.plan", "store.cleaning")
+CLOCK_USERS = ("stages.publish", "stages.plan", "engine.cleaning")
 PHOTOS_A_DAY, IDLE_SHARE, DELETION_SHARE = 8, 0.2, 0.15
 NIGHTS_A_LINE = 30
 # How much more than the first lines' the last line's files of history may be.

@@ -20,7 +20,7 @@ import stillery
 from measure import timed
 from stillery.config.settings import Settings
 from stillery.engine.store import Store
-from stillery.engine.table import VECTOR
+from stillery.engine.table import VECTOR, schema_of
 from stillery.engine.writer import Writer
 from stillery.events.tables import EVENTS, SCENES
 from stillery.frames.rebuild import Day, rebuild_days
@@ -43,9 +43,7 @@ with torch.inference_mode():
 
 
 def columns_of(schema, count, **given):
-    return pa.table({name: given.get(name, pa.nulls(count)) for name in schema}).cast(
-        pa.schema(schema)
-    )
+    return pa.table({name: given.get(name, pa.nulls(count)) for name in schema.names}).cast(schema)
 
 
 def key_of(row):
@@ -58,7 +56,7 @@ def day_of(number, visits):
     start, owner = datetime(2025, 1, 1, 6) + timedelta(number), f"u{number % 3}"
     places = visits.repeat(FRAMES_PER_EVENT)
     frames = columns_of(
-        FRAME_METADATA,
+        schema_of(FRAME_METADATA),
         len(keys),
         **dict.fromkeys(("frame_id", "key", "picture_id", "content_id"), keys),
         local_time=[start + timedelta(seconds=30 * n) for n in range(len(keys))],
@@ -71,7 +69,7 @@ def day_of(number, visits):
         activity=[f"activity {place % 7}" for place in places],
     )
     events = columns_of(
-        EVENTS.columns | {"month": pa.string()},
+        EVENTS.schema,
         len(visits),
         event_id=keys[::FRAMES_PER_EVENT],
         frame_ids=np.reshape(keys, (len(visits), -1)).tolist(),
@@ -104,7 +102,7 @@ def build(folder, days, recipe, index=None, places=None, thumbnail_bytes=0):
         frames, own_events = day_of(number, visits)
         keys, date = frames["key"].to_pylist(), own_events["day"][0].as_py()
         shard = columns_of(
-            PICTURES.columns,
+            PICTURES.file_schema,
             len(keys),
             picture_id=keys,
             embedding=pa.array(list(vectors), VECTOR),
@@ -114,12 +112,12 @@ def build(folder, days, recipe, index=None, places=None, thumbnail_bytes=0):
         )
         write_parquet(store.location, "staging/day.parquet", shard)
         pictures = PICTURES.new_file(date, "0") if thumbnail_bytes else None
-        day = Day(frames, FRAMES.new_file(date, "0"), pictures)
+        day = Day(date, frames, FRAMES.new_file(date, "0"), pictures)
         contents = [(date, key, "staging/day.parquet") for key in keys]
         files += rebuild_days(store.location, [day], contents)
         events.append(own_events)
     scenes = columns_of(
-        SCENES.columns | {"part": pa.string()},
+        SCENES.schema,
         len(places),
         scene_id=[f"s{place}" for place in range(len(places))],
         label=[f"Scene {place}" for place in range(len(places))],

@@ -15,6 +15,7 @@ from PIL import Image, ImageDraw
 from PIL.ExifTags import IFD, Base
 
 RED, GREEN, BLUE = (200, 40, 40), (40, 180, 60), (40, 60, 200)
+HOME, PARK = (53.35, -6.26), (53.36, -6.33)
 MORNING = datetime(2015, 4, 1, 8)
 
 
@@ -50,6 +51,22 @@ def exif(taken=None, offset=None, position=None, gps_time=None, **main_tags):
 def encode(image, format="JPEG", **options):
     image.save(file := io.BytesIO(), format, **options)
     return file.getvalue()
+
+
+def raw_file(preview, tags, magic=b"II*\0"):
+    """A TIFF container with a small and a large preview and lossless sensor data, as RAWs have."""
+    tags.endian = "<"
+    sensor = b"\xff\xd8\xff\xc4\0\x02\xff\xc3\0\x0b\x0e\x10\0\x10\0\x01\x01\x11\0" + bytes(200)
+    header = tags.tobytes().removeprefix(b"Exif\0\0")
+    return magic + header[4:] + encode(picture(0, size=(16, 12))) + encode(preview) + sensor
+
+
+def track(*points):
+    body = "".join(
+        f'<trkpt lat="{lat}" lon="{lon}"><time>2015-04-01T{time}:00Z</time></trkpt>'
+        for time, (lat, lon) in points
+    )
+    return f"<gpx><trk><trkseg>{body}</trkseg></trk></gpx>"
 
 
 class Archive:

@@ -8,7 +8,7 @@ from hypothesis import settings
 
 import services
 import stillery
-from archives import Archive, save_tiny_model
+from archives import Archive, by_key, save_tiny_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -105,3 +105,16 @@ def run(archive, store, options):
         return stillery.run(source, store, **options | settings)
 
     return run
+
+
+@pytest.fixture
+def forget(store, scheduler):
+    """Erases, and checks that the preview told what would go."""
+
+    def forget(**what):
+        before = by_key(store, "assets").keys()
+        report = stillery.forget(store, yes=True, scheduler=scheduler, **what)
+        assert report["keys"] == sorted(before - by_key(store, "assets").keys())
+        return report["keys"]
+
+    return forget

@@ -108,3 +108,9 @@ def _write_tone(container, stream, seconds, start_s=0):
     frame.sample_rate, frame.pts = SOUND_RATE, round(start_s * SOUND_RATE)
     container.mux(stream.encode(frame))
     container.mux(stream.encode())
+
+
+def video(archive, key, instant, seed=0):
+    tags = {"creation_time": f"{instant:%Y-%m-%dT%H:%M:%S}Z"}
+    write_video(archive.root / key, joined_shots([10], seed), metadata=tags)
+    return key

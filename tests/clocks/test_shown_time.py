@@ -5,13 +5,12 @@ from datetime import datetime, timedelta
 import pytest
 from PIL import Image
 from test_clocks import TOUR
-from test_zones import HOME, PARK, track
 
 import stillery
-from archives import BLUE, GREEN, MORNING, by_key, encode, exif
-from stillery.events import update as analyze
+from archives import BLUE, GREEN, HOME, MORNING, PARK, by_key, encode, exif, track
+from stillery.stages import analyze
 from traces import traces
-from videos import joined_shots, write_sound, write_video
+from videos import video, write_sound
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 EVENING = datetime(2015, 4, 1, 20)
@@ -22,28 +21,11 @@ DIARY = """start,end,place
 
 
 @pytest.fixture
-def forget(store, scheduler):
-    def forget(**what):
-        before = by_key(store, "assets").keys()
-        report = stillery.forget(store, yes=True, scheduler=scheduler, **what)
-        assert report["keys"] == sorted(before - by_key(store, "assets").keys())
-        return report["keys"]
-
-    return forget
-
-
-@pytest.fixture
 def merges(monkeypatch):
     """Those after a run's first."""
     repeated, merge = [], analyze.merge
     monkeypatch.setattr(analyze, "merge", lambda run: repeated.append(merge(run)))
     return repeated
-
-
-def video(archive, key, instant, seed=0):
-    tags = {"creation_time": f"{instant:%Y-%m-%dT%H:%M:%S}Z"}
-    write_video(archive.root / key, joined_shots([10], seed), metadata=tags)
-    return key
 
 
 def test_a_pinned_camera_is_where_the_log_has_it_at_the_shown_time(

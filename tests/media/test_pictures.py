@@ -15,7 +15,19 @@ from hypothesis import strategies as st
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 import stillery
-from archives import BLUE, GREEN, MORNING, RED, by_key, counts, encode, exif, picture, table
+from archives import (
+    BLUE,
+    GREEN,
+    MORNING,
+    RED,
+    by_key,
+    counts,
+    encode,
+    exif,
+    picture,
+    raw_file,
+    table,
+)
 from stillery.errors import BadFileError
 from stillery.media.pictures import decode
 from stillery.models.samples import sample_photo
@@ -67,14 +79,6 @@ def heic(image, tags):
 
     pillow_heif.from_pillow(image).save(file := io.BytesIO(), quality=90, exif=tags.tobytes())
     return file.getvalue()
-
-
-def raw_file(preview, tags, magic=b"II*\0"):
-    """A TIFF container with a small and a large preview and lossless sensor data, as RAWs have."""
-    tags.endian = "<"
-    sensor = b"\xff\xd8\xff\xc4\0\x02\xff\xc3\0\x0b\x0e\x10\0\x10\0\x01\x01\x11\0" + bytes(200)
-    header = tags.tobytes().removeprefix(b"Exif\0\0")
-    return magic + header[4:] + encode(picture(0, size=(16, 12))) + encode(preview) + sensor
 
 
 def png_header(width, height):

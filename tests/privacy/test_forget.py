@@ -5,10 +5,21 @@ import shutil
 from datetime import datetime, timedelta
 
 import pytest
-from test_pictures import raw_file
 
 import stillery
-from archives import BLUE, GREEN, MORNING, by_key, cli, counts, exif, files_in, picture, table
+from archives import (
+    BLUE,
+    GREEN,
+    MORNING,
+    by_key,
+    cli,
+    counts,
+    exif,
+    files_in,
+    picture,
+    raw_file,
+    table,
+)
 from stillery import StilleryError, UsageError
 from stillery.api import STAGES
 from stillery.commands.query import querying

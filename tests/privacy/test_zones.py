@@ -9,22 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stillery
-from archives import GREEN, MORNING, Archive, by_key, counts, table
+from archives import GREEN, HOME, MORNING, PARK, Archive, by_key, counts, table, track
 from stillery import UsageError
 from stillery.support.intervals import Windows
 from traces import marks_of, traces
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
-HOME, PARK = (53.35, -6.26), (53.36, -6.33)
 AT_HOME = {"home": {"lat": HOME[0], "lon": HOME[1], "radius_m": 200}}
-
-
-def track(*points):
-    body = "".join(
-        f'<trkpt lat="{lat}" lon="{lon}"><time>2015-04-01T{time}:00Z</time></trkpt>'
-        for time, (lat, lon) in points
-    )
-    return f"<gpx><trk><trkseg>{body}</trkseg></trk></gpx>"
 
 
 def test_an_area_keeps_frames_and_fixes_out(archive, store, run):

@@ -3,22 +3,20 @@
 from datetime import timedelta
 
 import pytest
-import test_shown_time
-from test_shown_time import video
-from test_zones import AT_HOME, HOME, PARK, track
+from test_zones import AT_HOME
 
 import stillery
-from archives import GREEN, MORNING, by_key, files_in, table
+from archives import GREEN, HOME, MORNING, PARK, by_key, files_in, table, track
 from stillery import UsageError
 from stillery.privacy.spelling import resembling
 from traces import marks_of, traces
+from videos import video
 
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 GALWAY = (53.27, -9.05)
 VISIT = "start,end,place\n2015-04-01 08:00,2015-04-01 09:00,Hollybank Clinic\n"
 BROKEN = VISIT + "yesterday,,Gym\n"
 WARD = {"ward": {"place": "Hollybank Clinic"}}
-forget = test_shown_time.forget
 
 
 def photo(archive, minutes, position=None, owner="ann"):

@@ -1,9 +1,8 @@
 """Score clock offsets and sub-events against ground truth, as MediaEval's SEM task does."""
 
 import math
-import re
 from collections.abc import Hashable, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from stillery.clocks.tables import CAMERAS
@@ -11,8 +10,8 @@ from stillery.engine.store import Snapshot, Store
 from stillery.errors import UsageError
 from stillery.evaluation.benchmark_files import ImageNames
 from stillery.events.tables import SUB_EVENTS
-from stillery.ingest.logs.delimited import text_lines
-from stillery.ingest.records import File, find_columns, read_file, read_records
+from stillery.ingest.logs.delimited import split_rows, text_lines
+from stillery.ingest.records import SEPARATORS, File, find_columns, read_file, read_records
 from stillery.ingest.tables import ASSETS
 from stillery.support.metrics import clustering_scores, synchronization_scores
 
@@ -106,8 +105,8 @@ def _read_pairs(file: File, headers: Sequence[tuple[str, str]]) -> dict[str, str
 
 def _header(file: File, headers: Sequence[tuple[str, str]]) -> tuple[str, str] | None:
     for line in islice(text_lines(read_file(file) or b"\n"), _LINES_ABOVE_HEADER):
-        for cells in (re.split(r"[\t;,|]", line), line.split()):
+        for _, cells in chain.from_iterable(split_rows([line], mark) for mark in SEPARATORS):
             for header in headers:
-                if find_columns([cell.strip().strip('"') for cell in cells], header):
+                if find_columns(cells, header):
                     return header
     return None

@@ -12,7 +12,7 @@ from stillery.storage.location import Location
 
 File = str | PathLike[str]
 
-_SEPARATORS = ("\t", ";", ",", "|", " ")
+SEPARATORS = ("\t", ";", ",", "|", " ")
 _LINES_SAMPLED = 200
 
 
@@ -22,8 +22,8 @@ def read_records(
     """Rows in the order of `names` if a header has them, and otherwise as they are."""
     lines = [line.strip() for line in text_lines(read_file(file) or b"\n")]
     sample = [line for line in lines if line][:_LINES_SAMPLED]
-    shares = {mark: sum(line.count(mark) >= least - 1 for line in sample) for mark in _SEPARATORS}
-    separator = next((mark for mark in _SEPARATORS if 2 * shares[mark] >= len(sample)), ",")
+    shares = {mark: sum(line.count(mark) >= least - 1 for line in sample) for mark in SEPARATORS}
+    separator = next((mark for mark in SEPARATORS if 2 * shares[mark] >= len(sample)), ",")
     try:
         split = split_rows(lines, separator, width=least)
         rows = [(line, [cell.strip() for cell in row]) for line, row in split]
