@@ -20,6 +20,7 @@ from stillery.api import (
     verify,
 )
 from stillery.errors import StilleryError, UsageError
+from stillery.features.declaration import feature
 from stillery.version import __version__
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "evaluate",
     "events",
     "export",
+    "feature",
     "forget",
     "review",
     "run",

@@ -11,6 +11,7 @@ from pydantic_settings.exceptions import SettingsError
 from stillery.config.types import (
     Blurred,
     DateOrder,
+    FeatureItems,
     Files,
     Keeping,
     ModelName,
@@ -53,6 +54,8 @@ class Settings(BaseSettings):
     """The hub revision of the model. The default is the one that the store was built with."""
     precision: Literal["auto", "int8", "bfloat16", "float32"] = "auto"
     """`auto`, `int8`, `bfloat16` or `float32`. `auto` is the fastest that stays faithful."""
+    features: Once[FeatureItems] = []
+    """Features of your own to compute, each as `FILE.py:NAME` or `MODULE:NAME`."""
 
     timezone: Zone | None = None
     """The zone of photos that name neither an offset nor a position, such as `Europe/Dublin`."""
@@ -131,7 +134,7 @@ class Settings(BaseSettings):
     metrics_file: Once[Text | None] = None
     """A path or URL to write each run's Prometheus metrics to, besides `STORE/metrics.prom`."""
     retry_failed: Once[bool] = False
-    """Try again the files that failed for their content."""
+    """Try again the files that failed for their content, and the pictures that failed a feature."""
     confirm_model_change: Once[bool] = False
     """Allow a changed model, which extracts the whole archive again."""
     confirm_removals: Once[bool] = False

@@ -52,6 +52,22 @@ Files = Annotated[
 ]
 ModelName = Annotated[Text, AfterValidator(_folder_or_name)]
 
+PLANNED_FEATURES = ("text", "speech", "captions")
+
+
+def _feature_item(item: str) -> str:
+    if item in PLANNED_FEATURES:
+        raise ValueError("that name is reserved for a feature that this release does not have")
+    place, _, name = item.rpartition(":")
+    if not (place and name.isidentifier()):
+        raise ValueError("write a feature as FILE.py:NAME or MODULE:NAME")
+    return item
+
+
+FeatureItems = Annotated[
+    list[Annotated[Text, AfterValidator(_feature_item)]], NoDecode, BeforeValidator(as_list)
+]
+
 
 @cache
 def _zone_names() -> dict[str, str]:

@@ -124,13 +124,18 @@ class Build:
         revision = self.state.revisions.get(table.name, "")
         self.state.versions[table.name] = self._writer.replace(table, rows, partitions, revision)
 
-    def parts(self, table: Table, inputs: Mapping[str, object]) -> Parts:
-        """`inputs` has, for each partition that there should be, what it is made from."""
+    def parts(
+        self, table: Table, inputs: Mapping[str, object], redone: Collection[str] = ()
+    ) -> Parts:
+        """`inputs` has, for each partition that there should be, what it is made from.
+
+        Those that are `redone` are stale in any case.
+        """
         wanted, held = self._wanted(table, inputs), self.published.files(table)
         stale = {
             name: table.new_file(name, mark)
             for name, mark in wanted.items()
-            if name not in held or held[name].fingerprint != mark
+            if name not in held or name in redone or held[name].fingerprint != mark
         }
 
         def commit(files: Iterable[DataFile]) -> None:

@@ -50,10 +50,12 @@ class Heads:
     def swap(self, table: Table, added: Sequence[DataFile], emptied: Collection[str]) -> int:
         """Replace and drop partitions in one commit, and return the table's version."""
         name, held = table.name, self.files(table)
-        if self._logs[name].lacks(table.schema):
+        log = self._logs[name]
+        if log.differs(table.schema) if table.may_change_columns else log.lacks(table.schema):
             self._upgrade()
-            self._logs[name].widen(table.schema)
-            self.versions[name] = self._logs[name].version
+            self._await(name)
+            (log.redefine if table.may_change_columns else log.widen)(table.schema)
+            self.versions[name] = log.version
             self.listings[name, self.versions[name]] = held
         if added or emptied:
             self._upgrade()

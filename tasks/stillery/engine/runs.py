@@ -16,6 +16,7 @@ _JSON = {
     "skipped": (TEXT, "the numbers of unused files by type, as JSON"),
     "seconds": (TEXT, "each stage's time, as JSON"),
     "revisions": (TEXT, "a hash for each table whose method has had a new version, as JSON"),
+    "features": (TEXT, "the version, columns and counts of each feature of your own, as JSON"),
 }
 RUNS = Table(
     "runs",

@@ -71,6 +71,8 @@ class Table:
     wants_gpu: bool = False
     # Any command may add to a cache, which is not part of a run's versions.
     is_cache: bool = False
+    # Whether a new version may have any other columns. Otherwise columns are only ever added.
+    may_change_columns: bool = False
 
     @cached_property
     def file_schema(self) -> pa.Schema:

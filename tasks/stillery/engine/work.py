@@ -38,6 +38,8 @@ class State:
     has_source: bool = True
     changed_settings: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
+    # What the store is to record of users' features, by name.
+    features: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

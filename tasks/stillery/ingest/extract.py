@@ -52,7 +52,7 @@ class _Shard:
         # A shard of moved or unreadable files needs no model.
         if first := next(work, None):
             worker.start_torch(self._cores)
-            self._extractor.fill_rows(chain([first], work))
+            self._job.fill_rows(self._extractor, chain([first], work))
         for row in self._rows:
             first_copy = self._first_copies.get(row.get("content_id", ""), row)
             row.update(error=first_copy.get("error"), retry=first_copy.get("retry", False))
@@ -100,7 +100,7 @@ class _Shard:
         extractor, guard = self._extractor, self._guard
         for_gpu = extractor.decodes_on_gpu and not guard.is_isolating
         with self._decoders:
-            return guard.call(decode, data, key, extractor.least_side, for_gpu=for_gpu)
+            return guard.call(decode, data, key, self._job.least_side(extractor), for_gpu=for_gpu)
 
     def _read(self, row: Row) -> bytes | None:
         try:

@@ -1,8 +1,10 @@
 """Where finished work waits to be merged, and what its tasks have in common."""
 
 import uuid
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import pyarrow as pa
 from botocore.exceptions import BotoCoreError
@@ -14,6 +16,10 @@ from stillery.models.recipe import Recipe
 from stillery.storage.files import write_parquet
 from stillery.storage.location import Location
 from stillery.video.tables import CUE
+
+if TYPE_CHECKING:
+    from stillery.media.pictures import Picture
+    from stillery.models.extractor import Extractor, Watcher
 
 Row = dict[str, Any]
 Area = Literal["files", "pieces", "keyframes"]
@@ -47,6 +53,15 @@ PIECE = pa.schema(
 )
 
 
+class OwnFeatures(Protocol):
+    """Users' features, which share the embedding's read and decode."""
+
+    @property
+    def side(self) -> int: ...
+
+    def staging(self) -> AbstractContextManager["Watcher"]: ...
+
+
 @dataclass(frozen=True)
 class Extraction:
     source: Location
@@ -55,6 +70,15 @@ class Extraction:
     device: str
     precision: str
     known_contents: str
+    features: OwnFeatures | None = None
+
+    def least_side(self, extractor: "Extractor") -> int:
+        return max(extractor.least_side, self.features.side if self.features else 0)
+
+    def fill_rows(self, extractor: "Extractor", work: Iterable[tuple[Row, "Picture"]]) -> None:
+        """Each row needs its `picture_id`. The rows of users' features are staged on the way."""
+        with self.features.staging() if self.features else nullcontext() as watcher:
+            extractor.fill_rows(work, watcher, self.least_side(extractor))
 
     def stage(self, area: Area, rows: list[Row], schema: pa.Schema) -> str:
         path = f"{staging_folder(self.recipe, area)}/{uuid.uuid4().hex}.parquet"

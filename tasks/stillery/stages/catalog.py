@@ -4,6 +4,7 @@ from stillery.classifiers.tables import CLIP_FEATURES, CLIP_SCORES, SCORES
 from stillery.clocks.tables import ALIGNMENTS, ANCHORS, CAMERAS, CORRECTIONS, LINKS, SOUNDPRINTS
 from stillery.engine.table import Catalog
 from stillery.events.tables import EVENTS, SCENES, SUB_EVENTS, TIME_USE
+from stillery.features.tables import Records, feature_tables
 from stillery.frames.tables import FRAMES, PICTURES
 from stillery.ingest.tables import ASSETS, COMPANIONS, CONTEXT
 from stillery.privacy.tables import BLACKOUTS, SETTINGS, WITHHELD
@@ -23,3 +24,8 @@ BY_STAGE = {
     "export": (CLIP_SCORES, SCORES, DETECTIONS),
 }
 CATALOG = Catalog(tuple(table for some in BY_STAGE.values() for table in some), (CLIP_FEATURES,))
+
+
+def catalog_of(features: Records) -> Catalog:
+    """The built-in declarations, and the tables of a store's or a run's features."""
+    return Catalog(CATALOG.tables + feature_tables(features), CATALOG.file_caches)

@@ -1,5 +1,6 @@
 """Forget: record a rule, and run the later stages over what the store holds, without its source."""
 
+import copy
 import uuid
 from contextlib import closing
 from dataclasses import asdict
@@ -20,7 +21,7 @@ from stillery.privacy.remembered import remembered_settings, remembered_zones
 from stillery.privacy.rules import Rule
 from stillery.runtime.cluster import Cluster
 from stillery.stages.analyze import analyze
-from stillery.stages.catalog import BY_STAGE, CATALOG
+from stillery.stages.catalog import BY_STAGE, catalog_of
 from stillery.stages.export import export
 from stillery.stages.merge import merge
 from stillery.stages.publish import clear_scratch, publish
@@ -63,7 +64,7 @@ def _plan_from_tables(build: Build) -> None:
     tables = build.published
     assert tables.run is not None and tables.recipe is not None
     clear_scratch(build)
-    build.restore(CATALOG.versioned)
+    build.restore(catalog_of(tables.run["features"]).versioned)
     before = tables.run["counts"]
     idle = dict.fromkeys(("removed", "to_read", "resumed", "effort"), 0)
     build.state = State(
@@ -74,6 +75,7 @@ def _plan_from_tables(build: Build) -> None:
         versions=dict(tables.versions),
         # Without the source, a table that has a new version has to wait for the next run.
         revisions=tables.run["revisions"],
+        features=copy.deepcopy(tables.run["features"]),
         counts=idle | {"hidden": before["withheld"], "owners": before["owners"]},
         skipped=tables.run["skipped"],
         zones=remembered_zones(tables),

@@ -1,13 +1,14 @@
 """Merge: fold what was read into the tables of files, pictures and frames."""
 
 from stillery.engine.build import Build
+from stillery.features.tables import feature_tables
 from stillery.stages.catalog import BY_STAGE
 
 
 def merge(build: Build) -> None:
     state = build.state
     if state.changed:
-        build.update(BY_STAGE["merge"])
+        build.update([*BY_STAGE["merge"], *feature_tables(state.features)])
         return
     assert build.published.run is not None
     before = build.published.run["counts"]

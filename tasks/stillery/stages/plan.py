@@ -14,6 +14,8 @@ from stillery.engine.store import Snapshot
 from stillery.engine.work import State
 from stillery.errors import StilleryError, UsageError
 from stillery.events.editing import edit_entries
+from stillery.features.plan import plan_features
+from stillery.features.tables import stored_features
 from stillery.frames.changes import (
     Changes,
     contents_sized_like,
@@ -47,7 +49,7 @@ from stillery.privacy.forgotten import unfinished
 from stillery.privacy.remembered import privacy_of
 from stillery.privacy.tables import SETTINGS
 from stillery.privacy.withholding import check_zones
-from stillery.stages.catalog import BY_STAGE, CATALOG
+from stillery.stages.catalog import BY_STAGE, CATALOG, catalog_of
 from stillery.stages.upgrading import check_exclude
 from stillery.storage.location import Location
 from stillery.summaries.topics import read_all_topics
@@ -61,8 +63,10 @@ def plan(build: Build) -> None:
     started = datetime.now(UTC).isoformat()
     erasures = unfinished(build.store)
     check_zones(build)
+    features, has_feature_work = plan_features(build, CATALOG)
+    held = catalog_of(stored_features(build.published)).versioned
     # A first run that was cut short keeps its settings until this one has written its own.
-    build.restore([table for table in CATALOG.versioned if last or table is not SETTINGS])
+    build.restore([table for table in held if last or table is not SETTINGS])
 
     everything, unreachable = list_objects(build.source)
     if last and last["source"] != str(build.source) and not settings.confirm_source:
@@ -86,9 +90,10 @@ def plan(build: Build) -> None:
         started=started,
         recipe=asdict(chosen),
         inputs=inputs,
-        changed=inputs != (last or {}).get("inputs") or bool(erasures),
+        changed=inputs != (last or {}).get("inputs") or bool(erasures) or has_feature_work,
         versions=dict(build.published.versions),
-        revisions=CATALOG.revisions,
+        revisions=catalog_of(features).revisions,
+        features=features,
         counts={"removed": 0, "hidden": withheld, "to_read": 0, "resumed": 0},
         zones=privacy_of(build).zones,
         erasures=erasures,

@@ -10,7 +10,7 @@ from stillery.engine.writer import Writer
 from stillery.errors import StilleryError
 from stillery.privacy import forgotten
 from stillery.privacy.withholding import erase_decisions
-from stillery.stages.catalog import CATALOG
+from stillery.stages.catalog import catalog_of
 from stillery.version import __version__
 
 log = logging.getLogger(__name__)
@@ -34,12 +34,13 @@ def publish(build: Build, writer: Writer) -> None:
     )
     lease.check()  # The scratch folders may be a successor's by now.
     clear_scratch(build)
+    catalog = catalog_of(state.features)
     if erasures:
-        remove_history(writer.store, CATALOG, lease, 0)
+        remove_history(writer.store, catalog, lease, 0)
         forgotten.finish(store, erasures)
         return
     try:
-        remove_history(writer.store, CATALOG, lease, build.settings.keep_days)
+        remove_history(writer.store, catalog, lease, build.settings.keep_days)
     except StilleryError as error:
         log.warning("The run is published, and the next will remove old history: %s", error)
 

@@ -18,6 +18,7 @@ from stillery.storage.location import Location
 __all__ = ["DeltaError"]
 
 LOG_FOLDER = "_delta_log"
+_NO_PARTITION = "-"
 _ENTRY = re.compile(r"(\d{20})\.")
 # Published runs name old versions, so Delta must not trim the log by its own clock.
 _KEEP_LOG = PostCommitHookProperties(cleanup_expired_logs=False)
@@ -35,7 +36,7 @@ class Log:
     def __init__(self, name: str, table: DeltaTable) -> None:
         self.name = name
         self._table = table
-        self._columns = {field.name for field in table.schema().fields}
+        self._columns = _types(table.schema())
 
     @classmethod
     def open(cls, store: Location, name: str, version: int | None = None) -> "Log | None":
@@ -67,7 +68,15 @@ class Log:
         """Add the columns that the table lacks. Its files stay as they are."""
         fields = Schema.from_arrow(pa.schema(self.lacks(schema))).fields
         self._table.alter.add_columns(fields, post_commithook_properties=_KEEP_LOG)
-        self._columns.update(schema.names)
+        self._columns = _types(self._table.schema())
+
+    def differs(self, schema: pa.Schema) -> bool:
+        return _types(Schema.from_arrow(schema)) != self._columns
+
+    def redefine(self, schema: pa.Schema) -> None:
+        """Give the table other columns. Its files stay, for the caller to replace."""
+        self.swap([], [_NO_PARTITION], schema)
+        self._columns = _types(self._table.schema())
 
     def files(self) -> list[DataFile]:
         actions = pa.table(self._table.get_add_actions(flatten=True))
@@ -130,7 +139,7 @@ class Log:
         self._table.create_write_transaction(
             [*actions, *removals],
             mode,
-            Schema.from_arrow(schema) if schema and self.lacks(schema) else self._table.schema(),
+            Schema.from_arrow(schema) if schema and self.differs(schema) else self._table.schema(),
             partition_by=columns,
             partition_filters=replaced,
             post_commithook_properties=_KEEP_LOG,
@@ -162,6 +171,10 @@ def dropped_files(store: Location, name: str, entry: str) -> dict[str, int]:
     lines = log_folder(store, name).read(entry).splitlines() if entry.endswith(".json") else []
     removals = (json.loads(line).get("remove") for line in lines)
     return {removal["path"]: removal["size"] for removal in removals if removal}
+
+
+def _types(schema: Schema) -> dict[str, object]:
+    return {field["name"]: field["type"] for field in json.loads(schema.to_json())["fields"]}
 
 
 def _uri(store: Location, name: str) -> str:

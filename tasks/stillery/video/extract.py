@@ -30,7 +30,7 @@ def extract_pieces(job: Extraction, pieces: list[Row], tasks: int) -> int:
             piece.update(stretches=[], cues=[], is_damaged=True, retry=False)
             try:
                 found, frames = guard.call(
-                    _read_piece, job.source, piece, extractor.least_side, cores, on_gpu
+                    _read_piece, job.source, piece, job.least_side(extractor), cores, on_gpu
                 )
             except BadFileError as error:
                 piece["error"] = str(error)
@@ -42,7 +42,7 @@ def extract_pieces(job: Extraction, pieces: list[Row], tasks: int) -> int:
                 yield from frames
 
     with worker.decoding((piece["content_id"], piece["piece"]) for piece in pieces) as guard:
-        extractor.fill_rows(keyframes(guard))
+        job.fill_rows(extractor, keyframes(guard))
     file = job.stage("keyframes", pictures, PICTURES.file_schema)
     job.stage("pieces", [piece | {"pictures_file": file} for piece in pieces], PIECE)
     return sum(piece["seconds"] for piece in pieces)

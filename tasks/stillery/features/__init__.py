@@ -1,0 +1,1 @@
+"""Features of users' own: functions of a picture's pixels, each kept in a table."""
