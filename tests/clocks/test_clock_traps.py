@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from lxml import html
 from PIL import Image
-from test_alignments import RATE, noisy, scene, write
 
 import clocks_traps
 import stillery
 from archives import encode, exif, table
 from clocks_traps import CORK, DUBLIN
+from sounds import RATE, noisy, scene, write
 from stillery.clocks.evidence import DAY, HOUR
 from videos import joined_shots, shot_frames
 

@@ -1,6 +1,5 @@
 """Measure the cameras' clocks, and keep the `cameras` and `corrections` tables."""
 
-import json
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import tomli_w
 
 from stillery.clocks import arrays as clock_evidence
 from stillery.clocks.aligning import update_alignments
@@ -174,11 +174,6 @@ def _pin(build: Build, period: dict[str, Any]) -> str:
     new = Pin.model_construct(
         offset_s=period["suggested_offset_s"], since=since, before=last + timedelta(seconds=1)
     )
-    pins = []
-    for pin in [*build.settings.clock_offsets.get(period["camera"], []), new]:
-        values = pin.model_dump(mode="json", exclude_none=True).items()
-        pairs = (f"{name} = {str(value).removesuffix('.0')}" for name, value in values)
-        pins.append(f"  {{ {', '.join(pairs)} }},\n")
-    # JSON's escapes are TOML's too, but JSON leaves one control character as it is.
-    name = json.dumps(period["camera"], ensure_ascii=False).replace("\x7f", "\\u007f")
-    return f"[clock_offsets]\n{name} = [\n{''.join(pins)}]"
+    pins = [*build.settings.clock_offsets.get(period["camera"], []), new]
+    values = [pin.model_dump(exclude_none=True) for pin in pins]
+    return tomli_w.dumps({"clock_offsets": {period["camera"]: values}}).strip()

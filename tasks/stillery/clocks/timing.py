@@ -142,7 +142,8 @@ def _stay(moments: Moments, links: Links, implied: Floats) -> _Stay:
     np.add.at(density, (np.arange(len(some))[:, None], bins.clip(-1, size) + 1), shares / step_s)
     density = scipy.ndimage.gaussian_filter1d(density[:, 1:-1], _TOGETHER_S / step_s)
     odds = np.log(_SHARE_TOGETHER * density * stay_s + 1 - _SHARE_TOGETHER).sum(0)
-    return _Stay(float(times.mean()), length_s, other_times.mean() - times.mean(), error_s, odds)
+    mean_s = float(times.mean())
+    return _Stay(mean_s, length_s, float(other_times.mean()) - mean_s, error_s, odds)
 
 
 def _agreement(likelihoods: Floats, seconds: Floats, guess_s: float) -> tuple[float, float]:

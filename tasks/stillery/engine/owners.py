@@ -50,17 +50,17 @@ class Owned(Snapshot):
 
     def is_own(self, table: Table) -> pl.Expr:
         """Whether all that a row of this table is about belongs to these owners."""
-        if (subject := table.subject) not in self._ids:
-            self._ids[subject] = self._own(subject)
-        return pl.all_horizontal(pl.col(table.id_columns).is_in(self._ids[subject].implode()))
+        return pl.all_horizontal(pl.col(table.id_columns).is_in(self.ids(table.subject).implode()))
 
-    def _own(self, subject: Subject) -> pl.Series:
+    def ids(self, subject: Subject) -> pl.Series:
         if subject is Subject.OWNER:
             return pl.Series(self.owners)
-        # Several owners may have one picture, so only their frames tell.
-        home = Subject.FRAME.home if subject is Subject.PICTURE else subject.home
-        rows = self.whole.texts(home, [subject.column, "owner"])
-        return rows.filter(pl.col("owner").is_in(self.owners)).to_series()
+        if subject not in self._ids:
+            # Several owners may have one picture, so only their frames tell.
+            home = Subject.FRAME.home if subject is Subject.PICTURE else subject.home
+            rows = self.whole.texts(home, [subject.column, "owner"])
+            self._ids[subject] = rows.filter(pl.col("owner").is_in(self.owners)).to_series()
+        return self._ids[subject]
 
     @cached_property
     def _days(self) -> set[str]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 import polars as pl
-from timecode.timecode import Timecode
 
 from stillery.exports.destination import Destination
 from stillery.support.hashing import digest
@@ -50,19 +49,32 @@ def _as_edl(video: Row, shots: Sequence[Row]) -> bytes:
     # A variable rate is a mean, such as 24.7, which timecodes count as 25.
     is_ntsc = round(rate, 2) in _NTSC_RATES
     rate = rate if is_ntsc else max(round(rate), 1)
-    source = Timecode(round(rate, 3), first, force_non_drop_frame=";" not in first)
+    base = round(rate)
+    dropped = base // 15 if is_ntsc and ";" in first and base % 30 == 0 else 0
+    hours, minutes, seconds, frames = map(int, re.findall(r"\d+", first))
+    minutes += 60 * hours
+    start = (60 * minutes + seconds) * base + frames - dropped * (minutes - minutes // 10)
     name = _one_line(PurePosixPath(video["key"]).name)
-    lines = [f"TITLE: {name}", f"FCM: {'' if source.drop_frame else 'NON-'}DROP FRAME", ""]
+    lines = [f"TITLE: {name}", f"FCM: {'' if dropped else 'NON-'}DROP FRAME", ""]
     tracks = "B" if video["sound_codec"] else "V"
     for shot in shots:
         times = " ".join(
-            source.tc_to_string(*source.frames_to_tc(origin + round(shot[edge] * rate)))
-            for origin in (source.frames, 1)
+            _timecode(origin + round(shot[edge] * rate), base, dropped)
+            for origin in (start, 0)
             for edge in ("start_s", "end_s")
         )
         event = f"{shot['number']:03}  {'AX':8} {tracks:5} {'C':8} {times}"
         lines += [event, f"* FROM CLIP NAME: {name}", ""]
     return "\r\n".join(lines).encode()
+
+
+def _timecode(frame: int, base: int, dropped: int) -> str:
+    """Drop-frame timecodes skip the first numbers of each minute but every tenth."""
+    tens, rest = divmod(frame, 600 * base - 9 * dropped)
+    frame += dropped * (9 * tens + max(rest - dropped, 0) // (60 * base - dropped))
+    minutes, seconds = divmod(frame // base, 60)
+    clock = f"{minutes // 60 % 24:02}:{minutes % 60:02}:{seconds:02}"
+    return f"{clock}{';' if dropped else ':'}{frame % base:02}"
 
 
 def as_msb(shots: Sequence[Row]) -> bytes:
