@@ -165,3 +165,26 @@ def test_excluding_an_owner_needs_confirming(archive, store, run, keep_expired):
     assert (len(by_key(store)), stillery.settings(store)["exclude"]) == (4, [])
     run(exclude="bo", confirm_removals=True)
     assert by_key(store).keys() == set(kept)
+
+
+def test_a_failed_run_has_still_said_what_to_keep_out(archive, store, run, bare):
+    kept = archive.clip(MORNING, 1)
+    run(exclude="*.gif")
+    archive.clip(MORNING, 1, GREEN, "Private/")
+    with pytest.raises(UsageError, match="No camera"):
+        bare(exclude="Private", clock_offsets={"nobody/*": 60})
+    assert bare()["changed_settings"] == ["exclude"]
+    assert (by_key(store).keys(), stillery.settings(store)["exclude"]) == (
+        set(kept),
+        ["*.gif", "Private"],
+    )
+
+
+def test_renaming_a_folder_does_not_end_what_is_excluded_in_it(archive, store, run, bare):
+    archive.clip(MORNING, 2, owner="kim/")
+    archive.photo("kim/Secret/a.jpg")
+    run(exclude="kim/secret")
+    archive.move("kim", "home/Kim P")
+    with pytest.raises(UsageError, match="moved to 'home/Kim P/secret'"):
+        bare()
+    assert counts(bare(exclude="home/Kim P/Secret")) == (2, 0, 2, 0)

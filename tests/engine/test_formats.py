@@ -7,12 +7,17 @@ from pathlib import Path
 import pytest
 
 import stillery
-from archives import by_key, table
+from archives import MORNING, by_key, delta, table
 from stillery import UsageError
 from stillery.engine.store import FORMAT
+from stillery.privacy.kept_settings import KeptSettings
+from stillery.stages.catalog import CATALOG
+from stillery.storage.delta import Log
 from stores.make import ZONES, make_archive
 
 FIXTURES = sorted((Path(__file__).parents[1] / "stores").glob("format-*.zip"))
+# The encoder gives other bytes on another machine, so the film cannot be made again.
+AGAIN = {"private_zones": ZONES, "include": "*.jpg", "confirm_source": True}
 FIRST = "ann/2015/04/01/080000.jpg"
 
 
@@ -45,6 +50,62 @@ def test_it_can_be_carried_on(old, run, scheduler, tmp_path):
     run(source, private_zones=ZONES, confirm_source=True, confirm_model_change=True)
     assert by_key(old).keys() == kept
     assert stillery.verify(old)["problems"] == []
+
+
+def kept_by(store):
+    """All that an upgrade has to keep."""
+    frames = {
+        key: (row["frame_id"], row["owner"], row["embedding"]) for key, row in by_key(store).items()
+    }
+    events = [(one["event_id"], one["label"], one["scene_id"]) for one in stillery.events(store)]
+    return frames, events, stillery.status(store)["classifiers"]
+
+
+def test_its_first_run_extracts_nothing(old, run, tmp_path):
+    before = kept_by(old)
+    report = run(make_archive(tmp_path / "again").root, **AGAIN)
+    assert [report[name] for name in ("extracted", "embedded", "withheld")] == [0, 0, 2]
+    assert kept_by(old) == before
+    assert json.loads((old / "stillery.json").read_text()) == {"format": FORMAT}
+    for declared in CATALOG.versioned:
+        columns = {field.name for field in delta(old, declared.name).schema().fields}
+        assert columns == set(declared.schema.names)
+    assert stillery.verify(old)["problems"] == []
+
+
+def test_an_upgrade_that_is_killed_loses_nothing(old, run, tmp_path, monkeypatch):
+    source, before = make_archive(tmp_path / "again").root, stillery.events(old)
+    kept, commit = kept_by(old), Log._commit
+    for name in ("settings", "assets", "events", "runs"):
+
+        def dying(log, *arguments, last=name, **options):
+            if log.name == last:
+                raise KeyboardInterrupt
+            commit(log, *arguments, **options)
+
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Log, "_commit", dying)
+            run(source, keyframes=4, **AGAIN)
+        assert (stillery.events(old), stillery.verify(old)["problems"]) == (before, [])
+    assert run(source, **AGAIN)["embedded"] == 0
+    assert kept_by(old) == kept
+
+
+@pytest.mark.parametrize("was_restored", [False, True])
+def test_format_3_did_not_record_exclude(archive, model, run, monkeypatch, was_restored):
+    archive.clip(MORNING, 1, owner="ann/")
+    archive.clip(MORNING, 1, owner="Private/")
+    with monkeypatch.context() as patch:
+        recorded = KeptSettings({"model": model}, is_of_format_3=True)
+        patch.setattr(KeptSettings, "of", lambda *_: recorded)
+        run(exclude="Private")
+    archive.clip(MORNING.replace(year=2016), 1, owner="ann/")
+    for path in archive.root.rglob("*.jpg") if was_restored else ():
+        path.chmod(0o600)
+    with pytest.raises(UsageError, match=r"left out 'Private/.*--reset exclude"):
+        run()
+    assert run(exclude="Private")["extracted"] == 1
+    assert run()["extracted"] == 0
 
 
 def test_a_newer_format_is_refused(old):

@@ -70,7 +70,8 @@ def firm_timing(moments: Moments, links: Links, implied: Floats, guess_s: float)
     numbers = np.unique(place)
     if len(numbers) < _LEAST_PLACES:
         return None
-    members = [np.flatnonzero(place == one) for one in _thinned(numbers, _MOST_PLACES)]
+    # The first ones, so that a later day shifts no offset and has no earlier day redone.
+    members = [np.flatnonzero(place == one) for one in numbers[:_MOST_PLACES]]
     stays = [_stay(moments, links.take(rows), implied[rows]) for rows in members]
     seconds, length_s, apart_s, error_s, coincidence = (
         np.array(values) for values in zip(*(vars(stay).values() for stay in stays), strict=True)

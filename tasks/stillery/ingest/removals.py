@@ -14,7 +14,8 @@ def check_reachable(unreachable: pl.DataFrame, missing: pl.DataFrame) -> None:
         if (in_scope and not is_link) or not missing.filter(is_below).is_empty():
             raise StilleryError(
                 f"Could not list {key!r}, so nothing was changed: {error}. Mend that, pass it over "
-                "with `include`, or take it as gone with `exclude` or --confirm-removals."
+                "with `include`, or take it as gone: add it to `exclude`, or pass "
+                "--confirm-removals."
             )
 
 

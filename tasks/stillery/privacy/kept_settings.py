@@ -23,7 +23,7 @@ from stillery.ingest.logs import reader
 from stillery.ingest.tables import ASSETS, COMPANIONS
 from stillery.privacy.rules import Rule, mark
 from stillery.privacy.tables import SETTINGS
-from stillery.storage.delta import Log
+from stillery.storage.delta import Log, has_commit
 from stillery.storage.location import Location
 
 ZONES = "private_zones"
@@ -61,11 +61,22 @@ class KeptSettings:
 
     @classmethod
     def for_next_run(cls, tables: Snapshot) -> "KeptSettings":
-        """A first run that was cut short has left its settings, though it published nothing."""
-        if not tables.run and (log := Log.open(tables.location, SETTINGS.name)):
-            tables = Snapshot(tables.location, {SETTINGS.name: log.version})
-        kept = cls.read(tables)
-        return replace(kept, values=_evident(tables) | kept.values) if kept.is_of_format_3 else kept
+        """A run that failed or was cut short has still said what to keep out, and what to keep."""
+        kept, version = cls.read(tables), tables.versions.get(SETTINGS.name, 0)
+        if kept.is_of_format_3:
+            kept = replace(kept, values=_evident(tables) | kept.values)
+        if tables.run and not has_commit(tables.location, SETTINGS.name, version + 1):
+            return kept
+        if not (log := Log.open(tables.location, SETTINGS.name)):
+            return kept
+        planned = _read(Snapshot(tables.location, {SETTINGS.name: log.version}))
+        if not tables.run:
+            return planned
+        values = dict(kept.values)
+        for name in {"exclude", "blur", ZONES} & planned.values.keys():
+            values[name] = list(dict.fromkeys([*values.get(name, []), *planned.values[name]]))
+        values |= {"keep_expired": True} if planned.value("keep_expired") else {}
+        return replace(kept, values=values, partial=kept.partial | planned.partial)
 
     def rows(self) -> pl.DataFrame:
         whole = None if self.is_of_format_3 else False

@@ -1,30 +1,71 @@
-"""What the first run on a store of format 3 has to make sure of."""
+"""Stop a run that would take in what `exclude` was meant to keep out."""
 
 import os
+from datetime import datetime
 
 import polars as pl
 
 from stillery.engine.build import Build
+from stillery.engine.store import Store
 from stillery.errors import UsageError
 from stillery.frames.changes import Changes
+from stillery.ingest.kinds import KEY, matches
 from stillery.privacy.kept_settings import KeptSettings
 
 
 def check_exclude(build: Build, changes: Changes) -> None:
-    """Format 3 did not record `exclude`. Files that its last run left out may show it."""
-    last, source = build.published.run, build.source
-    if not last or "exclude" in build.settings.mentioned or last["source"] != str(source):
+    if not build.published.run or changes.due.is_empty():
         return
-    if not KeptSettings.read(build.published).is_of_format_3 or last["counts"]["backlog"]:
-        return
-    new = changes.due.join(changes.unsettled, "key", "anti").join(changes.missing, "size", "anti")
+    new = changes.due.join(changes.unsettled, "key", "anti")
+    for pattern in build.settings.exclude:
+        _check_moved(pattern, changes.missing, new)
+    is_unknown = "exclude" not in build.settings.mentioned
+    if is_unknown and KeptSettings.read(build.published).is_of_format_3:
+        _check_left_out(build, changes, new.join(changes.missing, "size", "anti"))
+
+
+def _check_moved(pattern: str, missing: pl.DataFrame, new: pl.DataFrame) -> None:
+    """A pattern such as `kim/Secret` ends when `kim` is renamed."""
+    parts = pattern.removeprefix("./").strip("/").split("/")
+    lower = KEY.str.to_lowercase()
+    for depth in range(1, len(parts)):
+        below = lower.str.extract(rf"(?s)^(?:[^/]*/){{{depth}}}(.*)")
+        left = missing.filter(matches(KEY, ["./" + "/".join(parts[:depth])]))
+        moved = new.join(left.select("size", below=below), "size").filter(
+            lower.str.ends_with("/" + pl.col("below"))
+        )
+        for folder in moved.select(
+            KEY.str.head(-pl.col("below").str.len_chars().cast(int)).unique()
+        ).to_series():
+            renamed = folder + "/".join(parts[depth:])
+            if new.select(matches(KEY, [renamed]).any()).item():
+                raise UsageError(
+                    f"`exclude` names {pattern!r}, and that seems to have moved to {renamed!r}. "
+                    "Nothing was changed. Give `exclude` with the new name in place of the old, or "
+                    "with neither to take those files in."
+                )
+
+
+def _check_left_out(build: Build, changes: Changes, new: pl.DataFrame) -> None:
+    """Format 3 did not record `exclude`. Files that its last run left out show that it had one."""
+    runs = Store(build.store).runs().select(["run_id", "started"]).to_pylist()
+    started = [run["started"] for run in runs if not run["run_id"].startswith("forget-")][-1]
     # A bucket's times are in whole seconds.
-    started = last["started"] if source.is_local else last["started"].replace(microsecond=0)
-    for key in new.filter(pl.col("modified") < started)["key"]:
-        # A copy may keep its modification time, but not its change time.
-        if not source.is_local or os.stat(source.path(key)).st_ctime < started.timestamp():
-            raise UsageError(
-                f"The last run left out {key!r}, and did not record why. Nothing was changed. "
-                "Pass the usual --config or --exclude, which the store will keep from now on, or "
-                "--reset exclude to take in every file."
-            )
+    since = started if build.source.is_local else started.replace(microsecond=0)
+    old = new.filter(pl.col("modified") < since)["key"].to_list()
+    known = changes.media.join(new, "key", "anti")["key"].head(1)
+    # A late copy may keep its modification time, but not its change time. That tells nothing
+    # once the whole archive has been restored or given other permissions.
+    if build.source.is_local and not any(_is_changed(build, key, since) for key in known):
+        old = [key for key in old if not _is_changed(build, key, since)]
+    assert build.published.run
+    if len(old) > build.published.run["counts"]["backlog"]:
+        raise UsageError(
+            f"The last run left out {old[0]!r}, and did not record why. Nothing was changed. "
+            "Pass the usual --config or --exclude, which the store will keep from now on, or "
+            "--reset exclude to take in every file."
+        )
+
+
+def _is_changed(build: Build, key: str, since: datetime) -> bool:
+    return os.stat(build.source.path(key)).st_ctime >= since.timestamp()
