@@ -160,7 +160,7 @@ def _sweep(store: Store, catalog: Catalog, pruner: Pruner, kept: Sequence[RunRow
 def _sweep_table(pruner: Pruner, catalog: Catalog, table: str, versions: Sequence[int]) -> None:
     logs = _open(pruner.store, table, versions)
     if versions and (not logs or logs[-1].version != versions[-1]):
-        raise StilleryError(f"The log of the table {table} is damaged. RunRow `stillery verify`.")
+        raise StilleryError(f"The log of the table {table} is damaged. Run `stillery verify`.")
     clean_caches(pruner, catalog, table, logs)
     pruner.remove(f"tables/{table}", pruner.stray(table, logs))
     if oldest := logs[0] if logs else Log.open(pruner.store, table):

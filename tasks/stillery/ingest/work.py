@@ -15,7 +15,7 @@ _CLOCK = dict.fromkeys(("key", "owner", "camera", "time_source", "zone_source"),
 
 # From plan: the media, those to read, and the contents that need no decoding or need it anew.
 LISTED = WorkFile("listed", {**_FILE, "due": pl.Boolean})
-TO_READ = WorkFile("to_read", _FILE)
+TO_READ = WorkFile("to_read", {**_FILE, "cannot_wait": pl.Boolean})
 KNOWN_CONTENTS = WorkFile("known_contents", _CONTENT)
 REDONE = WorkFile("redone", _CONTENT)
 OWNERS = WorkFile("owners", {"owner": pl.String})

@@ -212,7 +212,7 @@ def _plan_work(build: Build, changes: Changes) -> None:
         contents.append(stored.join(redone, on="content_id", how="anti"))
     build.work.save(KNOWN_CONTENTS, pl.concat(contents))
     build.work.save(LISTED, media)
-    build.work.save(TO_READ, work)
+    build.work.save(TO_READ, work if settings.has_budget else work.with_columns(cannot_wait=False))
 
 
 def _check_new_extraction(build: Build, media: pl.DataFrame) -> None:

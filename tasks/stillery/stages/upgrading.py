@@ -9,7 +9,7 @@ from stillery.engine.build import Build
 from stillery.engine.store import Store
 from stillery.errors import UsageError
 from stillery.frames.changes import Changes
-from stillery.ingest.kinds import KEY, matches
+from stillery.ingest.kinds import FILE_NAME, KEY, matches
 from stillery.privacy.kept_settings import KeptSettings
 
 
@@ -27,16 +27,16 @@ def check_exclude(build: Build, changes: Changes) -> None:
 def _check_moved(pattern: str, missing: pl.DataFrame, new: pl.DataFrame) -> None:
     """A pattern such as `kim/Secret` ends when `kim` is renamed."""
     parts = pattern.removeprefix("./").strip("/").split("/")
-    lower = KEY.str.to_lowercase()
+    lower, name = KEY.str.to_lowercase(), FILE_NAME.alias("name")
     for depth in range(1, len(parts)):
-        below = lower.str.extract(rf"(?s)^(?:[^/]*/){{{depth}}}(.*)")
         left = missing.filter(matches(KEY, ["./" + "/".join(parts[:depth])]))
-        moved = new.join(left.select("size", below=below), "size").filter(
-            lower.str.ends_with("/" + pl.col("below"))
+        below = lower.str.extract(rf"(?s)^(?:[^/]*/){{{depth}}}(.*)")
+        moved = new.with_columns(name).join(
+            left.select("size", name, below=below), ["size", "name"]
         )
-        for folder in moved.select(
-            KEY.str.head(-pl.col("below").str.len_chars().cast(int)).unique()
-        ).to_series():
+        moved = moved.filter(lower.str.ends_with("/" + pl.col("below")))
+        folders = moved.select(KEY.str.head(-pl.col("below").str.len_chars().cast(int)).unique())
+        for folder in folders.to_series():
             renamed = folder + "/".join(parts[depth:])
             if new.select(matches(KEY, [renamed]).any()).item():
                 raise UsageError(
