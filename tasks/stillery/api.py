@@ -6,12 +6,15 @@ Imports are inside the functions, so that `import stillery` costs nothing in a D
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 # Loaded later, these empty packages would take the places of the functions with their names.
 import stillery.events
 import stillery.review
 import stillery.search  # noqa: F401
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Place = str | PathLike[str]
 Names = str | Sequence[str]
@@ -70,13 +73,15 @@ def clean(store: Place, keep_days: float | None = None) -> dict[str, Any]:
     """Remove the history that no run published in the last `keep_days` needs."""
     from stillery.commands.store import open_store
     from stillery.engine.cleaning import clean_store
+    from stillery.features.tables import stored_features
     from stillery.privacy.kept_settings import KeptSettings
-    from stillery.stages.catalog import CATALOG
+    from stillery.stages.catalog import catalog_of
 
     opened = open_store(store)
+    tables = opened.published()
     if keep_days is None:
-        keep_days = KeptSettings.read(opened.published()).value("keep_days")
-    return clean_store(opened, CATALOG, keep_days)
+        keep_days = KeptSettings.read(tables).value("keep_days")
+    return clean_store(opened, catalog_of(stored_features(tables)), keep_days)
 
 
 def forget(
@@ -140,6 +145,14 @@ def status(store: Place) -> dict[str, Any]:
     from stillery.commands.store import open_store
 
     return read_status(open_store(store).published())
+
+
+def table(store: Place, name: str) -> "pl.LazyFrame":
+    """A table as the last published run left it: a built-in one, or that of a feature."""
+    from stillery.commands.store import open_store
+    from stillery.commands.table import scan_table
+
+    return scan_table(open_store(store), name)
 
 
 def events(

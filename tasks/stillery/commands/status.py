@@ -7,6 +7,7 @@ import polars as pl
 from stillery.classifiers.saved import model_path, read_models
 from stillery.engine.store import Snapshot
 from stillery.events.tables import EVENTS, SCENES
+from stillery.features.progress import failed_files
 from stillery.frames.tables import FRAMES
 from stillery.ingest.tables import ASSETS, COMPANIONS, PROBLEM
 from stillery.storage.failures import storage_errors
@@ -18,7 +19,7 @@ _STATES = ("ok", "partial", "failed", "archived", "expired")
 def read_status(tables: Snapshot) -> dict[str, Any]:
     if (run := tables.run) is None or (recipe := tables.recipe) is None:
         lists: dict[str, list[Any]] = {"failures": [], "problems": [], "classifiers": []}
-        return {"last_run": None, "counts": {}, "skipped": {}, **lists}
+        return {"last_run": None, "counts": {}, "skipped": {}, "features": {}, **lists}
     assets = tables.read(
         ASSETS, ["key", "state", "error", "retry", "owner", "day", "kind", "readable_s"]
     )
@@ -54,7 +55,9 @@ def read_status(tables: Snapshot) -> dict[str, Any]:
             "days": assets.filter(pl.col("day").str.contains(r"^\d"))["day"].n_unique(),
         },
         "skipped": run["skipped"],
-        "failures": failures.select("key", "state", "error", "retry").to_dicts(),
+        "failures": failures.select("key", "state", "error", "retry").to_dicts()
+        + failed_files(tables),
+        "features": run["features"],
         "problems": problems.drop_nulls().to_dicts(),
         "classifiers": [
             {

@@ -22,10 +22,11 @@ from stillery.engine.verify_files import (
 )
 from stillery.errors import StilleryError
 from stillery.events.tables import EVENTS
+from stillery.features.tables import stored_features
 from stillery.frames.tables import FRAMES, PICTURES
 from stillery.ingest.tables import ASSETS
 from stillery.privacy.forgotten import unfinished
-from stillery.stages.catalog import CATALOG
+from stillery.stages.catalog import CATALOG, catalog_of
 from stillery.storage.delta import Log
 from stillery.storage.failures import storage_errors
 from stillery.storage.location import Location
@@ -56,7 +57,7 @@ def verify_store(store: Store) -> dict[str, Any]:
         problems.append(Problem("forgotten", None, "an erasure is unfinished", remedy))
     # A table with a damaged file is left out of the comparisons, which would only repeat that.
     sound: dict[str, list[Checked]] = {}
-    for table in CATALOG.versioned:
+    for table in catalog_of(stored_features(tables)).versioned:
         try:
             files = tables.files(table).values()
         except (StilleryError, *READ_ERRORS) as error:
@@ -126,7 +127,11 @@ def _disagreements(tables: Snapshot, sound: Mapping[str, list[Checked]]) -> Iter
     ]
     # Otherwise the other tables would only repeat what is wrong with these.
     if not any(rows.height for _, _, rows in checks):
-        checks = list(_orphans([table for table in CATALOG.versioned if table.name in sound], ids))
+        features = stored_features(tables)
+        whole = [table for table in catalog_of(features).versioned if table.name in sound]
+        checks = list(_orphans(whole, ids))
+        for table in (table for table in whole if table.name in features):
+            checks.append((table, "pictures that occur twice", _repeated(ids(table), "picture_id")))
     for table, what, rows in checks:
         if rows.height:
             problem = f"{what}: {rows.height:,}, such as {rows.item(0, 0)!r}"

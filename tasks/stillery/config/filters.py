@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from stillery.config.conditions import parse_condition
 from stillery.config.validation import Texts
 from stillery.errors import UsageError
 from stillery.support.wording import near_matches
@@ -81,6 +82,8 @@ class Filters(BaseModel):
     """A classifier's label to leave out, such as `violence=yes`."""
     said: Texts = []
     """Words in a video's subtitles."""
+    where: Texts = []
+    """A condition on a feature of your own, such as `redness.red > 0.5`. All must hold."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -90,4 +93,6 @@ class Filters(BaseModel):
             parse_hours(self.hours)
         for name in self.weekday:
             weekday_numbers(name)
+        for condition in self.where:
+            parse_condition(condition)
         return self

@@ -79,11 +79,15 @@ class Results:
 
     def __call__(self, ids: Sequence[str], pictures: Sequence[Pixels]) -> None:
         for one in self._features.named:
-            self.rows[one.name] += _loaded(one, self._features.device).rows(ids, pictures)
+            self.add(one, ids, pictures)
 
-    def fail(self, picture_id: str, error: str) -> None:
-        for parts in self.rows.values():
-            parts.append(_failure(picture_id, error))
+    def add(self, named: Named, ids: Sequence[str], pictures: Sequence[Pixels]) -> None:
+        parts = _loaded(named, self._features.device).rows(ids, pictures)
+        self.rows[named.name].extend(parts)
+
+    def fail(self, picture_id: str, error: str, names: Sequence[str]) -> None:
+        for name in names:
+            self.rows[name].append(_failure(picture_id, error))
 
 
 class _Loaded:

@@ -8,13 +8,27 @@ from stillery.engine.build import Build
 from stillery.engine.runs import RUNS
 from stillery.engine.table import Catalog
 from stillery.errors import UsageError
-from stillery.features.compute import Named
+from stillery.features.compute import Features, Named
 from stillery.features.loading import Code
 from stillery.features.tables import FAILURES, stored_features
 
 
 def named_features(settings: Settings) -> tuple[Named, ...]:
     return tuple(Named.of(Code.named(item)) for item in dict.fromkeys(settings.features))
+
+
+def planned_features(build: Build) -> Features | None:
+    """Those that this stage is given, which have to be the ones that the plan stage saw."""
+    named = named_features(build.settings)
+    for one in named:
+        if not all(
+            build.state.features.get(one.name, {}).get(k) == v for k, v in one.record.items()
+        ):
+            raise UsageError(
+                f"The run was planned without the feature {one.name}, or with another version. "
+                "Give every stage the same `features`, and start again from plan."
+            )
+    return Features(named, build.store, build.settings.device) if named else None
 
 
 def plan_features(build: Build, built_in: Catalog) -> tuple[dict[str, Any], bool]:

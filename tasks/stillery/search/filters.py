@@ -1,4 +1,4 @@
-"""Narrow a question by time, owner, camera, place, activity, scene, label or words."""
+"""Narrow a question by time, owner, camera, place, activity, scene, label, words or feature."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -9,6 +9,7 @@ import polars as pl
 from stillery.classifiers.verdicts import check_labels, has_label
 from stillery.config.filters import Filters, parse_hours, weekday_numbers
 from stillery.errors import UsageError
+from stillery.features.where import pictures_where
 from stillery.ingest.towns import PLACES
 from stillery.search.library import Library
 from stillery.search.spoken import saying
@@ -63,6 +64,11 @@ def filter_masks(filters: Filters, library: Library) -> dict[str, Mask]:
         masks["said"] = np.zeros(library.frames.height, bool)
         for words in filters.said:
             masks["said"][saying(library.cues, words)["row"].to_numpy()] = True
+    for condition in filters.where:
+        meets = library.frames["picture_id"].is_in(
+            pictures_where(library.tables, condition).implode()
+        )
+        masks["where"] = masks.get("where", True) & meets.to_numpy()
     return masks
 
 

@@ -1,21 +1,26 @@
 """Extract: one Dask task per shard of files, and then one per few pieces of video."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 
 import polars as pl
 
 from stillery.engine.build import Build
+from stillery.features.fill import fill_in
+from stillery.features.plan import planned_features
 from stillery.frames.staged import read_staged
 from stillery.frames.tables import PICTURES
-from stillery.frames.videos import planned_pieces
+from stillery.frames.videos import are_outdated, planned_pieces
 from stillery.ingest.backlog import EFFORT, within
 from stillery.ingest.extract import extract_shard
 from stillery.ingest.probe import probe_shard
 from stillery.ingest.shards import piece_shards, with_shards
 from stillery.ingest.staging import Extraction
+from stillery.ingest.tables import ASSETS
 from stillery.ingest.work import BEGUN, KNOWN_CONTENTS, LISTED, TO_READ
 from stillery.recognition.prompts import prompt_tasks, vocabulary_of
 from stillery.stages.catalog import CATALOG
@@ -29,6 +34,7 @@ _GROWTH = 3
 def extract(build: Build) -> None:
     if not build.state.changed:
         return
+    features, started = planned_features(build), time.monotonic()
     build.create(CATALOG.versioned)
     if build.state.counts["to_read"]:
         build.cluster.expect_model_work()
@@ -42,6 +48,7 @@ def extract(build: Build) -> None:
         settings.device,
         settings.precision,
         known_contents=build.work.path(KNOWN_CONTENTS),
+        features=features,
     )
     # A repeated stage leaves out what its last attempt finished.
     finished = read_staged(build, ["state"]).filter(state="ok")
@@ -53,6 +60,20 @@ def extract(build: Build) -> None:
         _read_files(build, job, with_shards(files, build.source))
         _read_videos(build, job)
         build.state.counts["effort"] += round(files.select(EFFORT.sum()).item())
+    if features:
+        deadline = started + 60 * (settings.budget_minutes or math.inf)
+        fill_in(build, features, int(work["size"].head(begun).sum()), deadline)
+
+
+def _for_files(build: Build, job: Extraction) -> Callable[[pl.DataFrame], Extraction]:
+    """Files that are read again for another model keep the rows of users' features."""
+    if not (job.features and are_outdated(build)):
+        return lambda _: job
+    known = build.published.read(ASSETS, ["key", "token", "frame_id"]).drop_nulls()
+    tokens, plain = dict(known.select("key", "token").iter_rows()), replace(job, features=None)
+    return lambda files: (
+        plain if tokens.items() >= set(files.select("key", "token").iter_rows()) else job
+    )
 
 
 def _rounds(work: pl.DataFrame, minutes: float | None) -> Iterator[pl.DataFrame]:
@@ -72,16 +93,16 @@ def _rounds(work: pl.DataFrame, minutes: float | None) -> Iterator[pl.DataFrame]
 
 def _read_files(build: Build, job: Extraction, work: pl.DataFrame) -> None:
     def tasks() -> Iterator[Callable[[], int]]:
-        shards = work.partition_by("shard", "is_recording")
+        shards, job_for = work.partition_by("shard", "is_recording"), _for_files(build, job)
         for number, shard in enumerate(shards):
             # Midway, the vocabulary neither adds to the peak of loading nor leaves cores idle.
             if number == len(shards) // 2:
                 yield from prompt_tasks(build.store, build.recipe, vocabulary_of(build.settings))
             files = shard.select("key", "size", "token").to_dicts()
             if shard["is_recording"][0]:
-                yield partial(probe_shard, job, files)
+                yield partial(probe_shard, replace(job, features=None), files)
             else:
-                yield PICTURES.task(extract_shard, job, files)
+                yield PICTURES.task(extract_shard, job_for(shard), files)
 
     build.cluster.finish(tasks(), "extract", work.height, "files")
 
@@ -90,5 +111,9 @@ def _read_videos(build: Build, job: Extraction) -> None:
     work = planned_pieces(build, ["retry"]).filter(pl.col("retry").fill_null(True))
     tokens = build.work.load(LISTED).select("key", "token")
     shards = piece_shards(work.join(tokens, on="key", maintain_order="left"))
-    tasks = (SHOTS.task(extract_pieces, job, shard.to_dicts(), len(shards)) for shard in shards)
+    job_for = _for_files(build, job)
+    tasks = (
+        SHOTS.task(extract_pieces, job_for(shard), shard.to_dicts(), len(shards))
+        for shard in shards
+    )
     build.cluster.finish(tasks, "extract", int(work["seconds"].sum()), "seconds of video")

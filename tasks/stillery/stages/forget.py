@@ -63,7 +63,7 @@ def _plan_from_tables(build: Build) -> None:
     """Plan as if the source held just the files that the store knows, none of them changed."""
     tables = build.published
     assert tables.run is not None and tables.recipe is not None
-    clear_scratch(build)
+    clear_scratch(build.store, tables.run["features"])
     build.restore(catalog_of(tables.run["features"]).versioned)
     before = tables.run["counts"]
     idle = dict.fromkeys(("removed", "to_read", "resumed", "effort"), 0)

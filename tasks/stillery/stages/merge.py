@@ -9,7 +9,13 @@ def merge(build: Build) -> None:
     state = build.state
     if state.changed:
         build.update([*BY_STAGE["merge"], *feature_tables(state.features)])
-        return
+    else:
+        _carry_counts_on(build)
+    state.counts["behind"] = sum(record["behind"] for record in state.features.values())
+
+
+def _carry_counts_on(build: Build) -> None:
+    state = build.state
     assert build.published.run is not None
     before = build.published.run["counts"]
     unchanged = before["extracted"] + before["unchanged"]

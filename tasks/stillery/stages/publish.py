@@ -8,9 +8,12 @@ from stillery.engine.cleaning import remove_history
 from stillery.engine.history import SCRATCH
 from stillery.engine.writer import Writer
 from stillery.errors import StilleryError
+from stillery.features.compute import STAGED
+from stillery.features.tables import FAILURES, Records
 from stillery.privacy import forgotten
 from stillery.privacy.withholding import erase_decisions
 from stillery.stages.catalog import catalog_of
+from stillery.storage.location import Location
 from stillery.version import __version__
 
 log = logging.getLogger(__name__)
@@ -33,7 +36,7 @@ def publish(build: Build, writer: Writer) -> None:
         }
     )
     lease.check()  # The scratch folders may be a successor's by now.
-    clear_scratch(build)
+    clear_scratch(build.store, state.features)
     catalog = catalog_of(state.features)
     if erasures:
         remove_history(writer.store, catalog, lease, 0)
@@ -45,6 +48,12 @@ def publish(build: Build, writer: Writer) -> None:
         log.warning("The run is published, and the next will remove old history: %s", error)
 
 
-def clear_scratch(build: Build) -> None:
+def clear_scratch(store: Location, features: Records) -> None:
+    """Only its staged rows tell of a feature whose table was written and never published."""
     for scratch in SCRATCH:
-        (build.store / scratch).clear()
+        names = (store / scratch).names()
+        paths = (f"{scratch}/{name}" for name in names)
+        staged = {path.split("/")[2] for path in paths if path.startswith(f"{STAGED}/")}
+        for name in (staged | {FAILURES.name} if staged and not features else staged) - {*features}:
+            (store / f"tables/{name}").clear()
+        (store / scratch).clear(names)

@@ -136,6 +136,7 @@ def _report(store: Location, run_id: str, run: Mapping[str, Any]) -> dict[str, A
         "run_id": run_id,
         **run["counts"],
         "changed_settings": run["changed_settings"] or [],
+        "features": run["features"],
         "seconds": run["seconds"],
         "site": str(store / "site/index.html"),
     }

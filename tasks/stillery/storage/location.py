@@ -163,12 +163,12 @@ class Location:
         with suppress(FileNotFoundError):
             self.fs.rm_file(self.path(name))
 
-    def clear(self) -> None:
+    def clear(self, listed: list[str] | None = None) -> None:
         """Remove this location and all below it. Only for names that Stillery made itself."""
         with suppress(FileNotFoundError):
             if self.is_local:
                 self.fs.rm(self.root, recursive=True)
-            elif names := self.names():
+            elif names := self.names() if listed is None else listed:
                 self.fs.rm([self.path(name) for name in names])
 
     @contextmanager

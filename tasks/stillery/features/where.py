@@ -1,0 +1,49 @@
+"""The pictures whose features meet a condition."""
+
+from datetime import date, datetime
+from typing import Any
+
+import polars as pl
+
+from stillery.config.conditions import COMPARISONS, parse_condition
+from stillery.engine.store import Snapshot
+from stillery.errors import UsageError
+from stillery.features.tables import stored_features, table_of
+from stillery.support.wording import near_matches
+
+
+def pictures_where(tables: Snapshot, text: str) -> pl.Series:
+    """A list meets it if any item does, and `!=` if none is equal. No value meets nothing."""
+    name, column, comparison, written = parse_condition(text)
+    if name not in (stored := stored_features(tables)):
+        hint = near_matches(name, stored) or f" It has: {', '.join(stored) or 'none'}."
+        raise UsageError(f"The store has no feature {name!r}.{hint}")
+    if column not in (columns := stored[name]["columns"]):
+        raise UsageError(f"The feature {name} has no column {column!r}, only {', '.join(columns)}.")
+    rows = tables.read(table_of(name, stored[name]), ["picture_id", column])
+    kind, compare = rows.schema[column], COMPARISONS[comparison]
+    item = kind.inner if isinstance(kind, pl.List) else kind
+    try:
+        value = _value(written, item)
+    except (ValueError, KeyError) as error:
+        raise UsageError(f"{name}.{column} holds {item}, which {written!r} is not.") from error
+    if isinstance(kind, pl.List):
+        each = pl.col(column).list.eval(compare(pl.element(), value)).list
+        return rows.filter(each.all() if comparison == "!=" else each.any())["picture_id"]
+    return rows.filter(compare(pl.col(column), value))["picture_id"]
+
+
+def _value(written: str, kind: Any) -> pl.Expr:
+    if kind == pl.String:
+        return pl.lit(written)
+    if kind == pl.Boolean:
+        return pl.lit({"true": True, "false": False}[written.lower()])
+    if kind == pl.Date:
+        return pl.lit(date.fromisoformat(written))
+    if kind == pl.Datetime:
+        return pl.lit(datetime.fromisoformat(written)).cast(kind)
+    if kind.is_integer() and written.lstrip("+-").isdecimal() and abs(int(written)) < 2**63:
+        return pl.lit(int(written), pl.Int64)
+    if kind.is_numeric():
+        return pl.lit(float(written), kind if kind.is_float() else pl.Float64)
+    raise ValueError(written)
