@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from stillery.engine.runs import RUNS
 from stillery.engine.table import Table
+from stillery.features.tables import FAILURES
 from stillery.stages.catalog import CATALOG
 
 OPENING = """\
@@ -26,12 +27,13 @@ the last published run, as [Downstream](downstream.md) shows. The reader must su
 `timestampNtz`. Do not write to, optimize or vacuum the tables with other tools.
 
 Most people need only `frames`, `events` and `assets`. Names that end in `_s` are in seconds.
+Each [feature of your own](extending.md) adds a table with its name, `picture_id` and its columns.
 """
 _TYPES = {"float": "float32", "double": "float64", "timestamp[us]": "timestamp"}
 
 
 def page() -> str:
-    tables = sorted([*CATALOG.tables, RUNS], key=lambda table: table.name)
+    tables = sorted([*CATALOG.tables, FAILURES, RUNS], key=lambda table: table.name)
     contents = ", ".join(f"[{table.name}](#{table.name})" for table in tables)
     return "\n".join([OPENING, f"The tables are {contents}.\n", *map(_section, tables)])
 

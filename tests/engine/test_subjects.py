@@ -6,12 +6,13 @@ import polars as pl
 
 import stillery
 from archives import BLUE, GREEN, MORNING, encode, exif, picture
+from colours import BROKEN, REDNESS
 from sounds import noisy, scene, write
 from stillery.engine.caches import Cache
 from stillery.engine.owners import narrowed
 from stillery.engine.store import Store
 from stillery.engine.table import Subject
-from stillery.stages.catalog import CATALOG
+from stillery.stages.catalog import CATALOG, catalog_of
 from traces import traces
 from videos import joined_shots
 
@@ -48,6 +49,7 @@ def names_any(rows, marks):
 def test_every_table_hides_and_erases_an_owner(archive, store, run, scheduler):
     fill(archive)
     settings = {"private_zones": {"ward": {"place": "Clinic"}}, "clock_offsets": {f"{GONE}/*": 1}}
+    settings |= {"features": [REDNESS, BROKEN]}
     run(**settings)
     whole = Store.open(store).published()
     his = narrowed(whole, [GONE])
@@ -64,8 +66,12 @@ def test_every_table_hides_and_erases_an_owner(archive, store, run, scheduler):
 
     whole = Store.open(store).published()
     own = narrowed(whole, ["ann"])
-    for table in CATALOG.tables:
+    tables = catalog_of(whole.run["features"]).tables
+    assert {"redness", "feature_failures"} <= {table.name for table in tables}
+    # The rows of the feature that always fails are its failures.
+    for table in (table for table in tables if table.name != "broken"):
         rows = rows_of(whole, table)
+        assert stillery.table(store, table.name).collect().height == rows.height, table.name
         is_nobodys = table.subject is Subject.STORE
         assert rows.height if is_nobodys else names_any(rows, marks), f"{table.name} is not filled"
         if not table.is_cache:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import stillery
@@ -94,6 +96,10 @@ def test_a_feature_is_filled_in_kept_current_and_erased(archive, store, run, own
     assert set(hers["picture_id"]) == {by_key(store)[key]["picture_id"] for key in [*red, new]}
     found = stillery.search(store, "a", where="redness.red > 0.6", owner="ann", n=20)
     assert {one["key"] for one in found} == set(red)
+    out = archive.root.with_name("out")
+    stillery.export(store, format="json", out=out, where="redness.red > 0.6", owner="ann")
+    exported = {one["key"] for one in json.loads((out / "summary.json").read_text())}
+    assert exported and exported <= set(red)
     both = ["redness.red > 0.6", "redness.red < 0.1"]
     assert stillery.summarize(store, where=both, scheduler=scheduler) == []
     for wrong in ("red > 1", "redness.rd > 1", "blue.red > 1", "redness.red > high"):
@@ -152,6 +158,28 @@ def test_a_budget_takes_the_newest_and_expired_pictures_use_thumbnails(archive, 
     archive.move(middle, "2015/04/02/moved.jpg")
     assert (run(features=own(), budget_minutes=5)["behind"], own.computed()) == (0, 3)
     assert by_key(store)[old]["red"] > 0.6
+
+
+def test_workers_need_no_copy_and_topics_filter(archive, store, run, own, tmp_path, monkeypatch):
+    """The workers have another working directory, so this path leads them nowhere."""
+    (red,), (blue,) = archive.clip(MORNING, 1), archive.clip(LATER, 1, BLUE)
+    own()
+    monkeypatch.chdir(tmp_path)
+    Path("red.toml").write_text("[filters]\nwhere = 'redness.red > 0.6'")
+    run(features="own.py:redness", topics="red.toml")
+    page = (store / "site/topics.html").read_text()
+    assert red in page and blue not in page
+
+
+def test_a_feature_among_a_stores_settings_is_not_imported(archive, store, run, own):
+    archive.clip(MORNING, 1)
+    run()
+    (file,) = (store / "tables/settings").glob("part=*/*.parquet")
+    rows = pq.ParquetFile(file).read()
+    row = {"name": "features", "value": json.dumps([own()]), "is_partial": False}
+    pq.write_table(pa.Table.from_pylist([*rows.to_pylist(), row], rows.schema), file)
+    archive.clip(LATER, 1)
+    assert (run()["features"], own.computed()) == ({}, 0)
 
 
 def test_stage_by_stage_and_a_run_that_is_never_published(archive, store, run, own, options):

@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 import pytest
 import tomli_w
 
-from archives import MORNING, comparable
+from archives import MORNING, comparable, table
+from colours import REDNESS
 from services import SECRET, Airflow, s3_connection
 from stillery import UsageError
 from stillery.api import STAGES
@@ -59,8 +60,9 @@ def airflow(tmp_path_factory, s3, scheduler, model):
         "real": {},
         "pods": {"cluster": "cluster.yaml", "assets": "stillery://small"},
     }
-    for name, table in archives.items():
-        table.update(source=f"{PREFIX}/{name}/archive", store=f"{PREFIX}/{name}/store")
+    archives["small"]["features"] = [REDNESS]
+    for name, values in archives.items():
+        values.update(source=f"{PREFIX}/{name}/archive", store=f"{PREFIX}/{name}/store")
     settings = {"scheduler": scheduler, "connection": "s3", "archives": archives}
     (named / "stillery.toml").write_text(tomli_w.dumps(settings))
     # Airflow's own keys are wrong, so only those of the connection can work.
@@ -86,10 +88,12 @@ def run_dag(airflow, dag, tasks=STAGES, **conf):
 
 def test_a_task_group_resumes_and_publishes_and_is_cleaned(airflow, archive, store, run, s3):
     archive.clip(MORNING, 5)
-    run()
+    run(features=REDNESS)
     archive.upload(s3, f"{PREFIX}/small/archive")
     report = run_dag(airflow, "own", [f"stillery_small.{stage}" for stage in STAGES])
     assert comparable(f"{PREFIX}/small/store") == comparable(store)
+    assert len(rows := table(f"{PREFIX}/small/store", "redness")) == 5
+    assert rows == table(store, "redness")
     extract = airflow.call("dags/own/dagRuns/first/taskInstances/stillery_small.extract")
     # The second try found all five done, and so embedded none again.
     assert (extract["try_number"], report["extracted"], report["embedded"]) == (2, 5, 5)

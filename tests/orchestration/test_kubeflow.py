@@ -9,6 +9,7 @@ import yaml
 from kfp import local
 
 from archives import MORNING, comparable, table
+from colours import REDNESS
 from stillery.api import STAGES
 from stillery.orchestration.kubeflow import pipeline
 
@@ -39,10 +40,12 @@ def test_steps_follow_each_other_retry_and_are_never_cached(tmp_path):
 @pytest.mark.filterwarnings("ignore:.*(local runner|base image)")
 def test_the_pipeline_gives_the_same_tables_as_the_api(archive, store, run, options, tmp_path):
     archive.clip(MORNING, 5)
-    run()
+    run(features=REDNESS)
     local.init(local.SubprocessRunner(use_venv=False), pipeline_root=str(tmp_path / "steps"))
     nightly = tmp_path / "nightly"
     settings = {name: str(value) for name, value in options.items()} | {"keyframes": 5}
+    settings["features"] = [REDNESS]
     pipeline("cpu", "cuda")(source=str(archive.root), store=str(nightly), settings=settings)
     assert comparable(nightly) == comparable(store)
+    assert len(rows := table(nightly, "redness")) == 5 and rows == table(store, "redness")
     assert "{{" not in table(nightly, "runs")[0]["run_id"]

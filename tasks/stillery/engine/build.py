@@ -5,7 +5,7 @@ rows, have workers write the stale `parts`, or redo the stale `periods` within p
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any, TypeVar
@@ -72,7 +72,7 @@ class Build:
     @property
     def tables(self) -> Snapshot:
         """The tables as this run has left them so far."""
-        return self._writer.snapshot(self.state.versions)
+        return replace(self._writer.snapshot(self.state.versions), features=self.state.features)
 
     def once(self, function: Callable[["Build"], Result]) -> Result:
         """For what several functions need, and takes requests to work out."""

@@ -151,6 +151,8 @@ class Snapshot:
     versions: dict[str, int]
     run: dict[str, Any] | None = None
     _listings: Listings = field(default_factory=dict, repr=False)
+    # What an unpublished run, which has no row in `runs` yet, is to record of users' features.
+    features: dict[str, Any] = field(default_factory=dict)
 
     @property
     def recipe(self) -> Recipe | None:

@@ -46,4 +46,4 @@ def feature_tables(records: Records) -> tuple[Table, ...]:
 
 
 def stored_features(tables: Snapshot) -> Records:
-    return tables.run["features"] if tables.run else {}
+    return tables.run["features"] if tables.run else tables.features

@@ -98,7 +98,9 @@ class KeptSettings:
 
     def filling(self, given: Settings) -> Settings:
         """`given`, with the store's value for each setting that it does not mention."""
-        values = {k: v for k, v in self.values.items() if k not in {ZONES, *given.mentioned}}
+        # Whatever a store says, it names no code to import and no cluster to run on.
+        barred = {ZONES, *given.mentioned} | (Settings.model_fields.keys() - Settings.kept())
+        values = {k: v for k, v in self.values.items() if k not in barred}
         stored = validated(Settings, values, "stored setting")
         return given.model_copy(update={name: getattr(stored, name) for name in values})
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from stillery.engine.build import Build
 from stillery.engine.cleaning import remove_history
 from stillery.engine.history import SCRATCH
+from stillery.engine.runs import RUNS
 from stillery.engine.writer import Writer
 from stillery.errors import StilleryError
 from stillery.features.compute import STAGED
@@ -50,10 +51,12 @@ def publish(build: Build, writer: Writer) -> None:
 
 def clear_scratch(store: Location, features: Records) -> None:
     """Only its staged rows tell of a feature whose table was written and never published."""
+    held = {table.name for table in (*catalog_of(features).tables, RUNS)}
     for scratch in SCRATCH:
         names = (store / scratch).names()
         paths = (f"{scratch}/{name}" for name in names)
         staged = {path.split("/")[2] for path in paths if path.startswith(f"{STAGED}/")}
-        for name in (staged | {FAILURES.name} if staged and not features else staged) - {*features}:
-            (store / f"tables/{name}").clear()
+        for name in staged | {FAILURES.name} if staged else ():
+            if name not in held:
+                (store / f"tables/{name}").clear()
         (store / scratch).clear(names)
