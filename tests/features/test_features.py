@@ -113,7 +113,11 @@ def test_a_feature_is_filled_in_kept_current_and_erased(archive, store, run, own
     marks = [gone["picture_id"], np.float32(gone["red"]).tobytes()]
     assert traces(store / "tables/redness", marks[1:])
     stillery.forget(store, key=red[0], yes=True, scheduler=scheduler)
-    assert traces(store, marks[:1]) == traces(store / "tables/redness", marks) == []
+    assert traces(store / "tables/redness", marks) == []
+    # Only the records of what is kept out have its id, by which its copies are known.
+    assert all(
+        one.startswith(("/forgotten/", "/tables/withheld/")) for one in traces(store, marks[:1])
+    )
     stillery.clean(store, 0)
     assert stillery.verify(store)["problems"] == []
     assert stillery.verify(store)["rows"]["redness"] == 7

@@ -25,10 +25,11 @@ def run_lines(report: Mapping[str, Any]) -> Iterator[str]:
         size = f"{report['backlog_bytes'] / 1e9:,.1f} GB"
         yield f"The budget left {amount(report['backlog'], 'file')} ({size}) for later runs."
     for name, feature in report["features"].items():
+        behind, failed = (amount(feature[count], "picture") for count in ("behind", "failed"))
         if feature["behind"]:
-            yield f"The feature {name} is {amount(feature['behind'], 'picture')} behind. Runs that name it fill it in."
+            yield f"The feature {name} is {behind} behind. Runs that name it fill it in."
         if feature["failed"]:
-            yield f"The feature {name} failed on {amount(feature['failed'], 'picture')}. `stillery status` says why."
+            yield f"The feature {name} failed on {failed}. `stillery status` says why."
     if names := report["changed_settings"]:
         yield f"Settings changed: {', '.join(names)}."
     yield f"Open {report['site']}"
@@ -63,7 +64,8 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
     yield f"Beside    {counted(counts, 'sidecars', 'logs')}"
     yield f"Tables    {counted(counts, 'frames', 'events', 'scenes', 'days', 'owners')}"
     for name, feature in status["features"].items():
-        yield f"Feature   {name}, version {feature['version']}: {_listed(feature, 'behind', 'failed')}"
+        progress = _listed(feature, "behind", "failed")
+        yield f"Feature   {name}, version {feature['version']}: {progress}"
     for model in status["classifiers"]:
         labels = ", ".join(model["labels"])
         accuracy = model["accuracy"]
