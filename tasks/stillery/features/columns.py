@@ -50,8 +50,8 @@ def as_rows(result: object, columns: Mapping[str, pa.DataType], count: int) -> p
     for name, kind in columns.items():
         values = _plain(result[name])
         if not isinstance(values, list) or len(values) != count:
-            found = len(values) if isinstance(values, list) else f"a {type(values).__name__}"
-            raise ValueError(f"{name} must have a value for each of {count} pictures, not {found}")
+            given = len(values) if isinstance(values, list) else f"a {type(values).__name__}"
+            raise ValueError(f"{name} must have a value for each of {count} pictures, not {given}")
         try:
             _check(values, kind)
             arrays[name] = pa.array(values, kind).cast(as_type(as_data(kind)))
