@@ -12,12 +12,13 @@ from stillery.engine.caches import Cache
 from stillery.engine.owners import narrowed
 from stillery.engine.store import Store
 from stillery.engine.table import Subject
+from stillery.ingest.tables import ASSETS
 from stillery.stages.catalog import CATALOG, catalog_of
 from traces import traces
 from videos import joined_shots
 
 GONE = "zebedee"
-# Records of what is kept out. They hold its content ids, by which its copies are known.
+# Records of what is kept out. They hold the hashes of its bytes and pixels, to know its copies by.
 RECORDS = ("/forgotten/", "/tables/withheld/")
 
 
@@ -55,6 +56,7 @@ def test_every_table_hides_and_erases_an_owner(archive, store, run, scheduler):
     his = narrowed(whole, [GONE])
     ids = {subject: his.ids(subject) for subject in Subject if subject is not Subject.STORE}
     marks = {one for some in ids.values() for one in some}
+    hashes = {*ids[Subject.CONTENT], *his.read(ASSETS)["pixel_id"]}
     for table in CATALOG.caches:
         Cache(table).add(
             whole.location, [{table.subject.column: one} for one in ids[table.subject]]
@@ -82,5 +84,5 @@ def test_every_table_hides_and_erases_an_owner(archive, store, run, scheduler):
 
     stillery.forget(store, owner=GONE, yes=True, scheduler=scheduler)
     assert [path for path in traces(store, marks) if not path.startswith(RECORDS)] == []
-    assert traces(store, marks - set(ids[Subject.CONTENT])) == []
+    assert traces(store, marks - hashes) == []
     assert stillery.verify(store)["problems"] == []

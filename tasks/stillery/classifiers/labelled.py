@@ -24,7 +24,7 @@ def labelled_windows(
     labelled = labelled.join(windows, on="key").sort(
         pl.col("collection").is_null(), "key", "collection", "window_id"
     )
-    for identity in ("window_id", "content_id"):
+    for identity in ("window_id", "picture_id"):
         _check_conflicts(labelled, identity)
         labelled = labelled.filter(pl.col("key") == pl.col("key").first().over(identity))
     labelled = labelled.unique("window_id", keep="first", maintain_order=True)

@@ -137,7 +137,7 @@ def _from_examples(
         "weights": {part: dict(zip(labels, values, strict=True)) for part, values in weights},
         "notes": notes,
     }
-    return classifier, sorted(set(chosen["content_id"])), report
+    return classifier, sorted(set(chosen["picture_id"])), report
 
 
 def _examples(

@@ -10,6 +10,7 @@ from stillery.clocks.tables import CORRECTIONS
 from stillery.engine.store import Snapshot, as_arrow
 from stillery.events.tables import EVENTS
 from stillery.frames.tables import FRAMES
+from stillery.ingest.assets import PICTURE
 from stillery.ingest.tables import ASSETS
 from stillery.storage.files import DataFile
 from stillery.video.tables import KEYFRAMES, SHOTS
@@ -32,7 +33,7 @@ def windows_of_files(tables: Snapshot) -> pl.DataFrame:
     `offset_s` corrects the time of the frame that shows it.
     """
     facts = ["kind", "state", "duration_s", "sound_codec"]
-    assets = tables.read(ASSETS, [*_FILE, "frame_id", "day", *facts])
+    assets = tables.read(ASSETS, [*_FILE, "picture_id", "frame_id", "day", *facts])
     keyframes = tables.read(KEYFRAMES, ["key", "shot", "position_s", "frame_id", "day"])
     keyframes = keyframes.drop_nulls().with_columns(
         pl.col("position_s").round(_DIGITS), looks_id="frame_id"
@@ -47,6 +48,7 @@ def windows_of_files(tables: Snapshot) -> pl.DataFrame:
     heard = heard.with_columns(day=pl.lit(SOUND_DAY), event_id="key", position_s="middle_s")
     files = assets.select(
         "key",
+        PICTURE,
         has_track=pl.col("sound_codec").is_not_null() | (pl.col("kind") == "sound"),
         is_expired=pl.col("state") == "expired",
     )

@@ -20,10 +20,18 @@ from stillery.frames.tables import FRAMES
 from stillery.ingest.kinds import IS_NAMED_AS_MEDIA, KEY
 from stillery.ingest.tables import ASSETS, COMPANIONS, CONTEXT
 from stillery.ingest.towns import PLACES, with_towns
-from stillery.privacy.departed import FILE_COLUMNS, departed, departed_contents, withheld_at
-from stillery.privacy.files import named
+from stillery.privacy.departed import (
+    FILE_COLUMNS,
+    contents_of,
+    departed,
+    departed_contents,
+    not_among,
+    withheld_at,
+)
+from stillery.privacy.files import has_content, named
 from stillery.privacy.filtering import Inventory, PrivacyFilter
 from stillery.privacy.forgotten import read_rules
+from stillery.privacy.likeness import stored_measures, with_likeness
 from stillery.privacy.remembered import remembered_settings
 from stillery.privacy.rules import Kind, Rule, mark
 from stillery.privacy.tables import BLACKOUTS, WITHHELD
@@ -76,8 +84,9 @@ def preview(tables: Snapshot, rule: Rule, given: Settings) -> dict[str, Any]:
     privacy = PrivacyFilter(
         [*read_rules(tables.location), rule], tables.read(WITHHELD), tables.read(BLACKOUTS)
     )
+    assets = tables.read(ASSETS)
     held = Inventory(
-        tables.read(ASSETS),
+        with_likeness(assets, stored_measures(tables, assets, is_erasing=True)),
         tables.read(KEYFRAMES, ["content_id", "position_s", "picture_id"]).unique(),
         tables.read(COMPANIONS),
         tables.read(CONTEXT),
@@ -85,13 +94,13 @@ def preview(tables: Snapshot, rule: Rule, given: Settings) -> dict[str, Any]:
         Location.parse(tables.run["source"]).root,
         read_offsets(tables),
         privacy.withheld,
-        set(tables.read(ASSETS, ["owner"])["owner"].unique()),
+        set(assets["owner"].unique()),
     )
     filtered = privacy.apply(held, held.assets)
     spans = held.spans.join(filtered.kept.spans, held.spans.columns, "anti", nulls_equal=True)
-    contents = {*filtered.gone["content_id"], *rule.contents}
+    contents = {*contents_of(filtered.gone), *rule.contents}
     former = _former_files(tables).join(held.companions, on="key", how="anti")
-    former = former.filter(named(former, [rule]) | pl.col("content_id").is_in(rule.contents))
+    former = former.filter(named(former, [rule]) | has_content(contents))
     is_asset = pl.col("content_id").is_not_null() | IS_NAMED_AS_MEDIA
     companions = {*held.companions["key"]} - {*filtered.companions["key"]}
     return {
@@ -122,7 +131,7 @@ def _rule_of_keys(tables: Snapshot, keys: Sequence[str], earlier: set[str]) -> R
             left = pl.concat([left, everything.join(left, on="frame_id", how="semi")])
         else:
             # What was moved away from a name that is still in use is not what the name means now.
-            left = left.join(present, on="content_id", how="anti")
+            left = not_among(left, present)
         held = [found, left]
         if key not in found["key"]:
             held.append(withheld_at(tables, is_named, key))
@@ -134,7 +143,7 @@ def _rule_of_keys(tables: Snapshot, keys: Sequence[str], earlier: set[str]) -> R
                 hint = f"Did you mean {' or '.join(alike.unique().sort().head(3))}?"
             raise UsageError(f"The store has no file {key!r}. {hint}")
         marks |= own
-        contents.update(*(rows["content_id"].drop_nulls() for rows in held))
+        contents.update(*map(contents_of, held))
     return Rule(keys=sorted(marks), contents=sorted(contents))
 
 

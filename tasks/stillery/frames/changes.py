@@ -85,8 +85,9 @@ def readable(
     # The marks that format 3 made are of tokens without a ctime.
     local = files.filter(~_has_key_of(known)).filter(ctime_ns(_TOKEN).is_not_null())
     _, marked = privacy.split(local.with_columns(without_ctime(_TOKEN)), known, settings)
-    is_marked = _has_key_of(marked)
-    return files.filter(~is_marked), pl.concat([hidden, files.filter(is_marked)])
+    hidden = pl.concat([hidden, files.filter(_has_key_of(marked))])
+    hidden = hidden.filter(~_has_key_of(privacy.to_identify(hidden)))
+    return listing.filter(~kinds.IS_LITTER, ~_has_key_of(hidden)), hidden
 
 
 def media_files(everything: pl.DataFrame, companions: pl.DataFrame) -> pl.DataFrame:
@@ -96,17 +97,6 @@ def media_files(everything: pl.DataFrame, companions: pl.DataFrame) -> pl.DataFr
     )
     media = everything.filter(kinds.IS_NAMED_AS_MEDIA | is_picture | is_recording)
     return media.with_columns(is_recording=kinds.IS_NAMED_AS_RECORDING | is_recording)
-
-
-def contents_sized_like(work: pl.DataFrame, tables: Snapshot) -> pl.DataFrame:
-    """A file can only be a moved or copied one if it has the size of a stored one."""
-    fits = pl.col("size").is_in(work["size"].unique().implode()) & pl.col("day").is_not_null()
-
-    def fitting(months: list[str]) -> pl.DataFrame:
-        rows = tables.read(ASSETS, ["size", "day", "content_id"], months)
-        return rows.filter(fits).select("content_id")
-
-    return _by_month(tables, fitting)
 
 
 def is_among(files: pl.DataFrame) -> pl.Expr:

@@ -12,6 +12,7 @@ from stillery.engine.table import schema_of
 from stillery.frames.rebuild import Day, rebuild_days
 from stillery.frames.staged import read_staged
 from stillery.frames.tables import FRAME_METADATA, FRAMES, PICTURES
+from stillery.ingest.assets import IS_EMBEDDED, PICTURE
 from stillery.ingest.tables import ASSETS, CAMERA_SETTINGS
 from stillery.storage.files import DataFile
 from stillery.support.progress import progress
@@ -75,13 +76,13 @@ def _with_sources(build: Build, contents: pl.DataFrame, fresh: pl.DataFrame) -> 
     files = {} if build.is_outdated(PICTURES) else build.published.files(PICTURES)
     paths = {day: file.path for day, file in files.items()}
     source = pl.col("day").replace_strict(paths, default=None, return_dtype=pl.String)
-    photos = build.published.read(ASSETS, ["day", "content_id"]).rename(
-        {"content_id": "picture_id"}
+    photos = build.published.read(ASSETS, ["day", "picture_id", "content_id"]).select(
+        "day", PICTURE
     )
     stored = pl.concat([photos, build.published.read(KEYFRAMES, photos.columns)])
     stored = stored.join(contents, "picture_id", "semi")
     stored = stored.with_columns(source=source).drop_nulls().unique()
-    staged = read_staged(build, ["picture_id", "kind"]).filter(kind="picture")
+    staged = read_staged(build, ["picture_id", "quality"]).filter(IS_EMBEDDED)
     # What was extracted again replaces what is stored.
     for rows in (staged, fresh):
         stored = stored.join(rows, on="picture_id", how="anti")

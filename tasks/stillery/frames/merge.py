@@ -26,6 +26,7 @@ from stillery.ingest.work import (
     TO_READ,
 )
 from stillery.privacy.filtering import Inventory
+from stillery.privacy.likeness import MEASURES, stored_measures, with_likeness
 from stillery.privacy.remembered import privacy_of
 from stillery.privacy.withholding import filtered
 
@@ -50,8 +51,8 @@ def merge_files(build: Build) -> None:
 
 def _assets(build: Build, videos: Videos) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     """The assets, with the listing and the shards that they are from."""
-    staged, listed = videos.amend(read_staged(build, [*OUTCOME, *FACTS])), build.work.load(LISTED)
-    known = build.published.read(ASSETS)
+    staged = videos.amend(read_staged(build, [*OUTCOME, *FACTS, "picture_id", "quality"]))
+    listed, known = build.work.load(LISTED), build.published.read(ASSETS)
     if build.settings.has_budget:
         is_begun = KEY.is_in(build.work.load(BEGUN)["key"].implode())
         staged = staged.filter(is_begun | pl.col("kind").ne_missing("video"))
@@ -67,7 +68,7 @@ def _assets(build: Build, videos: Videos) -> tuple[pl.DataFrame, pl.DataFrame, p
                 "the new model, so the store is as it was. Running again resumes; pass "
                 "--confirm-removals to go on without them."
             )
-    return assets, listed, staged.select("key", "token", "kind")
+    return assets, listed, staged.select("key", "token", "quality")
 
 
 def _without_backlog(
@@ -90,6 +91,10 @@ def _inventory(build: Build, assets: pl.DataFrame, videos: Videos) -> Inventory:
     everyone = {*assets["owner"].unique(), *build.work.load(OWNERS)["owner"]}
     spans = merged_context(build, companions, everyone)
     is_timed = joins_on_time(build, not spans.is_empty())
+    measures = [stored_measures(build.published, assets, bool(build.state.erasures))]
+    if privacy_of(build).withheld["likeness"].count():
+        measures.append(read_staged(build, MEASURES).select(MEASURES))
+    assets = with_likeness(assets, pl.concat(measures))
     held = Inventory(
         *(assets, videos.keyframes, companions, spans, build.settings, build.source.root),
         offsets_for_merge(build) if is_timed else Offsets(),

@@ -26,7 +26,7 @@ FEATURES = {
     "embedding": (VECTOR, "the model's description of the picture, of unit length"),
 }
 FRAME_METADATA = {
-    "frame_id": (TEXT, "a hash of owner, content and position; moves and copies keep it"),
+    "frame_id": (TEXT, "a hash of owner and picture; tags, moves and copies keep it"),
     "key": (TEXT, "the file that stands for the frame"),
     "content_id": (TEXT, "a hash of that file's bytes"),
     "picture_id": (TEXT, "its row in `pictures`"),
@@ -56,7 +56,11 @@ PICTURES = Table(
     "pictures",
     "One row per picture and day. Days are rebuilt from this table, so no photo is read twice.",
     {
-        "picture_id": (TEXT, "the `content_id`, and for a key frame `@` and its position"),
+        "picture_id": (
+            TEXT,
+            "a photo's `pixel_id`, or its `content_id` in format 3; for a key frame, the video's "
+            "`content_id`, `@` and the position",
+        ),
         **FEATURES,
         "thumbnail": (BYTES, "a JPEG of up to 384 pixels; the file's footer has its byte range"),
     },

@@ -10,6 +10,11 @@ from stillery.ingest import kinds, owners
 from stillery.ingest.tables import FACTS, OUTCOME
 
 HAS_FACTS = pl.col("kind").is_not_null()
+# What a file shows, whatever its tags. Recordings, and the rows of format 3, have no `picture_id`.
+PICTURE = pl.coalesce("picture_id", "content_id")
+LACKS_PIXEL_ID = pl.col("kind").eq_missing("picture") & pl.col("pixel_id").is_null()
+# A staged picture that the store knew already has its facts, and no features.
+IS_EMBEDDED = pl.col("quality").is_not_null()
 
 _OBJECT = ("key", "size", "token", "modified")
 _STATE = pl.col("state")
@@ -37,13 +42,26 @@ def updated_assets(
         kept.append(expired.with_columns(state=pl.lit("expired"), error=None, retry=False))
 
     # Facts belong to content, so a moved or copied file has them without being decoded.
-    facts = pl.concat(rows.select("content_id", *FACTS) for rows in (usable, staged))
+    ids = _ids(known, staged)
+    stored = (usable.filter(HAS_FACTS), staged.filter(IS_EMBEDDED))
+    has_features = PICTURE.is_in(pl.concat(rows.select(PICTURE) for rows in stored)[:, 0].implode())
+    found = staged.drop("picture_id").join(ids, on="content_id", how="left")
+    found = found.filter(has_features | pl.col("kind").ne_missing("picture"))
+    facts = pl.concat(
+        rows.select("content_id", *FACTS).drop("pixel_id") for rows in (usable, found)
+    )
     facts = facts.sort("generation", descending=True, nulls_last=True, maintain_order=True)
     facts = facts.filter(HAS_FACTS).unique("content_id", keep="first")
     assets = pl.concat(
         [rows.select(*_OBJECT, *OUTCOME) for rows in (present, *kept)], how="vertical_relaxed"
     )
     assets = assets.sort("key").join(facts, on="content_id", how="left", maintain_order="left")
+    assets = assets.join(ids, on="content_id", how="left", maintain_order="left")
+    if settings.keep_expired:
+        # The same goes for a file that was tagged on its way.
+        shot = pl.struct("picture_id", "exif_time")
+        arrived = assets.drop_nulls("picture_id").join(known, on="key", how="anti").select(shot)
+        assets = assets.filter(~((_STATE == "expired") & shot.is_in(arrived[:, 0].implode())))
     lost = (_STATE == "ok") & ~HAS_FACTS
     is_partial = (_STATE == "ok") & pl.col("readable_s").is_not_null()
     return assets.with_columns(
@@ -57,6 +75,24 @@ def updated_assets(
         retry=pl.col("retry") | lost,
         is_confirmed=kinds.KEY.is_in(_confirmed(usable, listed, staged, settings).implode()),
     )
+
+
+def _ids(known: pl.DataFrame, staged: pl.DataFrame) -> pl.DataFrame:
+    """The `pixel_id` and `picture_id` of each photo's content. One that the store gave stays."""
+    picture, pixels = pl.col("picture_id"), pl.col("pixel_id")
+    is_photo = pl.col("kind").eq("picture") | picture.is_not_null()
+    old, new = (
+        rows.filter(is_photo).select("content_id", pixels, PICTURE) for rows in (known, staged)
+    )
+    old = old.unique("content_id").update(
+        new.drop("picture_id").drop_nulls().unique(), "content_id"
+    )
+    new = new.join(old, on="content_id", how="anti").sort(picture == pixels, picture)
+    same = old.join(new, on="pixel_id", how="semi").sort(picture != pixels, picture)
+    given = pl.concat([same, new]).unique("pixel_id", keep="first").select(pixels, given=picture)
+    new = new.unique("content_id", keep="first").join(given, on="pixel_id", how="left")
+    new = new.with_columns(picture_id=pl.when(picture == pixels).then("given").otherwise(picture))
+    return pl.concat([old, new.drop("given")])
 
 
 def _confirmed(
@@ -86,9 +122,10 @@ def as_redone(staged: pl.DataFrame, known: pl.DataFrame, redone: pl.DataFrame) -
     """What was extracted again is a generation on, so that it replaces what is stored."""
     if redone.is_empty():
         return staged
-    contents = known.join(redone, "content_id", "semi").group_by("content_id")
-    later = contents.agg(pl.col("generation").fill_null(0).max() + 1)
-    return staged.drop("generation").join(later, on="content_id", how="left")
+    pictures = known.join(redone, "content_id", "semi").group_by(shown=PICTURE)
+    later = pictures.agg(pl.col("generation").fill_null(0).max() + 1)
+    staged = staged.drop("generation").with_columns(shown=PICTURE)
+    return staged.join(later, on="shown", how="left").drop("shown")
 
 
 def _unchanged(known: pl.DataFrame, listed: pl.DataFrame) -> pl.DataFrame:
@@ -135,7 +172,7 @@ def count_assets(
     planned = planned.join(staged, on=["key", "token"], how="semi")
     extracted = usable.filter(~pl.col("is_confirmed")).join(planned, on="key", how="semi").height
     embedded = (
-        staged.filter(kind="picture").select("key", "token").join(planned, ["key", "token"], "semi")
+        staged.filter(IS_EMBEDDED).select("key", "token").join(planned, ["key", "token"], "semi")
     )
     return {
         "extracted": extracted,

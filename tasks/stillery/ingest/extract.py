@@ -2,18 +2,18 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import nullcontext
-from functools import cached_property
+from contextlib import nullcontext, suppress
+from functools import cache, cached_property, partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
 from stillery.errors import BadFileError
 from stillery.ingest.contents import picture_content_id
+from stillery.ingest.known import Known
 from stillery.ingest.staging import READ_ERRORS, SHARD, Extraction, Row, read_failure
 from stillery.ingest.versions import Version
 from stillery.runtime import worker
 from stillery.runtime.isolation import DecodeGuard
-from stillery.storage.files import read_parquet
 from stillery.support.threads import IO_THREADS, ahead
 
 if TYPE_CHECKING:
@@ -44,8 +44,7 @@ class _Shard:
         self._cores = worker.cores()
         self._decoders = threading.Semaphore(self._cores)
         self._first_copies: dict[str, Row] = {}
-        known = read_parquet(job.store, job.known_contents)
-        self._known = set(known["content_id"].to_pylist())
+        self._known = Known(job, rows)
 
     def extract(self) -> list[Row]:
         work = self._new_pictures()
@@ -56,7 +55,7 @@ class _Shard:
         for row in self._rows:
             first_copy = self._first_copies.get(row.get("content_id", ""), row)
             row.update(error=first_copy.get("error"), retry=first_copy.get("retry", False))
-            row["kind"] = "picture" if "embedding" in row else None
+            row["kind"] = "picture" if "pixel_id" in row and not row["error"] else None
             row.setdefault("state", "failed" if row["error"] else "ok")
         return self._rows
 
@@ -70,13 +69,14 @@ class _Shard:
         fetchers = min(IO_THREADS, _BYTES_AHEAD // max(largest, 1))
         threads = max(self._cores, 2 if self._job.source.is_local else fetchers)
         pictures = ahead(self._picture, self._rows, threads, window=4 * threads)
+        seen = set()
         for row, picture in zip(self._rows, pictures, strict=True):
-            if picture:
-                row["picture_id"] = row["content_id"]
+            if picture and row["picture_id"] not in seen:
+                seen.add(row["picture_id"])
                 yield row, picture
 
     def _picture(self, row: Row) -> "Picture | None":
-        """The decoded picture, unless it is unusable or its content has been seen before."""
+        """The decoded picture, unless it is unusable or it has been seen before."""
         if row["size"] > MAX_FILE_BYTES:
             row["error"] = f"larger than the limit of {MAX_FILE_BYTES >> 30} GiB"
             return None
@@ -84,23 +84,47 @@ class _Shard:
             if (data := self._read(row)) is None:
                 return None
             content = row["content_id"] = picture_content_id(data)
-            if content in self._known or self._first_copies.setdefault(content, row) is not row:
+            if (
+                content in self._known.contents
+                or self._first_copies.setdefault(content, row) is not row
+            ):
                 return None
             try:
-                return self._decode(data, row["key"])
+                picture = self._decode(data, row["key"], self._job.least_side(self._extractor))
+                return picture if self._is_new(row, picture, data) else None
             except BadFileError as error:
                 row["error"] = str(error)
             except ChildProcessError as error:
                 row.update(read_failure(error))
         return None
 
-    def _decode(self, data: bytes, key: str) -> "Picture":
+    def _is_new(self, row: Row, picture: "Picture", data: bytes) -> bool:
+        """Put its facts and ids in its row, and say whether it needs features too."""
+        row.update(vars(picture.metadata), width=picture.width, height=picture.height)
+        row["pixel_id"] = picture.pixel_id
+        thumbnail = cache(partial(self._thumbnail, data, row["key"]))
+        row["picture_id"] = self._known.picture_id(row, thumbnail)
+        return not any(self._known.holds(row[name]) for name in ("picture_id", "content_id"))
+
+    def _thumbnail(self, data: bytes, key: str) -> bytes | None:
+        """As format 3 made it: from a decode at the model's size, whatever features ask for."""
+        from stillery.media.batches import GpuDecodeError, same_size_batches
+        from stillery.models.measures import measure
+
+        device, side = self._extractor.device, self._extractor.least_side
+        picture = self._decode(data, key, side)
+        with self._decoders, suppress(GpuDecodeError):
+            ((_, pixels),) = same_size_batches([picture.pixels], device, side)
+            return bytes(measure(pixels)["thumbnail"][0])
+        return None
+
+    def _decode(self, data: bytes, key: str, side: int) -> "Picture":
         from stillery.media.pictures import decode
 
         extractor, guard = self._extractor, self._guard
         for_gpu = extractor.decodes_on_gpu and not guard.is_isolating
         with self._decoders:
-            return guard.call(decode, data, key, self._job.least_side(extractor), for_gpu=for_gpu)
+            return guard.call(decode, data, key, side, for_gpu=for_gpu)
 
     def _read(self, row: Row) -> bytes | None:
         try:

@@ -30,6 +30,7 @@ CAMERA_SETTINGS = {
 # What a file's bytes say, apart from its pixels and samples.
 FACTS = {
     "kind": (TEXT, "`picture`, `video` or `sound`; null if it could not be read"),
+    "pixel_id": (TEXT, "a hash of a photo without its metadata; null if format 3 read it last"),
     "generation": (SMALL, "how often it has been extracted again; null if never"),
     "width": (SMALL, "upright, in pixels"),
     "height": (SMALL, "upright, in pixels"),
@@ -76,6 +77,7 @@ ASSETS = Table(
         "modified": (INSTANT, "its modification time"),
         **OUTCOME,
         "owner": (TEXT, "whose it is"),
+        "picture_id": (TEXT, "a photo's row in `pictures`; tags, moves and copies keep it"),
         "frame_id": (TEXT, "the frame that it belongs to, if any; for a video, its first"),
         "day": (TEXT, "that frame's day"),
         **FACTS,

@@ -7,6 +7,7 @@ import polars as pl
 
 from stillery.config.settings import Settings
 from stillery.ingest import owners
+from stillery.ingest.assets import PICTURE
 from stillery.ingest.capture_time import with_capture_time
 from stillery.ingest.kinds import FOLDER
 from stillery.ingest.logs.join import with_context, with_log_zones
@@ -64,12 +65,12 @@ def derive_frames(
     """`withheld_zones` are the `KNOWN_ZONES` of files that the store no longer holds."""
     is_seen = pl.col("kind") != "sound"
     # Each step drops the columns that it has used up, since this holds a row for every file.
-    files = files.select(*_IDENTITY, *_CLAIMS, camera=owners.camera())
+    files = files.select(*_IDENTITY, *_CLAIMS, camera=owners.camera(), still_id=PICTURE)
     files = with_capture_time(with_sidecars(files, companions), settings, source_root)
-    files = with_moments(files.drop("modified", "^(xmp|gps|edit|sidecar|takeout)_.*$"))
+    files = with_moments(files.drop("modified", "^(gps|edit|sidecar|takeout)_.*$"))
     frames = files.filter("is_primary").drop("state", "trust", "is_primary")
-    frames = frames.drop("^(exif|container)_.*$")
-    files = files.filter(is_seen).select("key", "content_id", "moment")
+    frames = frames.drop("^(exif|xmp|container)_.*$")
+    files = files.filter(is_seen).select("key", "content_id", "still_id", "moment")
 
     unzoned = frames.select(_CLOCK).filter(_IS_TIMED, ~pl.col("recorded_in_utc"))
     frames = with_zones(with_log_zones(frames, spans), settings)
@@ -137,7 +138,7 @@ def _with_pictures(files: pl.DataFrame, keyframes: pl.DataFrame) -> pl.DataFrame
     """A row for each photo, and for each key frame of each video."""
     keyframes = keyframes.select("content_id", "position_s", "picture_id").sort("position_s")
     pictures = files.join(keyframes, on="content_id", how="left", maintain_order="left_right")
-    return pictures.with_columns(picture_id=pl.coalesce("picture_id", "content_id"))
+    return pictures.with_columns(picture_id=pl.coalesce("picture_id", "still_id")).drop("still_id")
 
 
 def _at_keyframes(moments: pl.DataFrame, keyframes: pl.DataFrame) -> pl.DataFrame:

@@ -16,7 +16,18 @@ _CLOCK = dict.fromkeys(("key", "owner", "camera", "time_source", "zone_source"),
 # From plan: the media, those to read, and the contents that need no decoding or need it anew.
 LISTED = WorkFile("listed", {**_FILE, "due": pl.Boolean})
 TO_READ = WorkFile("to_read", {**_FILE, "cannot_wait": pl.Boolean})
-KNOWN_CONTENTS = WorkFile("known_contents", _CONTENT)
+# Three lists in one: those contents, the ids that are `held`, and files with an id from format 3.
+KNOWN_CONTENTS = WorkFile(
+    "known_contents",
+    {
+        **_CONTENT,
+        "held": pl.Int64,
+        **dict.fromkeys(("key", "old_content_id", "pixel_id", "picture_id", "source"), pl.String),
+        **dict.fromkeys(("width", "height"), pl.Int32),
+        "exif_time": pl.Datetime("us"),
+        "is_missing": pl.Boolean,
+    },
+)
 REDONE = WorkFile("redone", _CONTENT)
 OWNERS = WorkFile("owners", {"owner": pl.String})
 # Sidecars and logs, and the rows of those that plan has `reread`.

@@ -16,6 +16,7 @@ from PIL.ExifTags import Base
 from stillery.errors import BadFileError
 from stillery.media import formats, raw
 from stillery.media.metadata import Metadata, read_metadata
+from stillery.media.pixel_ids import JPEG_END, pixel_id
 
 MAX_PIXELS = 300_000_000
 
@@ -30,7 +31,6 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_JPEG_END = b"\xff\xd9"
 # A GPU decodes at full size only, so larger pictures are better reduced on the CPU.
 _GPU_PIXELS = 64_000_000
 # Decodes above this size take turns, which bounds a worker's memory.
@@ -60,6 +60,8 @@ class Picture:
     width: int
     height: int
     metadata: Metadata
+    # A frame of a video has none.
+    pixel_id: str | None = None
 
 
 def decode(data: bytes, key: str, least_side: int, *, for_gpu: bool = False) -> Picture:
@@ -82,7 +84,7 @@ def _decode(
     data: bytes, key: str, least_side: int, for_gpu: bool, is_mended: bool = False
 ) -> Picture:
     container_tags = {}
-    if formats.is_raw(key, data):
+    if is_raw := formats.is_raw(key, data):
         container_tags = raw.container_tags(data)
         data, for_gpu = raw.largest_preview(data) or data, False
     with Image.open(stream := io.BytesIO(data), formats=_FORMATS) as image:
@@ -90,7 +92,7 @@ def _decode(
         if size[0] * size[1] > MAX_PIXELS:
             raise _too_many_pixels()
         is_baseline = image.format in {"JPEG", "MPO"} and not image.info.get("progressive")
-        if is_baseline and image.mode != "CMYK" and data.rfind(_JPEG_END) < stream.tell():
+        if is_baseline and image.mode != "CMYK" and data.rfind(JPEG_END) < stream.tell():
             if is_mended:  # The header swallowed the end marker that was added.
                 raise _truncated()
             return _decode_unfinished(data, key, least_side)
@@ -106,13 +108,14 @@ def _decode(
             else:
                 rgb = _as_rgb(image, least_side)
                 pixels = np.asarray(rgb.transpose(_TURNS[orientation]) if orientation > 1 else rgb)
+            own_id = pixel_id(image, data, orientation, is_raw)
         width, height = reversed(size) if orientation >= 5 else size
-        return Picture(pixels, width, height, read_metadata(image, tags))
+        return Picture(pixels, width, height, read_metadata(image, tags), own_id)
 
 
 def _decode_unfinished(data: bytes, key: str, least_side: int) -> Picture:
     """Some cameras leave out a JPEG's end marker. If more is missing, the decoder draws grey."""
-    mended = data.rstrip(b"\0") + b"\0" + _JPEG_END
+    mended = data.rstrip(b"\0") + b"\0" + JPEG_END
     picture = _decode(mended, key, least_side, for_gpu=False, is_mended=True)
     pixels = np.asarray(picture.pixels)
     if any((edge == 128).all() for edge in (pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1])):

@@ -10,6 +10,7 @@ from stillery.engine.history import SCRATCH, read_history
 from stillery.engine.store import Snapshot
 from stillery.errors import StilleryError
 from stillery.frames.tables import FRAMES
+from stillery.ingest.assets import PICTURE
 from stillery.ingest.kinds import EXTENSION, KEY, STEM
 from stillery.ingest.listing import list_objects
 from stillery.ingest.tables import ASSETS
@@ -21,7 +22,7 @@ from stillery.privacy.rules import Rule, mark
 from stillery.privacy.tables import WITHHELD
 from stillery.storage.location import Location
 
-FILE_COLUMNS = ("key", "content_id", "owner", "frame_id")
+FILE_COLUMNS = ("key", "content_id", "picture_id", "owner", "frame_id")
 
 
 def departed(tables: Snapshot) -> pl.DataFrame:
@@ -37,9 +38,10 @@ def departed_contents(tables: Snapshot, rule: Rule) -> list[str]:
     if rule.is_by_owner_alone:
         rows = departed(tables)
     else:
-        columns = ["frame_id", "content_id", "owner", "local_time", "time_known", "lat", "lon"]
+        columns = [*FILE_COLUMNS, "local_time", "time_known", "lat", "lon"]
         rows = read_history(tables, FRAMES, [*columns, *PLACES])
         rows = rows.filter(rule.is_where(rows))
+        rows = rows.with_columns(pl.col("picture_id").str.replace("@.*", ""))
     if rule.is_by_time:
         offsets = read_history(tables, CORRECTIONS, ["frame_id", "offset_s"])
         shift = pl.duration(seconds=pl.col("offset_s").fill_null(0))
@@ -50,8 +52,16 @@ def departed_contents(tables: Snapshot, rule: Rule) -> list[str]:
             time < rule.before if rule.before else True,
         )
     # What is still in the tables is judged by what they say of it now.
-    rows = rows.join(tables.read(ASSETS, ["content_id"]), on="content_id", how="anti")
-    return sorted(rows.filter(rule.is_whose(rows["owner"]))["content_id"].drop_nulls().unique())
+    rows = rows.filter(rule.is_whose(rows["owner"]))
+    return sorted(contents_of(not_among(rows, tables.read(ASSETS, ["content_id", "picture_id"]))))
+
+
+def contents_of(rows: pl.DataFrame) -> set[str]:
+    return {*rows["content_id"].drop_nulls(), *rows["picture_id"].drop_nulls()}
+
+
+def not_among(rows: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    return rows.join(others, on=PICTURE, how="anti").join(others, on="content_id", how="anti")
 
 
 def withheld_at(tables: Snapshot, is_named: pl.Expr, key: str) -> pl.DataFrame:
@@ -89,8 +99,10 @@ def with_departed(privacy: PrivacyFilter, tables: Snapshot) -> PrivacyFilter:
     contents = [content for rule in privacy.rules for content in rule.contents]
     if not (contents and unfinished(tables.location)):
         return privacy
-    rows = read_history(tables, ASSETS, ["key", "token", "size", "content_id"], SCRATCH)
-    rows = rows.filter(pl.col("content_id").is_in(contents)).drop_nulls(["key", "token"])
+    rows = read_history(
+        tables, ASSETS, ["key", "token", "size", "content_id", "picture_id", "pixel_id"], SCRATCH
+    )
+    rows = rows.filter(files.has_content(contents)).drop_nulls(["key", "token"])
     rows = rows.join(tables.read(ASSETS, ["key", "content_id"]), ["key", "content_id"], "anti")
     if rows.is_empty():
         return privacy

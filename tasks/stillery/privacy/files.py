@@ -1,7 +1,7 @@
 """Which files rules reach, with their copies and partners."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import polars as pl
 
@@ -12,6 +12,9 @@ from stillery.ingest.towns import PLACES, with_towns
 from stillery.privacy.rules import DAY_US, Rule, is_marked, mark
 from stillery.privacy.spans import bounds
 from stillery.support.intervals import Windows
+
+# Files that share any of these are the same to a rule.
+SAMENESS = ("content_id", "picture_id", "pixel_id", "likeness")
 
 # A Live Photo's clip starts a little before its still.
 _SAME_SHOT_S = 10
@@ -89,7 +92,7 @@ def followed(keys: pl.Series, assets: pl.DataFrame, members: pl.DataFrame) -> pl
     """These files, their copies, and the other files of the same moments."""
     while True:
         count = keys.n_unique()
-        for rows, shared in ((assets, "content_id"), (members, "moment")):
+        for rows, shared in (*((assets, name) for name in SAMENESS), (members, "moment")):
             values = rows.filter(KEY.is_in(keys.implode()))[shared].drop_nulls().implode()
             keys = pl.concat([keys, rows.filter(pl.col(shared).is_in(values))["key"]]).unique()
         if len(keys) == count:
@@ -100,6 +103,11 @@ def followed(keys: pl.Series, assets: pl.DataFrame, members: pl.DataFrame) -> pl
     return pl.concat(
         [keys, assets.filter(pl.col("kind").is_null()).filter(name.is_in(names))["key"]]
     )
+
+
+def has_content(contents: Collection[str]) -> pl.Expr:
+    """A rule's `contents` name files by their bytes or by their picture."""
+    return pl.any_horizontal(pl.col("content_id", "picture_id").is_in(list(contents)))
 
 
 def file_names(files: pl.DataFrame) -> pl.Series:

@@ -9,7 +9,16 @@ import polars as pl
 
 from stillery.config.settings import Settings
 from stillery.ingest import owners
-from stillery.ingest.kinds import EXTENSION, IS_NAMED_AS_MEDIA, IS_OUTSIDE, KEY, STEM
+from stillery.ingest.assets import LACKS_PIXEL_ID
+from stillery.ingest.kinds import (
+    EXTENSION,
+    IS_NAMED_AS_MEDIA,
+    IS_NAMED_AS_RECORDING,
+    IS_OUTSIDE,
+    KEY,
+    STEM,
+)
+from stillery.ingest.listing import without_ctime
 from stillery.ingest.neighbours import KNOWN_ZONES, known_zones
 from stillery.ingest.offsets import Offsets
 from stillery.ingest.sidecars import match_sidecars
@@ -129,6 +138,16 @@ class PrivacyFilter:
         )
         return listing.join(hidden, on="key", how="anti", maintain_order="left"), hidden
 
+    def to_identify(self, hidden: pl.DataFrame) -> pl.DataFrame:
+        """Withheld photos without a `pixel_id` are read once more, or a tag would let them in."""
+        identified = self.withheld.drop_nulls("pixel_id")
+        lacking = self.withheld.drop_nulls("content_id").join(identified, "content_id", "anti")
+        rows = hidden.filter(
+            EXTENSION.is_in(lacking["extension"].implode()), ~IS_NAMED_AS_RECORDING, ~pl.col("cold")
+        )
+        rows = rows.filter(is_marked(rows.select(STEM).to_series(), "name", lacking["name"]))
+        return rows.filter(~is_marked(files.file_names(rows), "file", identified["file"]))
+
     def _was_withheld(self, listed: pl.DataFrame) -> pl.Series:
         """A file that has another owner by now is read again, so that rules can follow them."""
         if self.withheld.is_empty():
@@ -167,6 +186,9 @@ class PrivacyFilter:
             file=_marks("file", files.file_names(gone)),
             name=_marks("name", gone.select(STEM).to_series()),
             is_zone=~KEY.is_in(forgotten.implode()),
+            # Null asks for the file to be read once more.
+            pixel_id=pl.coalesce("pixel_id", pl.when(~LACKS_PIXEL_ID).then("content_id")),
+            likeness=pl.when(LACKS_PIXEL_ID).then("likeness"),
         )
         records = [self.withheld, rows, logs.with_columns(file=_marks("key", logs["key"]))]
         withheld = pl.concat(records, how="diagonal").select(self.withheld.columns)
@@ -215,12 +237,14 @@ class PrivacyFilter:
         withheld = self.withheld.filter(is_zone=is_zone)
         contents = [content for rule in rules for content in rule.contents]
         unread = held.assets.filter(pl.col("content_id").is_null())
+        # The marks that format 3 made are of tokens without a ctime.
+        unread = pl.concat([unread, unread.with_columns(without_ctime(pl.col("token")))])
         return pl.concat(
             [
                 unread.filter(is_marked(files.file_names(unread), "file", withheld["file"]))["key"],
                 held.assets.filter(files.named(held.assets, rules))["key"],
-                held.assets.filter(pl.col("content_id").is_in(contents))["key"],
-                held.assets.join(withheld, on="content_id", how="semi")["key"],
+                held.assets.filter(files.has_content(contents))["key"],
+                *(held.assets.join(withheld, name, "semi")["key"] for name in files.SAMENESS),
                 files.late_partners(seen.join(new, on="key", how="semi"), withheld),
                 files.in_blackouts(
                     seen, blackouts.filter(pl.col("place_id").is_null(), is_zone=is_zone)

@@ -92,7 +92,8 @@ def erase_decisions(build: Build) -> None:
         build.work.load(_GONE),
         [rule for rule in privacy_of(build).rules if not rule.is_zone],
     )
-    contents = {*gone["content_id"], *privacy_of(build).withheld["content_id"]}
+    withheld = build.tables.read(WITHHELD, ["content_id", "picture_id"])
+    contents = {*withheld["content_id"], *withheld["picture_id"]}
     owners = {owner for rule in rules if rule.is_by_owner_alone for owner in rule.owners}
     places = {place for rule in rules if not rule.is_by_time for place in rule.places}
     keys = set(gone["key"])

@@ -18,13 +18,13 @@ from stillery.features.plan import plan_features
 from stillery.features.tables import stored_features
 from stillery.frames.changes import (
     Changes,
-    contents_sized_like,
     is_among,
     is_settled,
     media_files,
     readable,
 )
 from stillery.frames.companions import named_logs, update_companions
+from stillery.frames.known import save_known
 from stillery.frames.staged import read_staged
 from stillery.frames.tables import PICTURES
 from stillery.frames.videos import are_outdated
@@ -35,7 +35,6 @@ from stillery.ingest.listing import list_objects
 from stillery.ingest.removals import check_reachable, check_removals, check_source
 from stillery.ingest.tables import ASSETS, COMPANIONS
 from stillery.ingest.work import (
-    KNOWN_CONTENTS,
     LISTED,
     NEW_CUES,
     NEW_SPANS,
@@ -203,14 +202,7 @@ def _plan_work(build: Build, changes: Changes) -> None:
     build.work.save(REDONE, redone)
     pictures = staged.filter(kind="picture")
     finished = pictures.join(media.filter(is_among(pictures)), on=["key", "token"])
-    contents = [
-        rows.filter(pl.col("size").is_in(work["size"].unique().implode())).select("content_id")
-        for rows in (finished, privacy_of(build).withheld)
-    ]
-    if not build.is_outdated(PICTURES) and not work.is_empty():
-        stored = contents_sized_like(work, build.published)
-        contents.append(stored.join(redone, on="content_id", how="anti"))
-    build.work.save(KNOWN_CONTENTS, pl.concat(contents))
+    save_known(build, changes, work, finished)
     build.work.save(LISTED, media)
     build.work.save(TO_READ, work if settings.has_budget else work.with_columns(cannot_wait=False))
 
