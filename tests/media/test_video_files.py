@@ -309,6 +309,15 @@ def test_a_video_that_breaks_off_keeps_what_is_readable(tmp_path, name):
     assert beyond.is_damaged and beyond.glimpses.shape == (0, 3, 36, 64)
 
 
+def test_a_stream_may_break_off_inside_the_header_of_a_packet(tmp_path):
+    path = write_video(tmp_path / "a.flv", joined_shots(LENGTHS), **KINDS["h264.flv"])
+    with av.open(str(path)) as container:
+        start = list(container.demux())[100].pos
+    for length in range(start, start + 20):
+        found = whole(Video(io.BytesIO(path.read_bytes()[:length])))
+        assert found.is_damaged and 3.5 < found.end_s < 4.5
+
+
 @pytest.mark.parametrize("name", ["open-gop.mp4", "h264.mkv", "h264.mts", "mpeg4.avi"])
 def test_reading_goes_on_after_a_damaged_stretch(tmp_path, name):
     path = write_video(tmp_path / name, joined_shots(LENGTHS), **KINDS[name] | {"sound": False})

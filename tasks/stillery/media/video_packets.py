@@ -61,6 +61,8 @@ class Packets:
             is_from_start = time_s - back_s <= self.start_s or not self._can_seek
             packets = self._read(None if is_from_start else time_s - back_s)
             held = self._up_to(time_s, packets)
+            if is_from_start and not held:  # FFmpeg marks no key frame in some broken FLVs.
+                return self._read(None)
             if is_from_start or (held and (self._time(held[0]) or 0) <= time_s):
                 return chain(held, packets)
             back_s = 4 * back_s + 1
