@@ -37,6 +37,7 @@ from stillery.classifiers.fusion import Fusion
 from stillery.classifiers.labelled import labelled_windows
 from stillery.config.settings import Settings, load_settings
 from stillery.engine import decisions
+from stillery.engine.table import schema_of
 from stillery.errors import BadFileError, StilleryError
 from stillery.evaluation import benchmark_files
 from stillery.ingest import owners, sidecars, towns
@@ -54,6 +55,7 @@ from stillery.media.video import Video
 from stillery.models.recipe import Recipe
 from stillery.storage.location import Location
 from stillery.summaries.topics import as_toml, read_topics
+from stillery.video.tables import CUE
 from videos import shot_frames, write_sound, write_video
 
 MEMORY_BYTES = 3 << 30
@@ -358,7 +360,7 @@ def _video_tags(data):
 
 def _subtitles(data):
     cues = [cue._asdict() for cue in read_subtitles(data)]
-    pa.Table.from_pylist(cues, pa.schema(schemas.CUE))
+    pa.Table.from_pylist(cues, schema_of(CUE))
 
 
 def _log(kind, data):

@@ -102,7 +102,7 @@ def test_int8_is_exact_without_vnni():
     program = """
 import torch
 torch.cpu.get_capabilities = lambda: {"avx2": True}
-from stillery.features.int8 import _Weights
+from stillery.models.int8 import _Weights
 levels = torch.full((16, 64), 255, dtype=torch.uint8).numpy()
 print(_Weights(torch.ones(16, 64), torch.ones(64)).multiply(levels, 0).mean().item())
 """

@@ -150,10 +150,10 @@ def test_the_dag_file_imports_nothing_heavy(airflow):
 def test_a_cancelled_task_stops_its_embedded_workers(tmp_path):
     script = """
 import functools, os, signal, threading, time, contextlib, psutil
-from stillery.jobs.cluster import Cluster
-from stillery.location import Location
+from stillery.runtime.cluster import Cluster
+from stillery.storage.location import Location
 from stillery.orchestration.airflow_task import working
-from stillery.settings import Settings
+from stillery.config.settings import Settings
 
 def tasks():
     yield functools.partial(time.sleep, 600)

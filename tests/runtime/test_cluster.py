@@ -10,7 +10,6 @@ import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -20,7 +19,7 @@ from archives import MORNING, comparable
 from services import BIN, HOST, free_ports, is_listening, kill_tree, running, wait_for
 from stillery import StilleryError, UsageError
 from stillery.config.settings import Settings
-from stillery.ingest.extract import extract_shard
+from stillery.frames.tables import FRAMES, PICTURES
 from stillery.runtime.cluster import Cluster
 from stillery.storage.location import Location
 
@@ -65,29 +64,29 @@ def site(tmp_path):
         yield Site(tmp_path, stack)
 
 
-def card_tasks(count, *marks):
-    """Tasks that say which card they see. One that is given `extract_shard` counts as a model's."""
+def card_tasks(count, table=FRAMES):
+    """Tasks of that table, which say which card they see."""
 
-    def card(*_):
+    def card():
         import time
 
         time.sleep(0.1)
         return os.environ["CUDA_VISIBLE_DEVICES"]
 
-    return [partial(card, *marks)] * count
+    return [table.task(card)] * count
 
 
 def test_model_tasks_go_to_gpus_and_survive_their_replacement(site):
     site.worker()
     with pytest.raises(UsageError, match="no usable GPU"):
-        list(site.cluster(device="cuda").run(card_tasks(1, extract_shard)))
+        list(site.cluster(device="cuda").run(card_tasks(1, PICTURES)))
     gpu_workers = [site.worker("0,1"), site.worker("0,1")]
     cluster = site.cluster(device="cuda")
-    assert set(cluster.run(card_tasks(12, extract_shard))) == {"0", "1"}
+    assert set(cluster.run(card_tasks(12, PICTURES))) == {"0", "1"}
     assert "" in set(cluster.run(card_tasks(12)))
-    assert "" in set(site.cluster().run(card_tasks(12, extract_shard)))
+    assert "" in set(site.cluster().run(card_tasks(12, PICTURES)))
 
-    results = cluster.run(card_tasks(20, extract_shard))
+    results = cluster.run(card_tasks(20, PICTURES))
     cards = [next(results)]
     for worker in gpu_workers:
         kill_tree(worker)

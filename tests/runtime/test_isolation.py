@@ -206,9 +206,9 @@ def test_a_frozen_embedded_worker_is_replaced(tmp_path):
 def test_an_embedded_worker_listens_on_loopback_and_ends_with_its_driver(tmp_path):
     script = """
 import os, time
-from stillery.jobs.cluster import Cluster
-from stillery.location import Location
-from stillery.settings import Settings
+from stillery.runtime.cluster import Cluster
+from stillery.storage.location import Location
+from stillery.config.settings import Settings
 cluster = Cluster(Settings(threads=1), Location.parse("."))
 print("pid", *cluster.run([os.getpid]), flush=True)
 time.sleep(600)
