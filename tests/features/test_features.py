@@ -16,6 +16,7 @@ from archives import BLUE, GREEN, MORNING, cli, files_in, save_tiny_model, table
 from stillery.engine.owners import narrowed
 from stillery.engine.store import Store
 from stillery.features.tables import table_of
+from stores.make import ZONES, make_archive
 from traces import traces
 from videos import joined_shots, write_video
 
@@ -184,6 +185,17 @@ def test_a_feature_among_a_stores_settings_is_not_imported(archive, store, run, 
     pq.write_table(pa.Table.from_pylist([*rows.to_pylist(), row], rows.schema), file)
     archive.clip(LATER, 1)
     assert (run()["features"], own.computed()) == ({}, 0)
+
+
+def test_a_released_store_takes_a_feature(store, run, own, tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "stores/format-3.zip", store)
+    photos = stillery.table(store, "frames").filter(pl.col("key").str.ends_with(".jpg")).collect()
+    # The film cannot be made again with the same bytes, so its two key frames stay behind.
+    again = {"private_zones": ZONES, "include": "*.jpg", "confirm_source": True}
+    report = run(make_archive(tmp_path / "again").root, features=own(), **again)
+    assert (report["embedded"], report["behind"]) == (0, 2)
+    assert by_key(store).keys() == set(photos["key"])
+    assert stillery.verify(store)["problems"] == []
 
 
 def test_stage_by_stage_and_a_run_that_is_never_published(archive, store, run, own, options):
