@@ -286,7 +286,7 @@ def test_format_3_tells_an_edit_from_a_chmod_or_a_move(
     (archive.root / photos[1]).chmod(0o640)
     archive.move("a.avi", "b.avi")
     report = run()
-    assert (report["to_read"], *work(report)) == (3, 2, 1)
+    assert (report["to_read"], *work(report)) == (3, 2, 0)
     assert by_key(store)["dated.jpg"]["local_time"].hour == 9
     assert ids(store)["b.avi"] == before["a.avi"]
 
@@ -304,7 +304,25 @@ def test_format_3_s_forgotten_recordings_stay_out_and_its_twins_part(
     source.write("copy.avi", avi.whole)
     assert run(str(source))["embedded"] == 0
     assert list(ids(store)) == ["1.wav", "2.wav"]
-    forget("1.wav")
+    assert forget("1.wav")["keys"] == ["1.wav"]
     move(source, "2.wav", "moved.wav")
     run(str(source))
     assert list(ids(store)) == ["moved.wav"]
+
+
+@pytest.mark.parametrize(("meant", "kept"), [("1.wav", "moved.wav"), ("2.wav", "1.wav")])
+def test_forgetting_one_of_format_3_s_twins_spares_the_other(
+    archive, store, run, forget, as_format_3, tmp_path, meant, kept
+):
+    for level in (1, 2):
+        archive.write(f"{level}.wav", memo(tmp_path, 1000 * level), MORNING + timedelta(level))
+    with as_format_3():
+        run()
+    with pytest.raises(stillery.UsageError, match="tells them apart"):
+        forget(meant)
+    archive.move("2.wav", "moved.wav")
+    run()
+    assert kept not in forget(meant)["keys"]
+    archive.move(kept, "later.wav")
+    run()
+    assert list(ids(store)) == ["later.wav"]

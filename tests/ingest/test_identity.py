@@ -183,3 +183,25 @@ def test_a_covered_camera_keeps_its_frames(archive, store, run):
         tag(archive, key)
     run()
     assert ids(store) == before
+
+
+def test_a_log_holds_back_no_tagged_photo_and_what_it_holds_can_be_forgotten(
+    archive, store, run, scheduler
+):
+    zones = {"ward": {"place": "Clinic"}}
+    archive.write("ann/diary.csv", "date,place\n2015-05-01,Clinic\n")
+    old = archive.photo("ann/old.jpg", taken=MORNING)
+    run(private_zones=zones)
+    archive.write("ann/diary.csv", "")
+    tag(archive, old)
+    private, public = (archive.photo(f"ann/{name}.jpg", taken=MORNING) for name in "ab")
+    raw = archive.write("ann/a.nef", raw_file(picture("raw"), exif(MORNING)))
+    assert (run(private_zones=zones)["held_back"], list(by_key(store))) == (3, [old])
+    with pytest.raises(stillery.UsageError, match="no file"):
+        stillery.forget(store, key="ann/c.jpg")
+    report = stillery.forget(store, key=private, yes=True, scheduler=scheduler)
+    assert report["keys"] == [private, raw]
+    tag(archive, private, "ann/starred.jpg")
+    archive.write("ann/diary.csv", "date,place\n2015-05-01,Clinic\n")
+    run(private_zones=zones)
+    assert list(by_key(store, "assets")) == [public, old]

@@ -1,6 +1,7 @@
 """Turn what `forget` is told into a rule, and find what that would remove. Nothing is written."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
 from typing import Any
 
@@ -14,12 +15,15 @@ from stillery.config.validation import validated
 from stillery.engine.history import SCRATCH, read_history
 from stillery.engine.store import Snapshot
 from stillery.engine.table import Table
-from stillery.errors import UsageError
+from stillery.errors import StilleryError, UsageError
 from stillery.frames.offsets import read_offsets
 from stillery.frames.tables import FRAMES
+from stillery.ingest.contents import recording_ids
 from stillery.ingest.kinds import IS_NAMED_AS_MEDIA, KEY
+from stillery.ingest.recordings import large_recordings
 from stillery.ingest.tables import ASSETS, COMPANIONS, CONTEXT
 from stillery.ingest.towns import PLACES, with_towns
+from stillery.ingest.versions import Version
 from stillery.privacy.departed import (
     FILE_COLUMNS,
     contents_of,
@@ -35,6 +39,7 @@ from stillery.privacy.likeness import stored_measures, with_likeness
 from stillery.privacy.remembered import remembered_settings
 from stillery.privacy.rules import Kind, Rule, mark
 from stillery.privacy.tables import BLACKOUTS, WITHHELD
+from stillery.privacy.waiting import held_back, source_contents
 from stillery.storage.failures import storage_errors
 from stillery.storage.location import Location
 from stillery.support.wording import near_matches
@@ -103,8 +108,9 @@ def preview(tables: Snapshot, rule: Rule, given: Settings) -> dict[str, Any]:
     former = former.filter(named(former, [rule]) | has_content(contents))
     is_asset = pl.col("content_id").is_not_null() | IS_NAMED_AS_MEDIA
     companions = {*held.companions["key"]} - {*filtered.companions["key"]}
+    waiting = held_back(tables, rule)["key"]
     return {
-        "keys": sorted({*filtered.gone["key"], *former.filter(is_asset)["key"]}),
+        "keys": sorted({*filtered.gone["key"], *former.filter(is_asset)["key"], *waiting}),
         "companions": sorted({*companions, *former.filter(~is_asset)["key"]}),
         "frames": held.timeline.frames.join(filtered.gone, on="key", how="semi").height,
         "context_rows": spans.height,
@@ -121,9 +127,11 @@ def _rule_of_keys(tables: Snapshot, keys: Sequence[str], earlier: set[str]) -> R
     parts = tables.read(ASSETS, FILE_COLUMNS), tables.read(COMPANIONS, ["key"])
     present, former = pl.concat(parts, how="diagonal"), _former_files(tables)
     everything = pl.concat([present, former])
-    marks, contents = set[str](), set[str]()
+    marks = {mark("key", name) for key in keys for name in (key, _as_folder(key))}
+    waiting = held_back(tables, Rule(keys=sorted(marks)))
+    contents = source_contents(tables, waiting)
     for key in keys:
-        folder = key.rstrip("/") + "/"
+        folder = _as_folder(key)
         own = {mark("key", key), mark("key", folder)}
         is_named = KEY.eq(key) | KEY.str.starts_with(folder)
         found, left = present.filter(is_named), former.filter(is_named)
@@ -135,16 +143,46 @@ def _rule_of_keys(tables: Snapshot, keys: Sequence[str], earlier: set[str]) -> R
         held = [found, left]
         if key not in found["key"]:
             held.append(withheld_at(tables, is_named, key))
-        if all(rows.is_empty() for rows in held) and not own & earlier:
+        if all(rows.is_empty() for rows in (*held, waiting.filter(is_named))) and not own & earlier:
             name = key.replace("\\", "/").rpartition("/")[2].lower()
             alike = everything.filter(KEY.str.to_lowercase().str.ends_with(name))["key"]
             hint = "A key is a path within the source."
             if name and len(alike):
                 hint = f"Did you mean {' or '.join(alike.unique().sort().head(3))}?"
             raise UsageError(f"The store has no file {key!r}. {hint}")
-        marks |= own
         contents.update(*map(contents_of, held))
-    return Rule(keys=sorted(marks), contents=sorted(contents))
+    rule = Rule(keys=sorted(marks), contents=sorted(contents))
+    _check_twins(tables, rule)
+    return rule
+
+
+def _check_twins(tables: Snapshot, rule: Rule) -> None:
+    """Until a run has read them whole, recordings of format 3 may share an id and yet differ."""
+    assert tables.run is not None
+    rows = large_recordings(tables, ("owner",)).filter(pl.col("content_id").is_in(rule.contents))
+    rows = rows.filter(pl.col("checksum").is_null())
+    rows = rows.with_columns(is_meant=named(rows, [rule]))
+    source = Location.parse(tables.run["source"])
+    for alike in rows.filter(pl.col("is_meant").n_unique().over("content_id") > 1).partition_by(
+        "content_id"
+    ):
+        checksums = {}
+        for key in alike["key"]:
+            # Without the source they count as copies, and the preview lists them all.
+            with suppress(StilleryError, OSError):
+                checksums[key] = recording_ids(Version.current(source, key)).checksum
+        meant = {checksums.get(key) for key in alike.filter("is_meant")["key"]}
+        if None not in meant and (
+            others := [key for key in checksums if checksums[key] not in meant]
+        ):
+            raise UsageError(
+                f"This store takes {others[0]!r} for a copy of what is to be forgotten, and it is "
+                "not. Nothing was changed. `stillery run` tells them apart; then forget again."
+            )
+
+
+def _as_folder(key: str) -> str:
+    return key.rstrip("/") + "/"
 
 
 def _former_files(tables: Snapshot) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """Files that the published tables lack, and that `forget` must reach all the same."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,8 +12,10 @@ from stillery.engine.store import Snapshot
 from stillery.errors import StilleryError
 from stillery.frames.tables import FRAMES
 from stillery.ingest.assets import PICTURE
+from stillery.ingest.contents import SAMPLE_BYTES
 from stillery.ingest.kinds import EXTENSION, KEY, STEM
-from stillery.ingest.listing import list_objects
+from stillery.ingest.listing import list_objects, without_ctime
+from stillery.ingest.recordings import large_recordings
 from stillery.ingest.tables import ASSETS
 from stillery.ingest.towns import PLACES
 from stillery.privacy import files
@@ -27,10 +30,31 @@ FILE_COLUMNS = ("key", "content_id", "picture_id", "owner", "frame_id")
 
 def departed(tables: Snapshot) -> pl.DataFrame:
     """Files, and versions of files, that only the history or an unfinished run holds."""
-    rows = read_history(tables, ASSETS, FILE_COLUMNS, SCRATCH).drop_nulls("key")
+    rows = _former_assets(tables, FILE_COLUMNS).drop_nulls("key")
     now = tables.read(ASSETS, ["key", "content_id"])
     rows = rows.join(now, on=["key", "content_id"], how="anti")
     return rows.filter(pl.col("content_id").is_not_null() | ~KEY.is_in(now["key"].implode()))
+
+
+def _former_assets(tables: Snapshot, columns: Sequence[str]) -> pl.DataFrame:
+    """Recordings that shared a sampled id in format 3 get the ids that they have now."""
+    wanted = list(dict.fromkeys((*columns, "token", "size", "checksum")))
+    rows = read_history(tables, ASSETS, wanted, SCRATCH)
+    is_sampled = pl.col("checksum").is_null() & (pl.col("size") > SAMPLE_BYTES)
+    version = without_ctime(pl.col("token")).alias("version")
+    twins = rows.filter(is_sampled).filter(KEY.n_unique().over("content_id") > 1)
+    if twins.is_empty():
+        return rows.select(columns).unique()
+    now = (
+        large_recordings(tables).drop_nulls("checksum").select(version, now=KEY, given="content_id")
+    )
+    names = ["key", "token", "content_id"]
+    given = twins.select(*names, version).join(now, on="version")
+    # A file that has moved is known by its size and time, unless one has kept the key as well.
+    is_own = pl.col("now") == KEY
+    given = given.filter(is_own | ~is_own.any().over(names)).select(*names, "given").unique()
+    rows = rows.join(given, on=names, how="left")
+    return rows.with_columns(content_id=pl.coalesce("given", "content_id")).select(columns).unique()
 
 
 def departed_contents(tables: Snapshot, rule: Rule) -> list[str]:
@@ -99,9 +123,7 @@ def with_departed(privacy: PrivacyFilter, tables: Snapshot) -> PrivacyFilter:
     contents = [content for rule in privacy.rules for content in rule.contents]
     if not (contents and unfinished(tables.location)):
         return privacy
-    rows = read_history(
-        tables, ASSETS, ["key", "token", "size", "content_id", "picture_id", "pixel_id"], SCRATCH
-    )
+    rows = _former_assets(tables, ["key", "token", "size", "content_id", "picture_id", "pixel_id"])
     rows = rows.filter(files.has_content(contents)).drop_nulls(["key", "token"])
     rows = rows.join(tables.read(ASSETS, ["key", "content_id"]), ["key", "content_id"], "anti")
     if rows.is_empty():

@@ -98,11 +98,14 @@ def followed(keys: pl.Series, assets: pl.DataFrame, members: pl.DataFrame) -> pl
         if len(keys) == count:
             break
     # A partner that could not be read has no time, and is known by its name alone.
+    unread = assets.filter(pl.col("kind").is_null())
+    return pl.concat([keys, unread.filter(is_namesake(keys))["key"]])
+
+
+def is_namesake(keys: pl.Series) -> pl.Expr:
+    """Whether a file is one of these, or lies beside one under the name that partners share."""
     name = pl.concat_str(FOLDER, _SHOT)
-    names = pl.DataFrame({"key": keys}).select(name.implode()).to_series()
-    return pl.concat(
-        [keys, assets.filter(pl.col("kind").is_null()).filter(name.is_in(names))["key"]]
-    )
+    return name.is_in(pl.DataFrame({"key": keys}).select(name.implode()).to_series())
 
 
 def has_content(contents: Collection[str]) -> pl.Expr:

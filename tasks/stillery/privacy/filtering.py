@@ -9,7 +9,7 @@ import polars as pl
 
 from stillery.config.settings import Settings
 from stillery.ingest import owners
-from stillery.ingest.assets import LACKS_PIXEL_ID
+from stillery.ingest.assets import LACKS_PIXEL_ID, PICTURE
 from stillery.ingest.kinds import (
     EXTENSION,
     IS_NAMED_AS_MEDIA,
@@ -158,7 +158,7 @@ class PrivacyFilter:
         return rows["file"].is_in(same["file"].implode())
 
     def apply(self, held: Inventory, known: pl.DataFrame) -> Filtered:
-        """`known` are the `key`, `content_id` and `kind` of the assets that the store has."""
+        """`known` are the `key`, ids and `kind` of the assets that the store has."""
         _, members, _, clocks = held.timeline
         logs, seen = self._private_logs(held), files.sightings(held.timeline)
         spans, blackouts, nearby, doubts = self._filter_logs(held, seen)
@@ -273,7 +273,7 @@ def _waiting(held: Inventory, known: pl.DataFrame, doubts: pl.DataFrame) -> pl.S
     """The new contents of owners who wait for a log, under any key."""
     if not doubts["owner"].count():
         return doubts["key"].clear()
-    new = held.assets.drop_nulls("kind").join(known.drop_nulls("kind"), "content_id", "anti")
+    new = held.assets.drop_nulls("kind").join(known.drop_nulls("kind"), PICTURE, "anti")
     keys = new.join(doubts, on="owner", how="semi")["key"]
     return new.filter(KEY.is_in(files.followed(keys, new, held.timeline.members).implode()))["key"]
 

@@ -46,7 +46,7 @@ def filtered(build: Build, held: Inventory) -> tuple[Inventory, pl.DataFrame, pl
     state.counts |= {"erased": 0, "held_back": 0}
     doubts = DOUBTS.to_frame()
     if not privacy.is_open:
-        known = build.published.read(ASSETS, ["key", "content_id", "kind", "owner"])
+        known = build.published.read(ASSETS, ["key", "content_id", "picture_id", "kind", "owner"])
         privacy = checked_filter(build, held, known)
         if privacy.withheld["hour"].count() > held.withheld["hour"].count():
             held = replace(held, withheld=privacy.withheld)
