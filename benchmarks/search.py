@@ -112,9 +112,11 @@ def build(folder, days, recipe, index=None, places=None, thumbnail_bytes=0):
         )
         write_parquet(store.location, "staging/day.parquet", shard)
         pictures = PICTURES.new_file(date, "0") if thumbnail_bytes else None
-        day = Day(date, frames, FRAMES.new_file(date, "0"), pictures)
-        contents = [(date, key, "staging/day.parquet") for key in keys]
-        files += rebuild_days(store.location, [day], contents)
+        sources = pl.DataFrame({"picture_id": keys}).with_columns(
+            source=pl.lit("staging/day.parquet"), is_staged=True, is_loose=bool(pictures)
+        )
+        day = Day(date, frames, sources.to_arrow(), FRAMES.new_file(date, "0"), pictures)
+        files += rebuild_days(store.location, [day])
         events.append(own_events)
     scenes = columns_of(
         SCENES.schema,

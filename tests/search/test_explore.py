@@ -254,6 +254,6 @@ def test_thumbnails_of_a_long_day(bucket):
         writer.close()
     wanted = [*list(jpegs)[::100], f"{1:032}"]
     with s3_requests() as sizes:
-        found = read_thumbnails(store, {"day": [*wanted, "absent"]})
+        found = read_thumbnails(store, {("day",): [*wanted, "absent"]})
     assert found == {name: jpegs[name] for name in wanted}
     assert len(sizes) <= 8

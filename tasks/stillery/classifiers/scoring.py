@@ -1,7 +1,6 @@
 """Apply trained models to windows. The nightly task and `classify` share this, so they agree."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +10,9 @@ from stillery.classifiers.classifier import Classifier, Features
 from stillery.classifiers.fusion import likeliest, with_collections
 from stillery.classifiers.parts import CLIP_PARTS, capture_features
 from stillery.classifiers.tables import SCORES
+from stillery.engine.partitions import write_file
 from stillery.frames.tables import FRAMES
-from stillery.storage.files import DataFile, as_matrix, read_parquet, write_parquet
+from stillery.storage.files import DataFile, as_matrix, read_parquet
 from stillery.storage.location import Location
 from stillery.support.arrays import Floats, Indices
 
@@ -92,9 +92,7 @@ def score_days(
     scores, written = pa.concat_tables(score_events(store, models, files, members)), []
     for output in outputs:
         rows = scores.filter(pc.field("day") == output.partition).select(list(SCORES.columns))
-        written.append(
-            replace(output, size=write_parquet(store, output.path, rows), rows=len(rows))
-        )
+        written.append(write_file(store, output, rows))
     return written
 
 

@@ -26,7 +26,7 @@ from stillery.classifiers.report import cross_validated
 from stillery.classifiers.saved import Model, read_network, write_model
 from stillery.classifiers.scoring import features_of, read_frames
 from stillery.classifiers.windows import IS_CLIP, SOUND_DAY
-from stillery.engine.store import Snapshot, as_arrow, as_frame
+from stillery.engine.store import Snapshot, as_arrow, as_frame, every_file
 from stillery.errors import UsageError
 from stillery.evaluation.benchmark_files import folded, read_grouped_labels
 from stillery.frames.tables import FRAMES
@@ -144,8 +144,8 @@ def _examples(
     tables: Snapshot, chosen: pl.DataFrame, labels: list[str], spec: TrainingSpec
 ) -> tuple[pl.DataFrame, Examples]:
     """The rows in the order in which they were taken, and what the frames say of them."""
-    days = [tables.files(FRAMES)[day] for day in chosen["day"].unique() if day != SOUND_DAY]
-    frames = read_frames(tables.location, days, as_arrow(chosen))
+    days = {day: tables.files(FRAMES)[day] for day in chosen["day"].unique() if day != SOUND_DAY}
+    frames = read_frames(tables.location, every_file(days), as_arrow(chosen))
     # A modification time says nothing of the order, and would differ in a copy of the archive.
     taken = pl.when(pl.col("time_known") != "none").then("local_time")
     chosen = chosen.with_columns(as_frame(frames.select(["time_known", "local_time"])))

@@ -123,7 +123,8 @@ class EventWindows:
         linked = sorted({other for day in days for other in self._linked_days[day]})
         windows = pl.concat(self._of_day[day,] for day in linked)
         windows = windows.filter(pl.col("day").is_in(list(days)).any().over("event_id"))
-        return [self._files[day] for day in linked if day != SOUND_DAY], as_arrow(windows)
+        files = [file for day in linked if day != SOUND_DAY for file in self._files[day].files]
+        return files, as_arrow(windows)
 
 
 def scored_by(models: Collection[Model], windows: pl.DataFrame) -> pl.DataFrame:

@@ -1,7 +1,6 @@
 """The tasks behind links: describe each day's anchors, and check pairs of pictures by SIFT."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +8,14 @@ import pyarrow.compute as pc
 
 from stillery.clocks.codes import encode
 from stillery.clocks.tables import ANCHORS
-from stillery.storage.files import DataFile, as_matrix, read_parquet, read_thumbnails, write_parquet
+from stillery.engine.partitions import write_file
+from stillery.frames.tables import FRAMES
+from stillery.storage.files import (
+    DataFile,
+    Paths,
+    as_matrix,
+    read_thumbnails,
+)
 from stillery.storage.location import Location
 
 _PER_CAMERA_AND_DAY = 512
@@ -17,23 +23,22 @@ _LOOK_BITS, _STRIP_BITS = 1024, 256
 _COPIED = ["frame_id", "content_id", "picture_id", "lat", "lon"]
 
 
-def write_anchors(store: Location, days: Sequence[tuple[DataFile, str, str]]) -> list[DataFile]:
+def write_anchors(store: Location, days: Sequence[tuple[DataFile, Paths, Paths]]) -> list[DataFile]:
     """Each day is its new file, and the paths of its frames and its pictures."""
     from stillery.clocks.matching import colour_strips
 
     written = []
-    for file, frames_path, pictures_path in days:
-        frames = read_parquet(store, frames_path, [*_COPIED, "camera", "time_known", "embedding"])
+    for file, frames_paths, pictures_paths in days:
+        frames = FRAMES.read(store, frames_paths, [*_COPIED, "camera", "time_known", "embedding"])
         frames = _thinned(frames.filter(pc.equal(frames["time_known"], "full")))
         anchors = ANCHORS.file_schema.empty_table()
         if pictures := frames["picture_id"].to_pylist():
-            jpegs = read_thumbnails(store, {pictures_path: pictures})
+            jpegs = read_thumbnails(store, {pictures_paths: pictures})
             strips = np.array([colour_strips(jpegs[picture]) for picture in pictures])
             codes = encode(as_matrix(frames["embedding"]), _LOOK_BITS), encode(strips, _STRIP_BITS)
             columns = [*frames.select(_COPIED).columns, *([*map(bytes, rows)] for rows in codes)]
             anchors = pa.table(columns, schema=ANCHORS.file_schema)
-        size = write_parquet(store, file.path, anchors)
-        written.append(replace(file, size=size, rows=anchors.num_rows))
+        written.append(write_file(store, file, anchors))
     return written
 
 
@@ -47,7 +52,7 @@ def _thinned(frames: pa.Table) -> pa.Table:
 
 
 def count_inliers(
-    store: Location, pairs: Sequence[tuple[int, str, str]], wanted: Mapping[str, Sequence[str]]
+    store: Location, pairs: Sequence[tuple[int, str, str]], wanted: Mapping[Paths, Sequence[str]]
 ) -> list[tuple[int, int]]:
     """For each numbered pair of pictures, its geometrically consistent SIFT matches."""
     import cv2

@@ -37,7 +37,7 @@ def update_anchors(build: Build, cameras: pl.DataFrame) -> pl.DataFrame:
 
     def tasks() -> Iterator[Callable[[], list[DataFile]]]:
         for group in day_groups({day: frames[day].rows for day in parts.stale}):
-            work = [(parts.stale[day], frames[day].path, pictures[day].path) for day in group]
+            work = [(parts.stale[day], frames[day].paths, pictures[day].paths) for day in group]
             yield partial(write_anchors, build.store, work)
 
     parts.commit(file for files in build.cluster.run(tasks()) for file in files)
@@ -128,7 +128,7 @@ def with_inliers(
             by_day = (
                 pl.concat([part.select(others.columns), others]).group_by("day").agg("picture_id")
             )
-            wanted = {files[day].path: pictures for day, pictures in by_day.iter_rows()}
+            wanted = {files[day].paths: pictures for day, pictures in by_day.iter_rows()}
             work = part.select("row", "picture_id", "picture_id_right").rows()
             yield partial(count_inliers, build.store, work, wanted)
 

@@ -94,7 +94,7 @@ class ClockPages:
             # The first frame of a video is often a title or black.
             middle = pl.col("key", "picture_id", "day").get(pl.len() // 2)
             for own, key, picture_id, day in matching.group_by(column).agg(middle).iter_rows():
-                shown[own] = {"key": key, "picture_id": picture_id, "file": files[day].path}
+                shown[own] = {"key": key, "picture_id": picture_id, "file": files[day].paths}
         return shown
 
 

@@ -127,7 +127,7 @@ def _stay(moments: Moments, links: Links, implied: Floats) -> _Stay:
     own = np.unique(links.one)
     others, first = np.unique(links.other, return_index=True)
     times, other_times = moments.seconds[own], (moments.seconds[links.one] + implied)[first]
-    length_s = max(np.ptp(times), np.ptp(other_times))
+    length_s = float(max(np.ptp(times), np.ptp(other_times)))
     # A few shots span less than the stay that they were taken in.
     stay_s = length_s * (1 + 2 / max(len(own), len(others))) + 2 * _TOGETHER_S
     error_s = stay_s * np.sqrt((1 / len(own) + 1 / len(others)) / 12)

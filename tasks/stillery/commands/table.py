@@ -6,7 +6,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from stillery.engine.runs import RUNS
-from stillery.engine.store import Store, as_frame
+from stillery.engine.store import Store, as_frame, every_file
 from stillery.errors import UsageError
 from stillery.features.tables import PART, stored_features
 from stillery.stages.catalog import catalog_of
@@ -29,7 +29,7 @@ def scan_table(store: Store, name: str) -> pl.LazyFrame:
     if (table := known.get(name)) is None:
         hint = near_matches(name, known) or f" It has: {', '.join(sorted(known))}."
         raise UsageError(f"The store has no table {name!r}.{hint}")
-    files = list(tables.files(table).values())
+    files = every_file(tables.files(table))
     if table.is_cache and (log := Log.open(store.location, name)):
         files = log.files()
     schema = as_frame(table.schema.empty_table()).drop(PART, strict=False).schema

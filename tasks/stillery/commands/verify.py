@@ -10,7 +10,7 @@ import polars as pl
 from safetensors import SafetensorError
 
 from stillery.classifiers.saved import Model
-from stillery.engine.store import Snapshot, Store, as_frame
+from stillery.engine.store import Snapshot, Store, as_frame, every_file
 from stillery.engine.table import Subject, Table
 from stillery.engine.verify_files import (
     READ_ERRORS,
@@ -59,7 +59,7 @@ def verify_store(store: Store) -> dict[str, Any]:
     sound: dict[str, list[Checked]] = {}
     for table in catalog_of(stored_features(tables)).versioned:
         try:
-            files = tables.files(table).values()
+            files = every_file(tables.files(table))
         except (StilleryError, *READ_ERRORS) as error:
             problems.append(Problem(table.name, None, f"its log cannot be read: {error}", REBUILD))
             continue

@@ -35,7 +35,9 @@ class Parts:
     """For each partition whose inputs differ, the file that a worker is to write."""
 
     stale: dict[str, DataFile]
-    # Takes the files that were written. Partitions that are no longer wanted are dropped.
+    # The files of those partitions that may stay, if all their rows are still right.
+    keepable: dict[str, tuple[DataFile, ...]]
+    # Takes the files that were written or stay. Partitions that are no longer wanted are dropped.
     commit: Callable[[Iterable[DataFile]], None]
 
 
@@ -132,8 +134,10 @@ class Build:
         Those that are `redone` are stale in any case.
         """
         wanted, held = self._wanted(table, inputs), self.published.files(table)
+        usable = {} if self.is_outdated(table) else held
+        keepable = {name: table.keepable(usable.get(name)) for name in wanted}
         stale = {
-            name: table.new_file(name, mark)
+            name: table.new_file(name, mark, keepable[name])
             for name, mark in wanted.items()
             if name not in held or name in redone or held[name].fingerprint != mark
         }
@@ -142,7 +146,7 @@ class Build:
             own = [file for file in files if file.table == table.name]
             self.state.versions[table.name] = self._writer.swap(table, own, held.keys() - wanted)
 
-        return Parts(stale, commit)
+        return Parts(stale, keepable, commit)
 
     def periods(self, table: Table, inputs: Mapping[str, object]) -> Periods:
         """For a table by `month`, whose rows have a `period` and that one's `inputs`."""

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import polars as pl
 import pyarrow as pa
 
+from stillery.engine.partitions import write_file
 from stillery.engine.store import as_frame
 from stillery.engine.table import Table
 from stillery.storage.delta import DeltaError, Log
-from stillery.storage.files import DataFile, read_parquet, write_parquet
+from stillery.storage.files import DataFile, read_parquet
 from stillery.storage.location import Location
 from stillery.support.threads import ahead
 
@@ -54,7 +55,7 @@ class Cache:
 
     def add(self, store: Location, rows: Sequence[Row]) -> None:
         file = self._write(store, pa.Table.from_pylist(rows, self.table.schema))
-        _retried(lambda: Log.create(store, self.table.name, self.table.schema, None).append(file))
+        _retried(lambda: Log.create(store, self.table.name, self.table.schema, None).commit([file]))
 
     def add_all(
         self, store: Location, batches: Iterable[list[Row]], advance: Callable[[int], None]
@@ -80,7 +81,7 @@ class Cache:
             rows, is_whole = self.rows(store, self._current(files), wanted)
             if is_whole and len(files) <= 1 and rows.height == sum(file.rows for file in files):
                 return []
-            log.append(self._write(store, rows.to_arrow().cast(self.table.schema)), files)
+            log.commit([self._write(store, rows.to_arrow().cast(self.table.schema))], files)
             return files
 
         return _retried(attempt)
@@ -90,8 +91,7 @@ class Cache:
         return [file.name for file in files if file.fingerprint == self.table.revision]
 
     def _write(self, store: Location, rows: pa.Table) -> DataFile:
-        file = self.table.new_file("", self.table.revision)
-        return replace(file, size=write_parquet(store, file.path, rows), rows=rows.num_rows)
+        return write_file(store, self.table.new_file("", self.table.revision), rows)
 
 
 def _retried(attempt: Callable[[], Result]) -> Result:

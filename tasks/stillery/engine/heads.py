@@ -9,11 +9,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial
 
-from stillery.engine.store import Listings, Store, by_partition
+from stillery.engine.store import Listings, Store, by_partition, every_file
 from stillery.engine.table import Table
 from stillery.errors import StilleryError
 from stillery.storage.delta import Log
-from stillery.storage.files import DataFile
+from stillery.storage.files import DataFile, Partition
 from stillery.storage.lease import Lease
 from stillery.support.threads import IO_THREADS
 
@@ -41,14 +41,14 @@ class Heads:
     def create(self, table: Table) -> None:
         self._begin(table.name, partial(self.open, table))
 
-    def files(self, table: Table) -> dict[str, DataFile]:
+    def files(self, table: Table) -> dict[str, Partition]:
         if table.name not in self.versions:
             self._await(table.name)
             self.open(table)
         return self.listings[table.name, self.versions[table.name]]
 
     def swap(self, table: Table, added: Sequence[DataFile], emptied: Collection[str]) -> int:
-        """Replace and drop partitions in one commit, and return the table's version."""
+        """In one commit, make the partitions of `added` hold just those, and drop others."""
         name, held = table.name, self.files(table)
         log = self._logs[name]
         if log.differs(table.schema) if table.may_change_columns else log.lacks(table.schema):
@@ -60,9 +60,10 @@ class Heads:
         if added or emptied:
             self._upgrade()
             version = self.versions[name] + 1
-            self._begin(name, partial(self._commit, name, version, list(added), set(emptied)))
-            kept = [file for file in held.values() if file.partition not in emptied]
-            self.listings[name, version] = by_partition([*kept, *added])
+            kept = {partition: own for partition, own in held.items() if partition not in emptied}
+            before, after = set(every_file(held)), set(every_file(kept | by_partition(added)))
+            self._begin(name, partial(self._commit, name, version, after - before, before - after))
+            self.listings[name, version] = by_partition(after)
             self.versions[name] = version
         return self.versions[name]
 
@@ -88,9 +89,11 @@ class Heads:
         if commit := self._commits.pop(name, None):
             commit.result()
 
-    def _commit(self, name: str, version: int, added: list[DataFile], emptied: set[str]) -> None:
+    def _commit(
+        self, name: str, version: int, added: set[DataFile], removed: set[DataFile]
+    ) -> None:
         self._lease.check()
-        self._logs[name].swap(added, emptied)
+        self._logs[name].commit(added, removed)
         if self._logs[name].version != version:
             raise StilleryError(
                 f"Something else wrote to the table {name} during the run. Running again "

@@ -6,7 +6,7 @@ from contextlib import suppress
 import polars as pl
 
 from stillery.engine.pruning import sizes_in
-from stillery.engine.store import Snapshot, as_frame
+from stillery.engine.store import Snapshot, as_frame, every_file
 from stillery.engine.table import Table
 from stillery.storage.delta import LOG_FOLDER
 from stillery.storage.files import read_parquet
@@ -22,7 +22,7 @@ def read_history(
 
     A column that a file lacks is null.
     """
-    store, published = tables.location, {file.path for file in tables.files(table).values()}
+    store, published = tables.location, {file.path for file in every_file(tables.files(table))}
     paths = [
         path
         for folder in (f"tables/{table.name}", *scratch)

@@ -13,7 +13,7 @@ from stillery.engine.store import Snapshot
 from stillery.engine.table import Subject, Table
 from stillery.errors import UsageError
 from stillery.storage.failures import storage_errors
-from stillery.storage.files import DataFile
+from stillery.storage.files import Partition
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,7 @@ class Owned(Snapshot):
     owners: tuple[str, ...]
     _ids: dict[Subject, pl.Series] = field(default_factory=dict, repr=False)
 
-    def files(self, table: Table) -> dict[str, DataFile]:
+    def files(self, table: Table) -> dict[str, Partition]:
         files = self.whole.files(table)
         if table.partition != "day":
             return files

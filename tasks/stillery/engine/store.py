@@ -2,10 +2,11 @@
 
 import json
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, groupby
+from operator import attrgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -21,14 +22,14 @@ from stillery.models.recipe import Recipe
 from stillery.storage import disk
 from stillery.storage.delta import Log
 from stillery.storage.failures import storage_errors
-from stillery.storage.files import DataFile, read_parquet
+from stillery.storage.files import DataFile, Partition
 from stillery.storage.location import Location
 from stillery.support.threads import ahead
 
 FORMAT = 4
 _FIRST_RELEASED_FORMAT = 3
 # The files of tables, by name and version, and then by partition.
-Listings = dict[tuple[str, int], dict[str, DataFile]]
+Listings = dict[tuple[str, int], dict[str, Partition]]
 
 _MARKER = "stillery.json"
 _PRIVATE = 0o700
@@ -112,10 +113,13 @@ class Store:
         return Snapshot(self.location, run["versions"] if run else {}, run)
 
 
-def by_partition(files: Sequence[DataFile]) -> dict[str, DataFile]:
-    """In the order of their names. Of two files for one partition, the later counts."""
-    latest = {file.partition: file for file in files}
-    return dict(sorted(latest.items(), key=lambda item: item[1].name))
+def by_partition(files: Iterable[DataFile]) -> dict[str, Partition]:
+    ordered = sorted(files, key=attrgetter("partition", "number", "name"))
+    return {name: Partition(tuple(own)) for name, own in groupby(ordered, attrgetter("partition"))}
+
+
+def every_file(partitions: Mapping[str, Partition]) -> list[DataFile]:
+    return [file for partition in partitions.values() for file in partition.files]
 
 
 def taken_folders(location: Location) -> list[str]:
@@ -159,7 +163,7 @@ class Snapshot:
         run = self.run
         return Recipe(run["model"], run["revision"], run["preprocessing"]) if run else None
 
-    def files(self, table: Table) -> dict[str, DataFile]:
+    def files(self, table: Table) -> dict[str, Partition]:
         """The table's files by partition."""
         if table.name not in self.versions:
             return {}
@@ -197,9 +201,9 @@ class Snapshot:
             if partitions is None or partition in partitions
         ]
 
-        def read_one(file: DataFile) -> pl.DataFrame:
-            rows = as_frame(table.completed(read_parquet(self.location, file.path, stored), stored))
-            return rows.with_columns(pl.lit(file.partition).alias(table.partition)).select(columns)
+        def read_one(partition: Partition) -> pl.DataFrame:
+            rows = as_frame(table.read(self.location, partition.paths, stored))
+            return rows.with_columns(pl.lit(partition.name).alias(table.partition)).select(columns)
 
         parts = ahead(read_one, files)
         rows = pl.concat([as_frame(table.schema.empty_table().select(columns)), *parts])

@@ -2,7 +2,7 @@
 
 import enum
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from stillery.runtime.task import GpuTask
-from stillery.storage.files import DataFile
+from stillery.storage.files import DataFile, Partition, Paths, read_parquet
+from stillery.storage.location import Location
 from stillery.support.hashing import digest
 
 Result = TypeVar("Result")
@@ -28,6 +29,8 @@ PRECISE = pa.float64()
 VECTOR = pa.list_(pa.float32())
 WALL_CLOCK = pa.timestamp("us")
 INSTANT = pa.timestamp("us", "UTC")
+# A partition's last file is written again with the new rows until it has this size.
+SMALL_FILE_BYTES = 512 << 10
 
 
 class Subject(enum.Enum):
@@ -62,6 +65,8 @@ class Table:
     owners_view: str | None = None
     # Only caches and `runs` have none.
     partition: str = ""
+    # What a partition's rows are sorted by. With it, a change leaves a partition's large files be.
+    order: tuple[str, ...] = ()
     # `module:name` of what brings the table up to date, given a `Build`. Tables may share one.
     function: str | None = None
     inputs: tuple["Table", ...] = ()
@@ -103,11 +108,29 @@ class Table:
     def uses_model(self) -> bool:
         return any("model" in table.settings for table in self.ancestors)
 
-    def new_file(self, partition: str, fingerprint: str) -> DataFile:
+    def new_file(
+        self, partition: str, fingerprint: str, after: Sequence[DataFile] = ()
+    ) -> DataFile:
         """Each attempt writes under a new name, which starts with the fingerprint of its inputs."""
         folder = f"{self.partition}={partition}/" if self.partition else ""
         name = f"{fingerprint}-{uuid.uuid4().hex[:12]}.parquet"
-        return DataFile(self.name, partition, folder + name.removeprefix("-"))
+        file = DataFile(self.name, partition, folder + name.removeprefix("-"))
+        return file.following(after[-1].number + 1) if after else file
+
+    def keepable(self, held: Partition | None) -> tuple[DataFile, ...]:
+        """The files that may outlast a change, if all their rows do."""
+        if not (held and self.order):
+            return ()
+        return held.files[:-1] if held.files[-1].size < SMALL_FILE_BYTES else held.files
+
+    def read(self, store: Location, paths: Paths, columns: Sequence[str]) -> pa.Table:
+        """A partition's rows, in its order."""
+        order = self.order if len(paths) > 1 else ()
+        wanted = list(dict.fromkeys([*columns, *order]))
+        files = (self.completed(read_parquet(store, path, wanted), wanted) for path in paths)
+        rows = pa.concat_tables(file.select(wanted) for file in files)
+        rows = rows.sort_by([(name, "ascending") for name in order]) if order else rows
+        return rows.select(list(columns))
 
     def task(self, function: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
         """Work on this table's rows for Dask, which places it on a GPU if the table wants one."""

@@ -113,7 +113,7 @@ def _check_thumbnails(store: Location, file: DataFile, rows: pa.Table) -> None:
                 image.load()
         except (OSError, Image.DecompressionBombError) as error:
             raise _DamageError("has a thumbnail that is no whole JPEG") from error
-    if read_thumbnails(store, {file.path: list(jpegs)}) != jpegs:
+    if read_thumbnails(store, {(file.path,): list(jpegs)}) != jpegs:
         raise _DamageError("has thumbnails that are not where its index says")
 
 

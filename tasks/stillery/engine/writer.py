@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -11,11 +11,12 @@ import pyarrow as pa
 
 from stillery.engine.fingerprints import fingerprints
 from stillery.engine.heads import Heads
+from stillery.engine.partitions import unchanged, write_file, write_files
 from stillery.engine.runs import RUNS, last_run, read_runs, with_run
-from stillery.engine.store import Snapshot, Store
+from stillery.engine.store import Snapshot, Store, every_file
 from stillery.engine.table import Table
 from stillery.storage.delta import Log, has_commit
-from stillery.storage.files import DataFile, write_parquet
+from stillery.storage.files import DataFile
 from stillery.storage.lease import Lease
 from stillery.support.threads import ahead
 
@@ -60,8 +61,8 @@ class Writer:
             version = published.versions.get(table.name)
             if self._is_past(table, version):
                 held, wanted = self._heads.files(table), published.files(table)
-                lost = [file for file in wanted.values() if file != held.get(file.partition)]
-                self.swap(table, lost, held.keys() - wanted.keys())
+                lost = {name: own for name, own in wanted.items() if own != held.get(name)}
+                self.swap(table, every_file(lost), held.keys() - wanted.keys())
 
         list(ahead(restore_one, tables, len(tables)))
 
@@ -79,30 +80,31 @@ class Writer:
         """Make the table, or some partitions of it, hold `rows`. Only what differs is written."""
         rows = rows.select(table.schema.names)
         wanted = {name: revision + own for name, own in fingerprints(rows, table.partition).items()}
-        held = {name: file.fingerprint for name, file in self._heads.files(table).items()}
+        held = self._heads.files(table)
 
-        def write(partition: str) -> DataFile:
-            part = rows.filter(pl.col(table.partition) == partition).drop(table.partition)
-            file = table.new_file(partition, wanted[partition])
-            arrow = part.to_arrow().cast(table.file_schema)
-            size = write_parquet(self.store.location, file.path, arrow)
-            return replace(file, size=size, rows=part.height)
+        def write(name: str) -> list[DataFile]:
+            part = rows.filter(pl.col(table.partition) == name).drop(table.partition)
+            file = table.new_file(name, wanted[name], keepable := table.keepable(held.get(name)))
+            kept, part = unchanged(self.store.location, table, part, keepable)
+            new = part.to_arrow().cast(table.file_schema)
+            return kept + write_files(self.store.location, table, file, new)
 
-        changed = [partition for partition in wanted if wanted[partition] != held.get(partition)]
+        changed = [n for n in wanted if n not in held or held[n].fingerprint != wanted[n]]
         in_scope = held.keys() if partitions is None else held.keys() & partitions
-        return self.swap(table, list(ahead(write, changed, threads=4)), in_scope - wanted.keys())
+        written = list(chain.from_iterable(ahead(write, changed, threads=4)))
+        return self.swap(table, written, in_scope - wanted.keys())
 
     def publish(self, run: dict[str, Any]) -> None:
         """The one commit that makes a run's tables visible."""
         log, earlier = self._runs
         del self._runs
         runs, file = with_run(earlier[1 - MOST_RUNS :], run), RUNS.new_file("", "")
-        file = replace(file, size=write_parquet(self.store.location, file.path, runs))
+        file = write_file(self.store.location, file, runs)
         log = log or Log.create(self.store.location, RUNS.name, RUNS.schema, None)
         self.lease.check()
         if log.lacks(RUNS.schema):
             self.store.upgrade()
-        log.swap([replace(file, rows=runs.num_rows)], schema=RUNS.schema)
+        log.overwrite(file, RUNS.schema)
 
     @cached_property
     def _runs(self) -> tuple[Log | None, pa.Table]:

@@ -86,7 +86,7 @@ def _group(build: Build, frames: pl.DataFrame) -> pl.DataFrame:
     def tasks() -> Iterator[Callable[[], int]]:
         for number, group in enumerate(groups):
             some = pl.concat(frames_of[period,] for period in group)
-            paths = [files[day].path for day in some["day"].unique()]
+            paths = [path for day in some["day"].unique() for path in files[day].paths]
             table = as_arrow(some.select("frame_id", "camera", "clock", "period"))
             output = build.work.path(_GROUPED, number)
             yield partial(group_periods, build.store, method, table, paths, output)

@@ -63,6 +63,7 @@ EVENTS = Table(
     },
     subject=Subject.OWNER,
     partition="month",
+    order=("period", "start_s", "event_id"),
     function=_UPDATE_EVENTS,
     inputs=(FRAMES, CORRECTIONS),
     settings=(

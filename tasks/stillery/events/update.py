@@ -94,7 +94,7 @@ def _find_events(
     def tasks() -> Iterator[Callable[[], int]]:
         for number, group in enumerate(groups):
             frames = pl.concat(frames_of[period,] for period in group)
-            paths = [files[day].path for day in frames["day"].unique()]
+            paths = [path for day in frames["day"].unique() for path in files[day].paths]
             output = build.work.path(_FOUND, number)
             table = as_arrow(frames)
             yield partial(analyze_periods, build.store, analysis, edits, table, paths, output)

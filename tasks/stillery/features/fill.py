@@ -99,13 +99,17 @@ def _with_originals(build: Build, files: pl.DataFrame, missing: pl.DataFrame) ->
     copies = pl.concat([present, expired], how="diagonal").select(
         "key", "content_id", "cold", size=pl.when("cold").then(0).otherwise("size")
     )
-    paths = {day: file.path for day, file in build.published.files(PICTURES).items()}
+    paths = {day: own.paths for day, own in build.published.files(PICTURES).items()}
     return (
         missing.join(files.drop("key"), on="picture_id")
         .join(copies, on="content_id")
         .sort("cold", "key")
         .unique("picture_id", keep="first")
-        .with_columns(thumbnails=pl.when("cold").then(pl.col(PART).replace(paths)))
+        .with_columns(
+            thumbnails=pl.when("cold").then(
+                pl.col(PART).replace_strict(paths, default=None, return_dtype=pl.List(str))
+            )
+        )
     )
 
 
@@ -146,7 +150,7 @@ def _pixels(
 ) -> list[Pixels]:
     """The pictures of one file."""
     if rows[0]["thumbnails"]:
-        wanted = [(row["thumbnails"], row["picture_id"]) for row in rows]
+        wanted = [(tuple(row["thumbnails"]), row["picture_id"]) for row in rows]
         return [decoded(read_thumbnails(store, {path: [one]})[one]) for path, one in wanted]
     if rows[0]["position_s"] is None:
         return [originals.photo(rows[0], side)]

@@ -1,7 +1,6 @@
 """Fold staged rows into the features' tables, and take out those whose pictures are gone."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -11,11 +10,12 @@ import pyarrow.compute as pc
 
 from stillery.engine.build import Build, day_groups
 from stillery.engine.fingerprints import fingerprints
+from stillery.engine.partitions import write_file
 from stillery.engine.store import as_arrow
 from stillery.engine.table import Table
 from stillery.features.progress import is_current, picture_files, staged_results, with_parts
 from stillery.features.tables import FAILURES, PART, table_of
-from stillery.storage.files import DataFile, read_parquet, write_parquet
+from stillery.storage.files import DataFile, read_parquet
 from stillery.storage.location import Location
 from stillery.support.threads import ahead
 
@@ -47,7 +47,7 @@ def _merge_rows(
     stale = build.parts(table, inputs, redone).stale.keys()
     # A picture that has another day now comes from a partition that is stale or gone.
     touched = stale | (held.keys() - inputs.keys()) if is_current(build, table.name) else set()
-    paths = {part: file.path for part, file in held.items()}
+    paths = {part: own.paths[0] for part, own in held.items()}
     stored = build.published.read(table, ["picture_id", PART], touched).select(
         "picture_id", source=pl.col(PART).replace_strict(paths, return_dtype=pl.String)
     )
@@ -88,5 +88,5 @@ def write_parts(
     written = []
     for file in files:
         own = among(rows, PART, file.partition).sort_by("picture_id")
-        written.append(replace(file, size=write_parquet(store, file.path, own), rows=own.num_rows))
+        written.append(write_file(store, file, own))
     return written

@@ -34,9 +34,9 @@ def save_known(build: Build, changes: Changes, work: pl.DataFrame, finished: pl.
     is_namesake = STEM.is_in(work.select(STEM)[:, 0].implode()) & pl.col("exif_time").is_not_null()
     old = photos.filter(pl.col("picture_id").ne_missing(pl.col("pixel_id")))
     old = old.filter(KEY.is_in(changes.unsettled["key"].implode()) | is_namesake | is_anew)
-    paths = {day: file.path for day, file in build.published.files(PICTURES).items()}
+    paths = {day: own.paths for day, own in build.published.files(PICTURES).items()}
     old = old.rename({"content_id": "old_content_id"}).with_columns(
-        source=pl.col("day").replace_strict(paths, default=None, return_dtype=pl.String),
+        source=pl.col("day").replace_strict(paths, default=None, return_dtype=pl.List(str)),
         is_missing=KEY.is_in(changes.missing["key"].implode()),
     )
     parts = [rows.filter(fits).select("content_id") for rows in settled]

@@ -66,6 +66,7 @@ PICTURES = Table(
     },
     subject=Subject.PICTURE,
     partition="day",
+    order=("picture_id",),
     function=MERGE,
     inputs=(ASSETS,),
     settings=("model",),
@@ -82,6 +83,7 @@ FRAMES = Table(
     },
     subject=Subject.OWNER,
     partition="day",
+    order=("local_time", "key"),
     function=MERGE,
     inputs=(PICTURES, KEYFRAMES, CONTEXT),
 )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from stillery.errors import BadFileError
 from stillery.ingest.contents import picture_content_id
 from stillery.ingest.known import Known
-from stillery.ingest.staging import READ_ERRORS, SHARD, Extraction, Row, read_failure
+from stillery.ingest.staging import READ_ERRORS, Extraction, Row, read_failure
 from stillery.ingest.versions import Version
 from stillery.runtime import worker
 from stillery.runtime.isolation import DecodeGuard
@@ -32,7 +32,7 @@ _large_file = threading.Lock()
 def extract_shard(job: Extraction, objects: list[Row]) -> int:
     with worker.decoding((one["key"], one["token"]) for one in objects) as guard:
         rows = _Shard(job, objects, guard).extract()
-    job.stage("files", rows, SHARD)
+    job.stage_files(rows)
     return len(rows)
 
 

@@ -51,6 +51,9 @@ class Known:
                 return name
             is_alike = (row["width"], row["height"]) == (old["width"], old["height"])
             own = is_alike and not old["pixel_id"] and old["source"] and thumbnail()
-            if own and read_thumbnails(self._store, {old["source"]: [name]}).get(name) == own:
+            if (
+                own
+                and read_thumbnails(self._store, {tuple(old["source"]): [name]}).get(name) == own
+            ):
                 return name
         return str(row["pixel_id"])

@@ -1,6 +1,7 @@
 """Where finished work waits to be merged, and what its tasks have in common."""
 
 import uuid
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from stillery.engine.table import COUNT, PRECISE, TEXT, schema_of
 from stillery.frames.tables import PICTURES
 from stillery.ingest.tables import FACTS, OUTCOME
 from stillery.models.recipe import Recipe
-from stillery.storage.files import write_parquet
+from stillery.storage.files import PicturesWriter, write_parquet
 from stillery.storage.location import Location
 from stillery.video.tables import CUE
 
@@ -22,13 +23,15 @@ if TYPE_CHECKING:
     from stillery.models.extractor import Extractor, Watcher
 
 Row = dict[str, Any]
-Area = Literal["files", "pieces", "keyframes"]
+Area = Literal["files", "pictures", "pieces", "keyframes"]
 READ_ERRORS = (OSError, BotoCoreError)
+# Each of a day's files costs its readers a request or two, so smaller ones are joined by merge.
+_LEAST_FOR_A_FILE = 256
 
 # What a task stages for each file, and for each piece of a video.
 SHARD = pa.schema(
     [*schema_of(OUTCOME | FACTS), *PICTURES.file_schema]
-    + [(name, TEXT) for name in ("key", "token", "sample_id")]
+    + [(name, TEXT) for name in ("key", "token", "sample_id", "pictures_file")]
 )
 _STRETCH = {
     "start_s": PRECISE,
@@ -81,9 +84,28 @@ class Extraction:
             extractor.fill_rows(work, watcher, self.least_side(extractor))
 
     def stage(self, area: Area, rows: list[Row], schema: pa.Schema) -> str:
-        path = f"{staging_folder(self.recipe, area)}/{uuid.uuid4().hex}.parquet"
-        write_parquet(self.store, path, pa.Table.from_pylist(rows, schema))
+        write_parquet(self.store, path := self._new_path(area), pa.Table.from_pylist(rows, schema))
         return path
+
+    def stage_files(self, rows: list[Row]) -> None:
+        """Many pictures of what looks like one day get a file that merge can take as it is."""
+        days = defaultdict(list)
+        for row in rows:
+            if row.get("thumbnail") and not row["error"]:
+                taken = row["exif_time"]
+                days[taken.date() if taken else row["key"].rpartition("/")[0]].append(row)
+        for day in days.values():
+            if len(day) >= _LEAST_FOR_A_FILE:
+                with self.store.writing(path := self._new_path("pictures")) as file:
+                    writer = PicturesWriter(file, PICTURES.file_schema)
+                    writer.write(pa.Table.from_pylist(day, PICTURES.file_schema))
+                    writer.close()
+                for row in day:
+                    row.update(pictures_file=path, thumbnail=None, embedding=None, colour=None)
+        self.stage("files", rows, SHARD)
+
+    def _new_path(self, area: Area) -> str:
+        return f"{staging_folder(self.recipe, area)}/{uuid.uuid4().hex}.parquet"
 
 
 def staging_folder(recipe: Recipe, area: Area = "files") -> str:

@@ -84,6 +84,7 @@ ASSETS = Table(
     },
     subject=Subject.OWNER,
     partition="month",
+    order=("key",),
     function=MERGE,
     settings=(
         *("owner", "owner_level", "exclude", "keep_expired", "private_zones"),

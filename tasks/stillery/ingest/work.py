@@ -22,7 +22,8 @@ KNOWN_CONTENTS = WorkFile(
     {
         **_CONTENT,
         "held": pl.Int64,
-        **dict.fromkeys(("key", "old_content_id", "pixel_id", "picture_id", "source"), pl.String),
+        **dict.fromkeys(("key", "old_content_id", "pixel_id", "picture_id"), pl.String),
+        "source": pl.List(pl.String),
         **dict.fromkeys(("width", "height"), pl.Int32),
         "exif_time": pl.Datetime("us"),
         "is_missing": pl.Boolean,

@@ -13,7 +13,7 @@ from PIL import Image
 from stillery.engine.store import Snapshot
 from stillery.frames.tables import PICTURES
 from stillery.privacy.blur import Blur
-from stillery.storage.files import read_thumbnails
+from stillery.storage.files import Paths, read_thumbnails
 from stillery.storage.location import Location
 
 Pixels = NDArray[np.uint8]
@@ -37,7 +37,7 @@ def outgoing_film(
 
 
 def outgoing_thumbnails(
-    store: Location, pictures_by_file: Mapping[str, Sequence[str]], blur: Blur
+    store: Location, pictures_by_file: Mapping[Paths, Sequence[str]], blur: Blur
 ) -> dict[str, bytes]:
     """JPEGs by picture id. Stored thumbnails hold no metadata, so only blurring changes them."""
     jpegs = read_thumbnails(store, pictures_by_file)
@@ -46,11 +46,11 @@ def outgoing_thumbnails(
     return {name: encoded(outgoing(decoded(jpeg), blur), "JPEG") for name, jpeg in jpegs.items()}
 
 
-def by_file(tables: Snapshot, frames: Iterable[Mapping[str, Any]]) -> dict[str, list[str]]:
+def by_file(tables: Snapshot, frames: Iterable[Mapping[str, Any]]) -> dict[Paths, list[str]]:
     """The ids of the frames' pictures, by the file that holds their thumbnails."""
     files, wanted = tables.files(PICTURES), defaultdict(list)
     for frame in frames:
-        wanted[files[frame["day"]].path].append(frame["picture_id"])
+        wanted[files[frame["day"]].paths].append(frame["picture_id"])
     return wanted
 
 

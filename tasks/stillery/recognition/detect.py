@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from PIL import Image
 
 from stillery.runtime import worker
-from stillery.storage.files import read_thumbnails
+from stillery.storage.files import Paths, read_thumbnails
 from stillery.storage.location import Location
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def detect_objects(
-    store: Location, model: str, device: str, contents_by_file: Mapping[str, Sequence[str]]
+    store: Location, model: str, device: str, contents_by_file: Mapping[Paths, Sequence[str]]
 ) -> list[dict[str, Any]]:
     worker.start_torch(worker.cores())
     detector = load_detector(model, device)

@@ -92,7 +92,7 @@ class Models:
         def tasks() -> Iterator[Callable[[], list[dict[str, Any]]]]:
             for part in contents.iter_slices(_PICTURES_PER_TASK):
                 by_day = part.group_by("day").agg("picture_id").iter_rows()
-                wanted = {files[day].path: ids for day, ids in by_day}
+                wanted = {files[day].paths: ids for day, ids in by_day}
                 yield DETECTIONS.task(
                     detect_objects, store, self.settings.detector, self.settings.device, wanted
                 )

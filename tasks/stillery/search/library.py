@@ -23,7 +23,7 @@ from stillery.ingest.tables import ASSETS
 from stillery.ingest.timeline import IS_DATED
 from stillery.search.codes import Coded
 from stillery.search.spoken import read_cues
-from stillery.storage.files import DataFile, read_parquet
+from stillery.storage.files import Partition
 from stillery.storage.location import Location
 from stillery.support.arrays import Floats, Indices
 from stillery.support.threads import ahead, usable_cores
@@ -75,8 +75,8 @@ class Library:
         self._coded: dict[str, Coded] = {}
         files = [file for day, file in tables.files(FRAMES).items() if days is None or day in days]
         held = earlier._days if earlier else {}
-        loaded = ahead(lambda file: held.get(file.name) or self._load(file), files, threads=4)
-        self._days: dict[str, _Day] = dict(zip((file.name for file in files), loaded, strict=True))
+        loaded = ahead(lambda file: held.get(file) or self._load(file), files, threads=4)
+        self._days: dict[Partition, _Day] = dict(zip(files, loaded, strict=True))
         self._blocks = [block for _, block in self._days.values()]
         self._starts = np.cumsum([0, *map(len, self._blocks)])
         nothing = as_frame(FRAMES.schema.empty_table().select([*_COLUMNS, "day"]))
@@ -206,10 +206,10 @@ class Library:
     def _blocks_of(self, rows: Indices) -> Indices:
         return np.searchsorted(self._starts, rows, "right") - 1
 
-    def _load(self, file: DataFile) -> _Day:
-        table = read_parquet(self.tables.location, file.path, [*_COLUMNS, "embedding_f16"])
+    def _load(self, day: Partition) -> _Day:
+        table = FRAMES.read(self.tables.location, day.paths, [*_COLUMNS, "embedding_f16"])
         halves = b"".join(chunk.buffers()[2] for chunk in table["embedding_f16"].chunks)
-        frames = as_frame(table.select(_COLUMNS)).with_columns(day=pl.lit(file.partition))
+        frames = as_frame(table.select(_COLUMNS)).with_columns(day=pl.lit(day.name))
         block = np.frombuffer(halves, np.float16).reshape(table.num_rows, -1)
         if isinstance(self.tables, Owned):
             is_own = frames.select(self.tables.is_own(FRAMES)).to_series()

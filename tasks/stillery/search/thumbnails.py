@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from stillery.frames.tables import PICTURES
 from stillery.search.library import Library
 from stillery.storage.failures import storage_errors
-from stillery.storage.files import read_thumbnails
+from stillery.storage.files import Paths, read_thumbnails
 
 # About 100 MB.
 _MOST_KEPT = 5000
 
-# By the path of their file, which no other file ever has, and their picture's id.
-_kept: OrderedDict[tuple[str, str], bytes] = OrderedDict()
+# By the paths of their day's files, which no other files ever have, and their picture's id.
+_kept: OrderedDict[tuple[Paths, str], bytes] = OrderedDict()
 _keeping = threading.Lock()
 
 
@@ -22,7 +22,7 @@ def thumbnails(library: Library, frame_ids: Sequence[str]) -> dict[str, bytes]:
     """JPEGs by frame id. Ask for a screenful at once, since neighbours share requests."""
     files = library.tables.files(PICTURES)
     frames = library.frames.select("day", "picture_id")[library.rows_of(frame_ids)]
-    names = [(files[day].path, picture_id) for day, picture_id in frames.iter_rows()]
+    names = [(files[day].paths, picture_id) for day, picture_id in frames.iter_rows()]
     with _keeping:
         found = {name[1]: _kept[name] for name in names if name in _kept}
     missing = defaultdict(list)

@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 from stillery.pages.render import COVER_SIZE, COVERS_PER_ROW, render
 from stillery.privacy.blur import Blur
 from stillery.privacy.pictures import outgoing_thumbnails
+from stillery.storage.files import Paths
 from stillery.storage.location import Location
 
 Event = dict[str, Any]
@@ -27,7 +28,7 @@ def write_day_pages(
     store: Location,
     pages: Sequence[list[Event]],
     sub_events: Sequence[list[Event]],
-    picture_files: Mapping[str, str],
+    picture_files: Mapping[str, Paths],
     blur: Blur,
 ) -> int:
     for events, shared in zip(pages, sub_events, strict=True):

@@ -13,6 +13,7 @@ from PIL import Image
 from stillery.pages.render import page_name, render
 from stillery.privacy.blur import Blur
 from stillery.privacy.pictures import as_base64, outgoing_thumbnails
+from stillery.storage.files import Paths
 from stillery.storage.location import Location
 from stillery.support.hashing import digest
 from stillery.video.index import Row
@@ -26,7 +27,7 @@ _MOST_LETTERS = 200
 @dataclass(frozen=True)
 class Storyboard:
     video: Row
-    picture_files: Mapping[str, str]
+    picture_files: Mapping[str, Paths]
     shots: pa.Table
     keyframes: pa.Table
     cues: pa.Table

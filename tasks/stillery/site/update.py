@@ -45,7 +45,7 @@ def update_site(
 ) -> None:
     site = tables.location / "site"
     folder = Folder(site)
-    event_files = [file.name for file in tables.files(EVENTS).values()]
+    event_files = [month.paths for month in tables.files(EVENTS).values()]
     inputs = digest(
         design(), run_inputs, tables.versions, event_files, journals_mark(tables.location)
     )
@@ -117,7 +117,7 @@ def _write_days(
         for first in range(0, len(pages), _PAGES_PER_TASK):
             group = [page.to_dicts() for page in pages[first : first + _PAGES_PER_TASK]]
             days = {still["day"] for page in group for event in page for still in event["stills"]}
-            paths = {day: files[day].path for day in days}
+            paths = {day: files[day].paths for day in days}
             sub_events = [
                 shared_on.get((page[0]["page"],), shared.clear()).to_dicts() for page in group
             ]

@@ -120,7 +120,7 @@ class VideoPages:
             for video, shots, keyframes in self.footage:
                 if video["key"] not in keys:
                     continue
-                paths = {day: files[day].path for day in keyframes["day"].unique()}
+                paths = {day: files[day].paths for day in keyframes["day"].unique()}
                 words, marks = (
                     parts.get((video["key"],), whole.clear())
                     for parts, whole in ((cues, self.cues), (flags, self.flags))

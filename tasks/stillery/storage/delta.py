@@ -1,10 +1,10 @@
-"""Delta logs: create, list, swap partitions and trim."""
+"""Delta logs: create, list, commit and trim."""
 
 import json
 import os
 import re
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import pyarrow as pa
@@ -75,7 +75,8 @@ class Log:
 
     def redefine(self, schema: pa.Schema) -> None:
         """Give the table other columns. Its files stay, for the caller to replace."""
-        self.swap([], [_NO_PARTITION], schema)
+        nothing = [(name, "=", _NO_PARTITION) for name in self._table.metadata().partition_columns]
+        self._commit([], "overwrite", nothing, schema=schema)
         self._columns = _types(self._table.schema())
 
     def files(self) -> list[DataFile]:
@@ -86,35 +87,20 @@ class Log:
             for name, size, rows in sorted(zip(*listed, strict=True))
         ]
 
-    def swap(
-        self,
-        added: Sequence[DataFile],
-        emptied: Collection[str] = (),
-        schema: pa.Schema | None = None,
-    ) -> None:
-        """In one commit, replace the partitions of `added` and drop those in `emptied`.
+    def overwrite(self, file: DataFile, schema: pa.Schema) -> None:
+        """Make a table without partitions hold just this file, and have this schema."""
+        self._commit([file], "overwrite", schema=schema)
 
-        The same commit gives the table a new `schema`, if there is one.
-        """
-        columns = self._table.metadata().partition_columns
-        partitions = sorted({file.partition for file in added} | set(emptied))
-        self._commit(
-            added,
-            "overwrite",
-            [(column, "in", partitions) for column in columns] or None,
-            schema=schema,
-        )
-
-    def append(self, file: DataFile, instead_of: Sequence[DataFile] = ()) -> None:
-        """Unlike a swap, this does not conflict with what others append meanwhile."""
-        self._commit([file], "append", None, instead_of)
+    def commit(self, added: Collection[DataFile], removed: Collection[DataFile] = ()) -> None:
+        """This does not conflict with what others add meanwhile."""
+        self._commit(added, "append", removed=removed)
 
     def _commit(
         self,
-        added: Sequence[DataFile],
+        added: Collection[DataFile],
         mode: str,
-        replaced: Any,
-        removed: Sequence[DataFile] = (),
+        replaced: Any = None,
+        removed: Collection[DataFile] = (),
         schema: pa.Schema | None = None,
     ) -> None:
         columns = self._table.metadata().partition_columns
@@ -132,7 +118,7 @@ class Log:
                 data_change=True,
                 deletion_timestamp=now_ms,
                 size=file.size,
-                partition_values={},
+                partition_values=dict.fromkeys(columns, file.partition),
             )
             for file in removed
         ]

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import re
+import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -31,6 +32,18 @@ def whole_file(path: Path, give_name: Callable[[Path, Path], object]) -> Iterato
         partial.unlink(missing_ok=True)
     with suppress(OSError):  # Some network file systems cannot do this for a folder.
         make_durable(path.parent)
+
+
+def link(path: Path, target: Path) -> None:
+    """A second name for a file, or else a copy: folders of a store may be separate mounts."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(path, target)
+    except OSError:
+        with path.open("rb") as source, whole_file(target, os.replace) as copy:
+            shutil.copyfileobj(source, copy)
+    with suppress(OSError):
+        make_durable(target.parent)
 
 
 def make_durable(path: Path) -> None:

@@ -5,10 +5,11 @@ import io
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
-from typing import IO
+from pathlib import Path
+from typing import IO, Self
 
 import numpy as np
 import pyarrow as pa
@@ -26,17 +27,20 @@ _THUMBNAIL_INDEX = b"stillery.thumbnails"
 _TAIL_BYTES = 256 << 10
 # Most of a file that is streamed is wanted.
 _STREAMED_TAIL_BYTES = 2 << 20
-_FOOTERS_KEPT = 64
+_FOOTERS_KEPT = 256
+_PICTURES_PER_ROW_GROUP = 256
 # Bytes between thumbnails are read along with them if they are few. In object storage, more are
 # if that brings a file down to a few requests.
 _SMALL_GAP, _WIDEST_GAP, _FEW_REQUESTS = 64 << 10, 4 << 20, 4
 
+# The files of one partition.
+Paths = tuple[str, ...]
 _Span = tuple[int, int, str]
 
 
 @dataclass(frozen=True)
 class DataFile:
-    """The one file that holds a partition. Its name starts with the fingerprint of its inputs."""
+    """A file of a table. Its name starts with the fingerprint that its partition had with it."""
 
     table: str
     partition: str
@@ -52,6 +56,39 @@ class DataFile:
     def fingerprint(self) -> str:
         return self.name.rpartition("/")[2].rpartition("-")[0]
 
+    @property
+    def number(self) -> int:
+        """Its place among its partition's files."""
+        return int(Path(self.name).with_suffix("").suffix[1:] or 0)
+
+    def following(self, count: int) -> Self:
+        """The file that comes so many places later."""
+        stem = self.name.partition(".")[0]
+        return replace(self, name=f"{stem}.{self.number + count}.parquet") if count else self
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Its files, oldest first. Every change adds one, which has the fingerprint of them all."""
+
+    files: tuple[DataFile, ...]
+
+    @property
+    def name(self) -> str:
+        return self.files[-1].partition
+
+    @property
+    def fingerprint(self) -> str:
+        return self.files[-1].fingerprint
+
+    @property
+    def paths(self) -> Paths:
+        return tuple(file.path for file in self.files)
+
+    @property
+    def rows(self) -> int:
+        return sum(file.rows for file in self.files)
+
 
 def read_parquet(store: Location, path: str, columns: Sequence[str] | None = None) -> pa.Table:
     with _open(store, path) as file:
@@ -66,12 +103,12 @@ def stream_parquet(store: Location, path: str, columns: Sequence[str]) -> Iterat
             yield parquet.read_row_group(group, columns, use_threads=False)
 
 
-def read_thumbnails(
-    store: Location, contents_by_file: Mapping[str, Sequence[str]]
-) -> dict[str, bytes]:
+def read_thumbnails(store: Location, wanted: Mapping[Paths, Sequence[str]]) -> dict[str, bytes]:
+    """JPEGs by picture id. `wanted` has the ids by the files that hold them."""
+    contents_by_file = {path: ids for paths, ids in wanted.items() for path in paths}
     found: dict[str, bytes] = {}
     requests: list[tuple[str, list[_Span]]] = []
-    indexes = ahead(lambda path: _thumbnail_index(store, path), contents_by_file)
+    indexes = ahead(lambda path: thumbnail_index(store, path), contents_by_file)
     for (path, contents), index in zip(contents_by_file.items(), indexes, strict=True):
         spans = sorted((*index[name], name) for name in index.keys() & contents)
         requests += [(path, near) for near in _gathered(spans, store.is_local)]
@@ -99,7 +136,7 @@ def _gathered(spans: list[_Span], is_local: bool) -> list[list[_Span]]:
 
 
 @lru_cache(_FOOTERS_KEPT)
-def _thumbnail_index(store: Location, path: str) -> dict[str, tuple[int, int]]:
+def thumbnail_index(store: Location, path: str) -> dict[str, tuple[int, int]]:
     """No file is ever changed, so its index stays true."""
     tail = store.fs.cat_file(store.path(path), start=-_TAIL_BYTES)
     # A Parquet file ends with its footer, the footer's length, and four letters.
@@ -114,23 +151,39 @@ class PicturesWriter:
     """Writes Parquet in which each thumbnail lies as it is, at a place that the footer names."""
 
     def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
-        self._file, self._pending = file, io.BytesIO()
+        self._file, self._pending, self._schema = file, io.BytesIO(), schema
         self._writer = parquet_writer(self._pending, schema, compression="none")
         self._index: dict[str, tuple[int, int]] = {}
+        self._held: list[pa.Table] = []
+        self.rows = 0
 
     def write(self, pictures: pa.Table) -> None:
-        self._writer.write_table(pictures)
-        start, data, end = self._file.tell(), self._pass_on(), 0
-        for row in pictures.select(["picture_id", "thumbnail"]).to_pylist():
-            at = data.index(row["thumbnail"], end)
-            end = at + len(row["thumbnail"])
-            self._index[row["picture_id"]] = (start + at, start + end)
+        self._held.append(pictures)
+        self.rows += pictures.num_rows
+        if sum(map(len, self._held)) >= _PICTURES_PER_ROW_GROUP:
+            self._flush()
 
-    def close(self) -> None:
+    def close(self) -> int:
+        """Returns the file's size."""
+        self._flush()
         index = json.dumps(self._index, separators=(",", ":"))
         self._writer.add_key_value_metadata({_THUMBNAIL_INDEX: index})
         self._writer.close()
         self._pass_on()
+        return self._file.tell()
+
+    def _flush(self) -> None:
+        if not self._held:
+            return
+        pictures, self._held = pa.concat_tables(self._held).cast(self._schema), []
+        self._writer.write_table(pictures)
+        start, data, end = self._file.tell(), self._pass_on(), 0
+        for name, jpeg in zip(
+            *pictures.select(["picture_id", "thumbnail"]).to_pydict().values(), strict=True
+        ):
+            at = data.index(jpeg, end)
+            end = at + len(jpeg)
+            self._index[name] = (start + at, start + end)
 
     def _pass_on(self) -> bytes:
         self._file.write(data := self._pending.getvalue())

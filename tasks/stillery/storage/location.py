@@ -159,6 +159,13 @@ class Location:
             raise
         return True
 
+    def copy(self, name: str, target: str) -> None:
+        """For a file that never changes. Its bytes do not pass through this process."""
+        if self.is_local:
+            disk.link(Path(self.path(name)), Path(self.path(target)))
+        else:
+            self.fs.cp_file(self.path(name), self.path(target))
+
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
             self.fs.rm_file(self.path(name))
