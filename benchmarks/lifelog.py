@@ -96,6 +96,7 @@ class Lifelog:
             "token": [_touched(f"{self.source}/{key}") for key in keys],
             "content_id": ids,
             "picture_id": ids,
+            "pixel_id": ids,
             "quality": rng.random(count),
             "embedding": unit_vectors(looks + 0.35 * rng.standard_normal(looks.shape, np.float32)),
         }

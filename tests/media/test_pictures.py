@@ -51,8 +51,10 @@ def quarters(size=(128, 96)):
     return image.resize(size, Image.Resampling.NEAREST)
 
 
-def stored(orientation):
-    return quarters().transpose(STORED[orientation]) if orientation > 1 else quarters()
+def stored(orientation, mark=0):
+    """Files with the same pixels would be one picture, and only one decode would be seen."""
+    (image := quarters()).paste((mark,) * 3, (0, 0, 8, 8))
+    return image.transpose(STORED[orientation]) if orientation > 1 else image
 
 
 def thumbnails(store):
@@ -90,10 +92,11 @@ def png_header(width, height):
 def test_all_eight_orientations_in_every_format(archive, store, run):
     keys = []
     for number in range(1, 9):
-        for format in ("JPEG", "PNG", "WEBP", "TIFF", "AVIF"):
-            data = encode(stored(number), format, exif=exif(Orientation=number))
+        for at, format in enumerate(("JPEG", "PNG", "WEBP", "TIFF", "AVIF")):
+            data = encode(stored(number, 25 * number + at), format, exif=exif(Orientation=number))
             keys.append(archive.write(f"{number}.{format}", data))
-        keys.append(archive.write(f"{number}.HEIC", heic(stored(number), exif(Orientation=number))))
+        data = heic(stored(number, 25 * number), exif(Orientation=number))
+        keys.append(archive.write(f"{number}.HEIC", data))
         keys.append(
             archive.write(f"raw{number}.NEF", raw_file(stored(number), exif(Orientation=number)))
         )
@@ -107,18 +110,18 @@ def test_kinds_of_picture_whatever_their_names(archive, store, run):
         "progressive.jpg": encode(image, progressive=True),
         "cmyk.JPG": encode(image.convert("CMYK")),
         "stereo.mpo": encode(image, "MPO", save_all=True, append_images=[ImageOps.flip(image)]),
-        "motion.MP.jpg": encode(image) + b"\0\0\0\x18ftypmp42" + bytes(5000),
+        "motion.MP.jpg": encode(image, quality=83) + b"\0\0\0\x18ftypmp42" + bytes(5000),
         "no end marker.jpg": encode(image, quality=91)[:-2],
         "animated.gif": encode(image, "GIF", save_all=True, append_images=[ImageOps.flip(image)]),
         "palette.png": encode(image.quantize(), "PNG"),
         "lzw.tif": encode(image, "TIFF", compression="tiff_lzw"),
-        "png named.jpeg": encode(image, "PNG"),
+        "png named.jpeg": encode(stored(1), "PNG"),
         "heic named.jpg": heic(image, exif()),
         "jpeg named.cr2": encode(image, quality=80),
         "no extension": encode(image, quality=81),
         "odd.jpg_original": encode(image, quality=82),
         "olympus.orf": raw_file(image, exif(), magic=b"IIRO"),
-        "fuji.raf": b"FUJIFILMCCD-RAW " + bytes(100) + encode(image),
+        "fuji.raf": b"FUJIFILMCCD-RAW " + bytes(100) + encode(image, quality=84),
     }
     keys = [archive.write(key, data) for key, data in files.items()]
     run()
@@ -130,7 +133,7 @@ def test_depth_transparency_and_extreme_shapes(archive, store, run):
     expected = {
         archive.write("grey.jpg", encode(Image.new("L", (40, 40), 128))): 128,
         archive.write("16.png", encode(Image.fromarray(grey), "PNG")): 128,
-        archive.write("16.tif", encode(Image.fromarray(grey), "TIFF")): 128,
+        archive.write("16.tif", encode(Image.fromarray(grey + 1), "TIFF")): 128,
         archive.write("12.tif", encode(Image.fromarray(grey >> 4), "TIFF")): 128,
         archive.write("clear.png", encode(Image.new("RGBA", (900, 900)), "PNG")): 255,
         archive.write("clear.tif", encode(Image.new("LA", (40, 40)), "TIFF")): 255,

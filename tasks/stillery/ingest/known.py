@@ -23,10 +23,11 @@ class Known:
     """The `KNOWN_CONTENTS`, as far as they bear on these files."""
 
     def __init__(self, job: Extraction, files: Sequence[Row]) -> None:
-        rows = as_frame(read_parquet(job.store, job.known_contents))
+        whole = read_parquet(job.store, job.known_contents)
+        rows = as_frame(whole.filter(whole["held"].is_null()))
         self._store = job.store
         self.contents = set(rows["content_id"].drop_nulls())
-        self._held = rows["held"].drop_nulls().to_numpy()
+        self._held = whole["held"].drop_null().to_numpy()
         keys = pl.DataFrame({"key": [file["key"] for file in files]}).with_columns(stem=STEM)
         self._stems: dict[str, str] = dict(keys.iter_rows())
         self._old: dict[object, list[Row]] = defaultdict(list)
