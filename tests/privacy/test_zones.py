@@ -55,7 +55,7 @@ def test_a_new_zone_erases_and_only_a_confirmed_run_lets_it_back(archive, store,
 
 
 def test_a_late_log_erases_what_it_places(archive, store, run):
-    zones = {"ward": {"place": "Clinic", "owner": "ann"}}
+    zones = {"ward": {"place": "Clinic", "owner": "ann", "allow_unmatched": True}}
     gone, kept = archive.clip(MORNING, 2, owner="ann/"), archive.clip(MORNING, 2, GREEN, "bo/")
     run(private_zones=zones)
     marks = marks_of(store, gone)

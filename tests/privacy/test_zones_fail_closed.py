@@ -16,7 +16,7 @@ MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 GALWAY = (53.27, -9.05)
 VISIT = "start,end,place\n2015-04-01 08:00,2015-04-01 09:00,Hollybank Clinic\n"
 BROKEN = VISIT + "yesterday,,Gym\n"
-WARD = {"ward": {"place": "Hollybank Clinic"}}
+WARD = {"ward": {"place": "Hollybank Clinic", "allow_unmatched": True}}
 
 
 def photo(archive, minutes, position=None, owner="ann"):
@@ -178,6 +178,7 @@ def test_a_misspelt_zone_stops_the_run(archive, store, run, zone, likely):
 
 def test_names_that_are_right_are_allowed_without_a_match(archive, store, run, forget):
     zones = WARD | {"late": {"place": ["Court", "Dublin", "Iceland"]}, "bo": {"owner": "bo"}}
+    zones["late"]["allow_unmatched"] = True
     zones["cy"] = {"owner": "cy", "hours": "22-06"}
     kept, others = photo(archive, 120, GALWAY), [photo(archive, 0, owner=o) for o in ("bo", "cy")]
     archive.write("ann/diary.csv", VISIT)
@@ -252,3 +253,113 @@ def test_owners_cannot_be_merged_under_a_rule_for_one(archive, store, run, forge
     with pytest.raises(UsageError, match="several earlier owners"):
         run(owner_level=2)
     assert stored(store) == set(kept)
+
+
+@pytest.mark.parametrize("hours", [{}, {"hours": "08-09"}])
+@pytest.mark.parametrize("narrowed", [{}, {"include": "*at 40*"}])
+def test_a_rename_is_seen_though_the_old_folder_is_back(archive, store, run, hours, narrowed):
+    zones = {"hers": {"owner": "ann", **hours}}
+    photo(archive, 30), photo(archive, 120), photo(archive, 0, owner="bo")
+    run(private_zones=zones)
+    before = stored(store)
+    archive.move("ann", "Ann Smith")
+    photo(archive, 40, owner="Ann Smith"), photo(archive, 200)
+    with pytest.raises(UsageError, match=r"owner 'ann'.* Did you mean Ann Smith"):
+        run(private_zones=zones, **narrowed)
+    assert stored(store) == before
+
+
+@pytest.mark.parametrize("is_back", [False, True])
+def test_a_rename_is_seen_though_most_files_have_expired(archive, store, run, is_back):
+    zones = {"hers": {"owner": "ann", "hours": "08-09"}}
+    old = [photo(archive, minutes) for minutes in (10, 20, 100, 110, 120)]
+    photo(archive, 130), photo(archive, 0, owner="bo")
+    run(private_zones=zones, keep_expired=True)
+    archive.remove(*old)
+    archive.move("ann", "mother")
+    photo(archive, 200) if is_back else photo(archive, 40, owner="mother")
+    with pytest.raises(UsageError, match=r"owner 'ann'.* Did you mean mother"):
+        run(private_zones=zones)
+
+
+def test_files_that_were_never_read_stay_forgotten_after_a_move(archive, store, run, forget):
+    first, kept = photo(archive, 0), [photo(archive, 0, owner="bo")]
+    photo(archive, 1, owner="bo/ward")
+    run()
+    forget(owner="ann"), forget(key="bo/ward")
+    archive.remove(first)
+    photo(archive, 10), photo(archive, 20), photo(archive, 30, owner="bo/ward")
+    run()
+    archive.move("bo/ward", "bo/stay")
+    for minutes, old, new in (40, "ann", "Ann Smith"), (50, "Ann Smith", "mother"):
+        archive.move(old, new)
+        photo(archive, minutes, owner=new)
+        run()
+        assert stored(store) == set(kept)
+    assert traces(store, ["Ann Smith", "mother"]) == []
+
+
+def test_a_newcomer_with_one_file_of_a_forgotten_owner_is_not_them(archive, store, run, forget):
+    hers = [photo(archive, minutes) for minutes in range(3)]
+    kept = [photo(archive, 10, owner="bo")]
+    run()
+    forget(owner="ann")
+    archive.write("cy/gift.jpg", (archive.root / hers[0]).read_bytes())
+    archive.remove(*hers)
+    kept.append(photo(archive, 20, owner="cy"))
+    run()
+    assert stored(store) == set(kept)
+
+
+def test_a_photo_waits_for_neighbours_that_include_leaves_out(archive, store, run):
+    photo(archive, 0, HOME), photo(archive, 1), photo(archive, 2, HOME)
+    later, other = photo(archive, 300), photo(archive, 1, owner="bo")
+    archive.photo("bo/IMG_20150301_080000.jpg", taken=MORNING - 31 * DAY, position=PARK)
+    assert run(private_zones=AT_HOME, include="*camera*")["held_back"] == 2
+    assert stored(store) == {other}
+    assert run(private_zones=AT_HOME)["held_back"] == 0
+    assert stored(store) == {other, later, "bo/IMG_20150301_080000.jpg"}
+
+
+def test_under_a_budget_photos_wait_and_every_run_gets_further(archive, store, run):
+    photo(archive, 0, HOME), photo(archive, 1)
+    public = photo(archive, 300)
+    for _ in range(5):
+        report = run(private_zones=AT_HOME, budget_gigabytes=1e-9)
+        assert stored(store) <= {public}
+    assert (stored(store), report["backlog"], report["held_back"]) == ({public}, 0, 0)
+
+
+@pytest.mark.parametrize("heading", ["start,place,end", "start,place"])
+def test_a_row_without_an_end_lasts_until_the_next(archive, store, run, heading):
+    log = f"{heading}\n2015-04-01 08:00,Hollybank Clinic\n"
+    archive.write("ann/diary.csv", log)
+    before, _, _, home = (photo(archive, minutes) for minutes in (-5, 30, 1500, 3000))
+    report = run(private_zones=WARD)
+    assert (stored(store), report["withheld"], report["held_back"]) == ({before}, 1, 2)
+    assert "has no end" in stillery.status(store)["problems"][0]["error"]
+    archive.write("ann/diary.csv", log + "2015-04-02 12:00,Home\n")
+    assert (run(private_zones=WARD)["held_back"], stored(store)) == (1, {before, home})
+
+
+def test_forgetting_a_place_takes_what_follows_a_row_without_an_end(archive, store, run, forget):
+    archive.write("ann/diary.csv", VISIT + "2015-04-01 10:00,,Court\n2015-04-01 11:00,,Home\n")
+    keys = [photo(archive, minutes) for minutes in (100, 150, 190)]
+    run()
+    assert forget(place="Court") == keys[1:2]
+
+
+def test_a_place_that_matches_nothing_has_to_be_declared(archive, store, run):
+    kept = photo(archive, 30, (48.14, 11.58))
+    log = VISIT.replace("Hollybank Clinic", "Home Depot")
+    archive.write("ann/diary.csv", log)
+    for is_allowed in (False, True):
+        with pytest.raises(UsageError, match=r"'München', which nothing has .* mean Munich"):
+            run(private_zones={"trip": {"place": "München", "allow_unmatched": is_allowed}})
+    with pytest.raises(UsageError, match=r"'Court', which nothing has .*allow_unmatched = true"):
+        run(private_zones={"law": {"place": "Court"}})
+    zones = {"home": {"place": "Home", "allow_unmatched": True}}
+    run(private_zones=zones)
+    archive.write("ann/diary.csv", log + "2015-04-01 10:00,2015-04-01 11:00,Home\n")
+    photo(archive, 150)
+    assert (run(private_zones=zones)["withheld"], stored(store)) == (1, {kept})

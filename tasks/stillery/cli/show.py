@@ -20,7 +20,7 @@ def run_lines(report: Mapping[str, Any]) -> Iterator[str]:
     if report["withheld"]:
         yield f"Kept out as forgotten or private: {report['withheld']:,}."
     if report["held_back"]:
-        yield f"Held back for a log that `stillery status` names: {report['held_back']:,}."
+        yield f"Held back for unread files or unusable logs: {report['held_back']:,}."
     if report["backlog"]:
         size = f"{report['backlog_bytes'] / 1e9:,.1f} GB"
         yield f"The budget left {amount(report['backlog'], 'file')} ({size}) for later runs."

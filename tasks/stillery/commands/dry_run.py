@@ -35,13 +35,14 @@ def estimate(
     settings = KeptSettings.for_next_run(tables).for_run(settings)
     scope = kinds.in_scope(settings.include, settings.exclude)
     listing = list_objects(archive)[0].filter(scope)
-    listing, _ = readable(listing, tables, read_privacy_filter(tables, settings), settings)
+    privacy = read_privacy_filter(tables, settings)
+    listing, _ = readable(listing, tables, privacy, settings)
     media = media_files(listing, tables.read(COMPANIONS, ["key", "kind"]))
     changes, held = Changes.of(media, tables, settings), tables.recipe
     if held and recipe.resolve(settings.model, settings.revision, held).id != held.id:
         changes = changes.for_another_model()
     due = changes.due
-    work = budgeted(due, changes, archive, settings)
+    work = budgeted(due, changes, archive, settings, privacy)
     rate, basis = _rate(opened, settings)
     if settings.budget_minutes:
         work = within(work, EFFORT, settings.budget_minutes * 60 * rate)

@@ -141,6 +141,8 @@ class PrivateZone(BaseModel):
     lat: float | None = Field(None, ge=-90, le=90)
     lon: float | None = Field(None, ge=-180, le=180)
     radius_m: float | None = Field(None, gt=0, le=1e6)
+    allow_unmatched: bool = False
+    """Accept a place that no log or position has matched yet."""
 
     @property
     def area(self) -> tuple[float, float, float] | None:
@@ -150,7 +152,7 @@ class PrivateZone(BaseModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        given = self.model_dump(exclude_defaults=True).keys()
+        given = self.model_dump(exclude_defaults=True, exclude={"allow_unmatched"}).keys()
         if not given:
             raise ValueError("give it a place, an area, a time or an owner")
         if not self.area and given & {"lat", "lon", "radius_m"}:

@@ -24,7 +24,6 @@ from stillery.ingest.versions import Version
 from stillery.ingest.work import NEW_SPANS
 from stillery.privacy.doubts import HOLDS_BACK, PARTLY_OWNED, UNOWNED, UNPLACED
 from stillery.privacy.remembered import privacy_of
-from stillery.privacy.zone_checks import check_zone_owners
 from stillery.storage.location import Location
 from stillery.support.hashing import digest
 from stillery.support.progress import progress
@@ -52,7 +51,6 @@ def update_companions(build: Build, everything: pl.DataFrame, everyone: list[str
     settings = build.settings
     known = build.published.read(COMPANIONS)
     named = named_logs(build)
-    check_zone_owners(build, everyone)
     files = worth_opening(everything.filter(kinds.in_scope([], settings.exclude)), settings.include)
     # A log that has become empty or unrecognisable is an error, and not just another file.
     was_log = KEY.is_in(known.filter(kind="log")["key"].implode())

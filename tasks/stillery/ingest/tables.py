@@ -121,6 +121,7 @@ CONTEXT = Table(
         "local_start": (WALL_CLOCK, "its start on the wall clock, if the log tells"),
         "utc_start": (WALL_CLOCK, "its start in UTC, if the log tells"),
         "duration_s": (PRECISE, "its length"),
+        "open_s": (PRECISE, "for a row with no end, the time until the next place, or infinity"),
         "zone": (TEXT, "a time zone's name, or an offset in seconds"),
         "place": (TEXT, "where the owner was"),
         "activity": (TEXT, "what they were doing"),

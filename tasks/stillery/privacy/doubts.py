@@ -1,22 +1,29 @@
 """Find the logs that a rule by place depends on but cannot use, and whose files wait for them."""
 
 from collections.abc import Collection, Sequence
+from datetime import timedelta
 
 import polars as pl
 
 from stillery.config.settings import Settings
 from stillery.ingest.logs import ownership
-from stillery.privacy.files import of_withheld_owners
+from stillery.privacy.files import in_blackouts, of_withheld_owners
 from stillery.privacy.rules import Rule
-from stillery.privacy.spans import is_at_place
+from stillery.privacy.spans import LONGEST_REST, is_at_place, marked, private_times
 
 HOLDS_BACK = "New files are held back until it is mended or removed: it may name a private place"
 UNOWNED = "not applied: it belongs to no owner. Move it to an owner's folder, or set `log_owners`"
 PARTLY_OWNED = "applied in part: some rows name a user who is no owner"
 UNPLACED = "not applied: its times are in UTC and the pictures have no zone. Set `timezone`"
+UNENDED = "a row at a private place has no end"
 
-# A log's `key`, an `owner` who waits for it or null, and the `note` that says why.
-DOUBTS = pl.Schema(dict.fromkeys(("key", "owner", "note"), pl.String))
+# A log's `key`, an `owner` who waits for it or null, and the `note` that says why. Only files from
+# the `periods` wait, if there are any.
+_PERIOD = pl.Struct({"start": pl.Datetime("us"), "end": pl.Datetime("us"), "offset_s": pl.Int64})
+DOUBTS = pl.Schema(
+    {"key": pl.String(), "owner": pl.String(), "note": pl.String(), "periods": pl.List(_PERIOD)}
+)
+_LONGEST_DOUBT = timedelta(days=36_500)
 
 
 def unreadable_logs(
@@ -35,7 +42,7 @@ def unreadable_logs(
         owners = {owner, *spans.filter(key=key)["owner"].unique()}
         named = ownership.possible_owners(key, None, everyone) if None in owners else []
         rows += [(key, one, HOLDS_BACK) for one in _concerned({*owners, *named}, rules)]
-    return pl.DataFrame(rows, DOUBTS, orient="row")
+    return _at_all_times(rows)
 
 
 def unapplied_logs(
@@ -60,8 +67,32 @@ def unapplied_logs(
                 cause = UNPLACED if owner else PARTLY_OWNED if any(others) else UNOWNED
                 waits = not owner or owner in without_instants
                 rows.append((key, one if waits else None, f"{cause}. {HOLDS_BACK}"))
-    doubts = pl.DataFrame(rows, DOUBTS, orient="row")
-    return doubts, spans.filter(~pl.col("row").is_in(pl.concat(dropped).implode()))
+    return _at_all_times(rows), spans.filter(~pl.col("row").is_in(pl.concat(dropped).implode()))
+
+
+def unended_logs(spans: pl.DataFrame, rules: Sequence[Rule]) -> pl.DataFrame:
+    """The `DOUBTS` over rows in a private place that stay open for longer than a blackout lasts."""
+    spans = spans.filter(pl.col("open_s") > LONGEST_REST.total_seconds()).drop_nulls("owner")
+    doubts = [DOUBTS.to_frame()]
+    for rule in (rule for rule in rules if rule.is_by_place and spans.height):
+        rows = private_times(spans, rule, _LONGEST_DOUBT).group_by("key", "owner")
+        note, periods = pl.lit(f"{UNENDED}. {HOLDS_BACK}"), pl.struct("start", "end", "offset_s")
+        doubts.append(rows.agg(note=note, periods=periods))
+    return pl.concat(doubts)
+
+
+def awaiting_logs(seen: pl.DataFrame, assets: pl.DataFrame, doubts: pl.DataFrame) -> pl.Series:
+    """The keys of the files that these `DOUBTS` concern."""
+    is_timed = pl.col("periods").list.len() > 0
+    periods = doubts.filter(is_timed).explode("periods").unnest("periods")
+    wholly = assets.join(doubts.filter(~is_timed), on="owner", how="semi")
+    return pl.concat(
+        [wholly["key"], in_blackouts(seen, periods.with_columns(owner=marked(periods)))]
+    )
+
+
+def _at_all_times(rows: Sequence[tuple[str, str | None, str]]) -> pl.DataFrame:
+    return pl.DataFrame([(*row, []) for row in rows], DOUBTS, orient="row")
 
 
 def _concerned(owners: Collection[str | None], rules: Sequence[Rule]) -> set[str]:

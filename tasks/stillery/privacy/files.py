@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from stillery.ingest.kinds import EXTENSION, FOLDER, KEY, STEM
+from stillery.ingest.kinds import EXTENSION, FILE_NAME, FOLDER, KEY, STEM
+from stillery.ingest.listing import without_ctime
 from stillery.ingest.moments import LIVE_SUFFIX, RAW_SUFFIX
 from stillery.ingest.timeline import Timeline, as_shown
 from stillery.ingest.towns import PLACES, with_towns
@@ -116,6 +117,11 @@ def has_content(contents: Collection[str]) -> pl.Expr:
 def file_names(files: pl.DataFrame) -> pl.Series:
     """What the mark of one version of a file is made from."""
     return files.select(pl.format("{}\0{}", KEY, "token")).to_series()
+
+
+def names_anywhere(files: pl.DataFrame) -> pl.Series:
+    """The same for a file that was never read, and in whichever folder it lies."""
+    return files.select(pl.format("/{}\0{}", FILE_NAME, without_ctime(pl.col("token")))).to_series()
 
 
 def shots(seen: pl.DataFrame, shift_s: int = 0) -> pl.DataFrame:

@@ -25,10 +25,17 @@ from stillery.ingest.sidecars import match_sidecars
 from stillery.ingest.subtitles import match_subtitles
 from stillery.ingest.timeline import Timeline, as_shown, derive_frames
 from stillery.privacy import files
-from stillery.privacy.doubts import DOUBTS, unapplied_logs, unreadable_logs
+from stillery.privacy.doubts import (
+    DOUBTS,
+    awaiting_logs,
+    unapplied_logs,
+    unended_logs,
+    unreadable_logs,
+)
 from stillery.privacy.rules import Kind, Rule, is_marked, mark
 from stillery.privacy.spans import marked, on_wall_clock, without_mentions, without_private
 from stillery.privacy.stays import in_stays
+from stillery.privacy.unread import awaiting_fixes
 
 _IS_SIDECAR = EXTENSION.is_in(["xmp", "json", "srt", "vtt"]) & pl.col("kind").ne_missing("log")
 
@@ -67,7 +74,7 @@ class Filtered:
     companions: pl.DataFrame
     # The assets that were taken out.
     gone: pl.DataFrame
-    # New assets that wait for a log, and the `DOUBTS` that they wait over. Neither is remembered.
+    # New assets that wait for a log or for unread files, and the `DOUBTS` over logs.
     held_back: pl.DataFrame
     doubts: pl.DataFrame
     withheld: pl.DataFrame
@@ -135,6 +142,7 @@ class PrivacyFilter:
             files.named(unknown.with_columns(owner=_owner(settings)), self.rules)
             | self._was_withheld(unknown.with_columns(owner=owners.owner(settings)))
             | is_marked(unknown["key"], "key", marks)
+            | is_marked(files.names_anywhere(unknown), "file", marks)
         )
         return listing.join(hidden, on="key", how="anti", maintain_order="left"), hidden
 
@@ -157,12 +165,16 @@ class PrivacyFilter:
         same = records.filter((pl.col("owner") == pl.col("now")).fill_null(True))
         return rows["file"].is_in(same["file"].implode())
 
-    def apply(self, held: Inventory, known: pl.DataFrame) -> Filtered:
-        """`known` are the `key`, ids and `kind` of the assets that the store has."""
+    def apply(
+        self, held: Inventory, known: pl.DataFrame, unread: pl.DataFrame | None = None
+    ) -> Filtered:
+        """`known` are the assets that the store has, and `unread` are the `unread_files`."""
         _, members, _, clocks = held.timeline
         logs, seen = self._private_logs(held), files.sightings(held.timeline)
         spans, blackouts, nearby, doubts = self._filter_logs(held, seen)
         doubts = doubts.join(logs, "key", "anti")
+        unsure = awaiting_fixes(held.timeline, unread, self.rules, held.source_root)
+        unsure = pl.concat([unsure, awaiting_logs(seen, held.assets, doubts)])
         new = held.assets.select("key").join(known, on="key", how="anti")
 
         def reached(is_zone: bool) -> pl.Series:
@@ -172,7 +184,7 @@ class PrivacyFilter:
 
         forgotten, in_zones = reached(False), reached(True)
         is_gone = KEY.is_in(pl.concat([forgotten, in_zones]).implode())
-        waits = KEY.is_in(_waiting(held, known, doubts).implode()) & ~is_gone
+        waits = KEY.is_in(_waiting(held, known, unsure).implode()) & ~is_gone
         gone, held_back = held.assets.filter(is_gone), held.assets.filter(waits)
         assets = held.assets.filter(~is_gone & ~waits)
         companions = _without_orphans(held.companions.join(logs, "key", "anti"), assets)
@@ -222,7 +234,7 @@ class PrivacyFilter:
         is_fix = pl.col("place_id").is_not_null()
         nearby, fixes = in_stays(seen, timed, self.blackouts.filter(is_fix), rules)
         spans, blackouts = without_private(timed, self.blackouts.filter(~is_fix), rules)
-        doubts = pl.concat([unread, unapplied])
+        doubts = pl.concat([unread, unapplied, unended_logs(timed, rules)])
         return spans.select(held.spans.columns), pl.concat([blackouts, fixes]), nearby, doubts
 
     def _reached(
@@ -269,12 +281,12 @@ class PrivacyFilter:
         return pl.concat([nothing, *found]).sort("is_zone").unique("key", keep="first")
 
 
-def _waiting(held: Inventory, known: pl.DataFrame, doubts: pl.DataFrame) -> pl.Series:
-    """The new contents of owners who wait for a log, under any key."""
-    if not doubts["owner"].count():
-        return doubts["key"].clear()
+def _waiting(held: Inventory, known: pl.DataFrame, unsure: pl.Series) -> pl.Series:
+    """The new contents among these files, under any key."""
+    if unsure.is_empty():
+        return unsure
     new = held.assets.drop_nulls("kind").join(known.drop_nulls("kind"), PICTURE, "anti")
-    keys = new.join(doubts, on="owner", how="semi")["key"]
+    keys = new.filter(KEY.is_in(unsure.implode()))["key"]
     return new.filter(KEY.is_in(files.followed(keys, new, held.timeline.members).implode()))["key"]
 
 

@@ -17,7 +17,7 @@ from stillery.errors import UsageError
 from stillery.ingest.towns import PLACES, in_space
 from stillery.support.intervals import EARLIEST, LATEST, Integers, Windows
 
-Kind = Literal["key", "file", "name", "shot", "owner", "place"]
+Kind = Literal["key", "file", "name", "shot", "owner", "place", "waiting"]
 
 DAY_US = 86_400 * 10**6
 
@@ -30,6 +30,10 @@ def mark(kind: Kind, text: str) -> str:
     if kind in {"owner", "place"}:
         text = unicodedata.normalize("NFKC", text).strip().casefold()
     return hashlib.sha256(f"{kind}\0{text}".encode()).hexdigest()[:32]
+
+
+def marks(kind: Kind, names: pl.Series) -> pl.Series:
+    return pl.Series([mark(kind, name) for name in names], dtype=pl.String)
 
 
 def is_marked(values: pl.Series, kind: Kind, marks: Collection[str]) -> pl.Series:

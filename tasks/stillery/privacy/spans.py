@@ -5,6 +5,7 @@ Those times are kept as blackouts, which name neither the place nor the owner.
 """
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,8 @@ from stillery.support.intervals import Integers, Windows
 # A shorter name without its extension could be any number or word in a log.
 _TELLING_STEM = 8
 _WALL_CLOCK = pl.Datetime("us")
+# As far as a track is trusted across a rest.
+LONGEST_REST = timedelta(hours=12)
 
 
 def without_private(
@@ -120,15 +123,20 @@ def during(rows: pl.DataFrame, rule: Rule) -> pl.DataFrame:
     return _with_bounds(rows[numbers], starts, ends)
 
 
-def _blackouts(spans: pl.DataFrame, rule: Rule) -> pl.DataFrame:
+def private_times(spans: pl.DataFrame, rule: Rule, longest_open: timedelta) -> pl.DataFrame:
+    """The rows that a rule reaches, with an `offset_s`. One with no end lasts until the next."""
     spans = spans.filter(_is_whose(spans, rule))
-    clocks = spans.filter(is_at_place(spans, rule)).select(
-        "start",
-        "end",
-        owner="marked",
+    open_s = pl.col("open_s").clip(0, longest_open.total_seconds() * rule.is_by_place)
+    rows = spans.filter(is_at_place(spans, rule)).with_columns(
+        end=pl.max_horizontal("end", pl.col("start") + pl.duration(seconds=open_s)),
         offset_s=(pl.col("start") - pl.col("utc_start")).dt.total_seconds(),
     )
-    return during(clocks, rule).with_columns(is_zone=rule.is_zone)
+    return during(rows, rule)
+
+
+def _blackouts(spans: pl.DataFrame, rule: Rule) -> pl.DataFrame:
+    rows = private_times(spans, rule, LONGEST_REST)
+    return rows.select("start", "end", "offset_s", owner="marked", is_zone=rule.is_zone)
 
 
 def joined(blackouts: pl.DataFrame) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 _ALIKE = 0.8
 
 
-def resembling(name: str, choices: Iterable[str]) -> list[str]:
+def resembling(name: str, choices: Iterable[str], *, or_longer: bool = True) -> list[str]:
     """Those that are spelt nearly alike, or that hold all of its words. The closest come first."""
     words = _words(name)
     scores = {}
@@ -18,7 +18,8 @@ def resembling(name: str, choices: Iterable[str]) -> list[str]:
         # Ward A is not Ward B, nor is u1 u2.
         labels, other_labels = _labels(words), _labels(others)
         is_another = labels and other_labels and labels != other_labels
-        if words and not is_another and (ratio >= _ALIKE or set(words) <= set(others)):
+        is_longer = set(words) < set(others)
+        if words and not is_another and (or_longer if is_longer else ratio >= _ALIKE):
             scores[choice] = ratio
     return sorted(scores, key=lambda choice: (-scores[choice], choice))
 

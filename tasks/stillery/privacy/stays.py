@@ -13,10 +13,10 @@ from stillery.ingest.timezones import instant_of, zone_at
 from stillery.ingest.towns import with_towns
 from stillery.privacy.files import in_blackouts
 from stillery.privacy.rules import Rule
-from stillery.privacy.spans import during, joined, marked
+from stillery.privacy.spans import LONGEST_REST, during, joined, marked
 
-# As far as a track is trusted: across a step, and across a rest.
-_MARGIN, _LONGEST_REST = timedelta(minutes=30), timedelta(hours=12)
+# As far as a track is trusted across a step.
+_MARGIN = timedelta(minutes=30)
 _INSTANT = timedelta(microseconds=1)
 _OFFSET = pl.duration(seconds="offset_s")
 _START, _END = pl.col("start"), pl.col("end")
@@ -100,7 +100,7 @@ def _stays(inside: pl.DataFrame, outside: pl.DataFrame) -> pl.DataFrame:
             check_sortedness=False,
         )
     again = _START.shift(-1).over("owner")
-    has_stayed = (again - _END <= _LONGEST_REST) & (again <= pl.col("left")).fill_null(True)
+    has_stayed = (again - _END <= LONGEST_REST) & (again <= pl.col("left")).fill_null(True)
     before = pl.min_horizontal(_MARGIN, (_START - pl.col("came")) / 2)
     after = pl.min_horizontal(_MARGIN, (pl.col("left") - _END + _INSTANT) / 2)
     end = pl.max_horizontal(_END + after, pl.when(has_stayed).then(again))

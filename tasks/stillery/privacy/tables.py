@@ -7,8 +7,8 @@ _IS_ZONE = {"is_zone": (FLAG, "whether a private zone did it, and not `forget`")
 
 WITHHELD = Table(
     "withheld",
-    "One row per file that is [kept out](privacy.md), per renamed owner, and per name that a zone "
-    "has matched.",
+    "One row per file that is [kept out or held back](privacy.md), per renamed owner, and per name "
+    "that a zone has matched.",
     {
         "file": (TEXT, "a hash of the file's key and token, or of the name that was matched"),
         "size": (COUNT, "its size"),
@@ -25,6 +25,7 @@ WITHHELD = Table(
         "utc_offset_s": (COUNT, "that zone's offset"),
         "zone_source": (TEXT, "where that zone is from"),
         "former_owner": (TEXT, "a hash of the name that the owner had before"),
+        "waiting": (TEXT, "a hash of a file that was read and held back"),
     },
     subject=Subject.STORE,
     partition="part",

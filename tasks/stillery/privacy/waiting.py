@@ -1,4 +1,4 @@
-"""Files that are held back. The store has no trace of them, so `forget` asks the source."""
+"""Files that are held back. The store has only hashes of them, so `forget` asks the source."""
 
 from contextlib import suppress
 

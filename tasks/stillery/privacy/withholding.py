@@ -18,6 +18,7 @@ from stillery.privacy.kept_settings import names_owner
 from stillery.privacy.remembered import privacy_of, remembered_zones
 from stillery.privacy.rules import mark
 from stillery.privacy.tables import BLACKOUTS, WITHHELD
+from stillery.privacy.unread import all_media, unread_files, with_waiting
 from stillery.privacy.zone_checks import checked_filter
 from stillery.support.wording import amount
 
@@ -46,15 +47,21 @@ def filtered(build: Build, held: Inventory) -> tuple[Inventory, pl.DataFrame, pl
     state.counts |= {"erased": 0, "held_back": 0}
     doubts = DOUBTS.to_frame()
     if not privacy.is_open:
-        known = build.published.read(ASSETS, ["key", "content_id", "picture_id", "kind", "owner"])
-        privacy = checked_filter(build, held, known)
+        known = build.published.read(
+            ASSETS, ["key", "content_id", "picture_id", "kind", "owner", "size", "state"]
+        )
+        media = all_media(build, held.assets)
+        privacy = checked_filter(build, held, known, media)
+        unread = unread_files(media, privacy.withheld, privacy.rules)
         if privacy.withheld["hour"].count() > held.withheld["hour"].count():
             held = replace(held, withheld=privacy.withheld)
-        outcome = privacy.apply(held, known)
+        outcome = privacy.apply(held, known, unread)
         doubts = outcome.doubts
-        _count_held_back(build, outcome.held_back.height, doubts)
+        _count_held_back(build, outcome.held_back.height, doubts, unread)
         kept, companions, gone = outcome.kept, outcome.companions, outcome.gone
         withheld, blackouts = outcome.withheld, outcome.blackouts
+        if state.has_source:
+            withheld = with_waiting(withheld, outcome.held_back, unread, privacy.rules)
         state.counts["erased"] = gone.join(known, on="key").height
         loses_log_rows = _logged_s(kept, held) < _logged_s(held, held)
         state.erases |= bool(state.counts["erased"]) or loses_log_rows
@@ -66,11 +73,12 @@ def filtered(build: Build, held: Inventory) -> tuple[Inventory, pl.DataFrame, pl
     return kept, companions, doubts
 
 
-def _count_held_back(build: Build, count: int, doubts: pl.DataFrame) -> None:
+def _count_held_back(build: Build, count: int, doubts: pl.DataFrame, unread: pl.DataFrame) -> None:
     if count:
-        logs = ", ".join(map(repr, doubts.drop_nulls()["key"].unique().sort().head(3)))
-        message = "%s held back: a private place may be named in %s, which cannot be used."
-        log.warning(message, amount(count, "new file"), logs)
+        causes = doubts.drop_nulls(), unread.filter(~pl.col("has_waited"))
+        keys = pl.concat(rows["key"].unique().sort() for rows in causes).head(3)
+        message = "%s held back: a private place may be in files that are unread or unusable: %s."
+        log.warning(message, amount(count, "new file"), ", ".join(map(repr, keys)))
     # `forget` does not list the source, in which they still wait.
     if not build.state.has_source and build.published.run:
         count = build.published.run["counts"].get("held_back", 0)

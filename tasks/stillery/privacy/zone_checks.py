@@ -1,56 +1,61 @@
 """Stop a run in which a rule would silently reach less than it was meant to."""
 
+import logging
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import polars as pl
 
 from stillery.engine.build import Build
 from stillery.errors import UsageError
 from stillery.ingest.tables import ASSETS
-from stillery.ingest.towns import PLACES, town_names, with_towns
-from stillery.ingest.work import OWNERS
+from stillery.ingest.towns import PLACES, town_names, towns_also_called, with_towns
+from stillery.privacy.doubts import HOLDS_BACK
 from stillery.privacy.filtering import Inventory, PrivacyFilter
 from stillery.privacy.remembered import privacy_of
 from stillery.privacy.renames import renamed_owners
-from stillery.privacy.rules import Kind, mark
+from stillery.privacy.rules import Kind, mark, marks
 from stillery.privacy.spelling import resembling
+from stillery.privacy.unread import hidden_records
 from stillery.support.wording import near_matches
 
 _NAMES_SHOWN = 3
 _THEN = "Nothing was changed. A changed zone needs --confirm-fewer-zones once."
+_DECLARE = "add `allow_unmatched = true` to the zone if the place is yet to come"
+
+log = logging.getLogger(__name__)
 
 
-def check_zone_owners(build: Build, listed: Collection[str]) -> None:
+def check_zone_owners(build: Build, listed: pl.DataFrame) -> None:
     """An owner who has left the archive may stay in a zone, unless a newcomer may be them."""
-    present = {mark("owner", name) for name in listed}
-    present |= _forgotten(privacy_of(build), "owner")
+    names, privacy = listed["owner"].to_list(), privacy_of(build)
+    present = {mark("owner", name) for name in names} | _forgotten(privacy, "owner")
     for zone, name in _names(build, "owner"):
         if (own := mark("owner", name)) in present:
             continue
-        stored = {
-            mark("owner", one) for one in build.published.read(ASSETS, ["owner"])["owner"].unique()
-        }
-        stored |= set(privacy_of(build).withheld["owner"])
-        known = stored | set(privacy_of(build).withheld["file"])
+        known = {*marks("owner", build.published.read(ASSETS, ["owner"])["owner"].unique())}
+        known |= {*privacy.withheld["owner"], *privacy.withheld["file"]}
         known |= {mark("owner", one) for one in build.settings.private_zones[zone].owner} - {own}
-        newcomers = [one for one in listed if mark("owner", one) not in known]
-        # Where the store has the owner's files, merge will see who has them now.
-        likely = resembling(name, newcomers) or ([] if own in stored else newcomers)
-        if likely or own not in known:
-            hint = _hint(resembling(name, listed)) or near_matches(name, listed) or _hint(likely)
+        allowed = listed.filter("is_allowed")["owner"]
+        newcomers = [one for one in allowed if mark("owner", one) not in known]
+        if newcomers or own not in known:
+            hint = _hint(resembling(name, names)) or near_matches(name, names) or _hint(newcomers)
             raise UsageError(
                 f"The private zone {zone!r} names the owner {name!r}, but the archive has no such "
                 f"owner, so the zone would keep nothing out.{hint} {_THEN}"
             )
 
 
-def checked_filter(build: Build, held: Inventory, known: pl.DataFrame) -> PrivacyFilter:
-    """The run's rules, with their owners' new names and a record of the names that have matched."""
-    listed = build.work.load(OWNERS)["owner"].to_list()
-    renames = renamed_owners(known, privacy_of(build).withheld, held.assets, listed)
+def checked_filter(
+    build: Build, held: Inventory, known: pl.DataFrame, media: pl.DataFrame
+) -> PrivacyFilter:
+    """The run's rules, with their owners' new names and a record of what they have matched."""
+    renames = renamed_owners(known, privacy_of(build).withheld, media)
     _check_renames(build, renames)
     owners = {mark("owner", name) for _, name in _names(build, "owner")}
-    return privacy_of(build).renaming(renames).remembering(owners | _matched_places(build, held))
+    privacy = privacy_of(build).renaming(renames).remembering(owners | _matched_places(build, held))
+    hidden = hidden_records(media, privacy.withheld, privacy.rules)
+    return replace(privacy, withheld=pl.concat([privacy.withheld, hidden], how="diagonal"))
 
 
 def _check_renames(build: Build, renames: pl.DataFrame) -> None:
@@ -76,7 +81,7 @@ def _check_renames(build: Build, renames: pl.DataFrame) -> None:
 
 
 def _matched_places(build: Build, held: Inventory) -> set[str]:
-    """A place that has never matched may be in a late log, unless another is spelt much like it."""
+    """A place that has never matched must be declared so, and be no other's name misspelt."""
     wanted = {mark("place", name) for _, name in _names(build, "place")}
     pending = wanted - {
         *privacy_of(build).withheld["file"],
@@ -94,19 +99,21 @@ def _matched_places(build: Build, held: Inventory) -> set[str]:
         if mark("place", name) not in pending - matched:
             continue
         covered = {mark("place", one) for one in build.settings.private_zones[zone].place}
-        likely = resembling(name, (one for one, own in places.items() if own not in covered))
+        others = [one for one, own in places.items() if own not in covered]
+        is_allowed = build.settings.private_zones[zone].allow_unmatched
+        likely = resembling(name, others, or_longer=not is_allowed)
         if likely and name.strip().casefold() in town_names():
-            # Austria is spelt right beside Australia, and so is Dublin beside Dublin Airport.
-            likely = [
-                one
-                for one in likely
-                if one.casefold() not in town_names() and name.casefold() not in one.casefold()
-            ]
-        if likely:
-            raise UsageError(
-                f"The private zone {zone!r} names the place {name!r}, which no log or position has "
-                f"matched.{_hint(likely)} Correct it, or list both places. {_THEN}"
-            )
+            # Austria is spelt right beside Australia.
+            likely = [one for one in likely if one.casefold() not in town_names()]
+        likely = [*sorted(towns_also_called(name) & {*others} if others else ()), *likely]
+        problem = f"The private zone {zone!r} names the place {name!r}, which nothing has matched."
+        if is_allowed and not likely:
+            log.warning("%s%s", problem, _hint(resembling(name, others)))
+            continue
+        remedy = "list both places" if is_allowed else _DECLARE
+        for key in held.companions.drop_nulls("error").filter(note=HOLDS_BACK)["key"].head(1):
+            problem += f" The log {key!r} cannot be read."
+        raise UsageError(f"{problem}{_hint(likely)} Correct it, or {remedy}. {_THEN}")
     return matched
 
 

@@ -44,10 +44,13 @@ from stillery.ingest.work import (
     TO_READ,
 )
 from stillery.models import recipe
+from stillery.privacy.filtering import PrivacyFilter
 from stillery.privacy.forgotten import unfinished
 from stillery.privacy.remembered import privacy_of
 from stillery.privacy.tables import SETTINGS
+from stillery.privacy.unread import UNLISTED, has_waited
 from stillery.privacy.withholding import check_zones
+from stillery.privacy.zone_checks import check_zone_owners
 from stillery.stages.catalog import BY_STAGE, CATALOG, catalog_of
 from stillery.stages.upgrading import check_exclude
 from stillery.storage.location import Location
@@ -79,6 +82,7 @@ def plan(build: Build) -> None:
         *(CATALOG.revisions, chosen.id, str(build.source)),
         settings.model_dump(include={*Settings.kept(), "include"}),
         everything.hash_rows().sum(),
+        hidden.hash_rows().sum(),
         named_logs(build).rows(),
         [topic.model_dump() for topic in read_all_topics(settings.topics)],
         [model.id for model in read_models(build.store)],
@@ -108,13 +112,20 @@ def plan(build: Build) -> None:
 
     # With `include`, another person's log must not pass for that of the only one included.
     named = pl.concat(rows.lazy().select("key") for rows in (everything, hidden))
-    named = named.filter(kinds.IS_NAMED_AS_MEDIA).select(owner=owners.owner(settings))
-    everyone = named.unique().sort("owner").collect(engine="streaming")
+    is_allowed = kinds.in_scope([], settings.exclude)
+    named = named.filter(kinds.IS_NAMED_AS_MEDIA)
+    named = named.select(owner=owners.owner(settings), is_allowed=is_allowed)
+    everyone = named.group_by("owner").max().sort("owner").collect(engine="streaming")
+    check_zone_owners(build, everyone)
     build.state.counts["owners"] = everyone.height
     companions = update_companions(build, everything, everyone["owner"].to_list())
     build.state.changed |= bool(companions.opened)
     build.state.skipped = _count_skipped(everything.filter(scope), companions.files)
     files, media = everything.height, media_files(everything, companions.files).filter(scope)
+    passed_over = everything.filter(~scope & (not privacy_of(build).is_open))
+    unlisted = pl.concat(
+        [hidden.with_columns(is_hidden=True), passed_over.with_columns(is_hidden=False)]
+    )
     del everything
     changes = Changes.of(media, build.published, settings)
     check_exclude(build, changes)
@@ -133,6 +144,7 @@ def plan(build: Build) -> None:
         build.work.save(NEW_SPANS, companions.spans)
         build.work.save(NEW_CUES, companions.cues)
         build.work.save(OWNERS, everyone)
+        build.work.save(UNLISTED, unlisted.filter(is_allowed, kinds.IS_NAMED_AS_MEDIA))
         build.update(BY_STAGE["plan"])
 
 
@@ -142,10 +154,17 @@ def removed_of(missing: pl.DataFrame, settings: Settings, keeps_missing: bool) -
 
 
 def budgeted(
-    work: pl.DataFrame, changes: Changes, source: Location, settings: Settings
+    work: pl.DataFrame,
+    changes: Changes,
+    source: Location,
+    settings: Settings,
+    privacy: PrivacyFilter,
 ) -> pl.DataFrame:
     known = changes.unsettled.with_columns(is_redone=is_redone(settings))
     work = newest_first(work.sort("key"), known, changes.missing, source.root)
+    # What was held back comes after the files that it waits for.
+    waits = pl.lit(has_waited(work, privacy.withheld, privacy.rules)) & ~pl.col("cannot_wait")
+    work = work.sort(waits, maintain_order=True)
     return within(work, pl.col("size"), (settings.budget_gigabytes or math.inf) * 1e9)
 
 
@@ -192,7 +211,7 @@ def _plan_work(build: Build, changes: Changes) -> None:
     work = due.filter(~is_among(staged.filter(may_resume)))
     resumed = due.height - work.height
     if settings.has_budget:
-        work = budgeted(work, changes, build.source, settings)
+        work = budgeted(work, changes, build.source, settings, privacy_of(build))
     build.state.changed |= not due.is_empty()
     build.state.counts |= {"to_read": work.height, "resumed": resumed}
     log.info("plan: %s files, %s to read", f"{media.height:,}", f"{work.height:,}")

@@ -34,4 +34,4 @@ def read_log(data: bytes, kind: Format, date_order: str | None) -> pl.DataFrame:
     if kind == "gpx":
         return gpx.read_track(data)
     reader = lifelog_xml if kind == "xml" else delimited
-    return spans_of_cells(reader.read_cells(data), date_order)
+    return spans_of_cells(reader.read_cells(data), date_order, is_diary=kind == "csv")

@@ -1,5 +1,6 @@
 """Turn a log's text cells into spans of time, which is what every kind of log comes down to."""
 
+import math
 from datetime import datetime, timedelta
 
 import polars as pl
@@ -17,6 +18,7 @@ SPANS = pl.Schema(
         "local_start": pl.Datetime("us"),
         "utc_start": pl.Datetime("us"),
         "duration_s": pl.Float64(),
+        "open_s": pl.Float64(),
         "zone": pl.String(),
         "place": pl.String(),
         "activity": pl.String(),
@@ -33,6 +35,7 @@ SPANS = pl.Schema(
 _MISSING = ["", "null", "none", "nan", "n/a", "#n/a", "na", "-", "\\n"]
 _MINUTE, _DAY = timedelta(minutes=1), timedelta(days=1)
 _ONE_PM = timedelta(hours=13)
+_ENDS = ("end", "end_date", *columns.DURATIONS)
 _LARGEST = {"lat": 90, "lon": 180, "heart_rate": 1e9, "steps": 1e12}
 _THOUSANDS = r"^[1-9][0-9]{0,2}(?:[,.'\s][0-9]{3})+$"
 
@@ -43,8 +46,11 @@ def as_spans(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(**present).select(SPANS.names()).cast(SPANS)
 
 
-def spans_of_cells(cells: pl.DataFrame, date_order: str | None) -> pl.DataFrame:
-    """A row with no end lasts one minute."""
+def spans_of_cells(
+    cells: pl.DataFrame, date_order: str | None, is_diary: bool = False
+) -> pl.DataFrame:
+    """A row with no end lasts one minute. In a diary it also has an `open_s`."""
+    has_ends = any(name in cells for name in _ENDS)
     text = pl.col(pl.String).str.replace_all("\xa0", " ", literal=True)
     text = text.str.strip_chars().str.strip_chars("\u200b\ufeff\0")
     cells = cells.with_columns(text).with_columns(
@@ -60,13 +66,44 @@ def spans_of_cells(cells: pl.DataFrame, date_order: str | None) -> pl.DataFrame:
     cells = cells.with_columns(
         user=pl.coalesce("user", minute_id.str.extract(r"^(.+)_\d{8}_\d{4}$")),
         utc=pl.coalesce("utc", from_id),
+        is_open=pl.all_horizontal(pl.col(_ENDS).is_null()),
     )
     rows = _with_times(cells, date_order).with_columns(
         *(_numbers(cells, name) for name in _LARGEST), context=_context(cells)
     )
     has_fix = pl.col("lat").is_not_null() & pl.col("lon").is_not_null()
     has_fix &= (pl.col("lat") != 0) | (pl.col("lon") != 0)
-    return as_spans(rows.with_columns(pl.when(has_fix).then(pl.col("lat", "lon"))))
+    rows = rows.with_columns(pl.when(has_fix).then(pl.col("lat", "lon")))
+    return as_spans(_with_open_times(rows, has_ends) if is_diary else rows)
+
+
+def _with_open_times(rows: pl.DataFrame, has_ends: bool) -> pl.DataFrame:
+    """How long it is from a row with no end until the log next says where its user is."""
+    start, has_place = pl.col("start_for_end"), pl.col("place").is_not_null()
+    is_open = pl.col("is_open")
+    if not has_ends:
+        # Rows that come every minute, or for whole days, say all that they mean.
+        is_dense = (start.sort().diff().median() <= _MINUTE).fill_null(False).over("user")
+        is_open = (
+            has_place & ~is_dense & pl.col("minute_id").is_null() & (pl.col("duration") < _DAY)
+        )
+    placed = rows.filter(has_place | pl.col("lat").is_not_null())
+    user = pl.col("user").fill_null("").alias("whose")
+    later = (
+        rows.select(pl.row_index(), user, start)
+        .sort(start)
+        .join_asof(
+            placed.select(user, until=start).sort("until"),
+            left_on="start_for_end",
+            right_on="until",
+            by="whose",
+            strategy="forward",
+            allow_exact_matches=False,
+            check_sortedness=False,
+        )
+    )
+    open_s = (later.sort("index")["until"] - rows["start_for_end"]).dt.total_seconds()
+    return rows.with_columns(open_s=pl.when(is_open).then(open_s.cast(float).fill_null(math.inf)))
 
 
 def _with_times(cells: pl.DataFrame, date_order: str | None) -> pl.DataFrame:
