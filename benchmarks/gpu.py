@@ -126,7 +126,7 @@ def main():
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
         save_random_model(Path(folder), options.seed)
-        extractor = Extractor(Path(folder), torch.device(options.device))
+        extractor = Extractor(Path(folder), torch.device(options.device), in_bulk=True)
         model = peer_model.Model(folder, options.device)
         for size, count in ((FRAME, options.frames), (PHOTO, options.photos)):
             print(f"{count:,} files of {size}, {card}", flush=True)

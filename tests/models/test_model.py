@@ -1,6 +1,7 @@
 """Our towers agree with transformers', at every precision and on older processors."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,12 +12,13 @@ import torch
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from archives import save_tiny_model
 from stillery import UsageError
 from stillery.config.settings import Settings
-from stillery.models import kernels
+from stillery.models import hardware, kernels
 from stillery.models.encoder import ImageEncoder
 from stillery.models.recipe import resolve
 from stillery.models.samples import sample_photo
@@ -52,10 +54,44 @@ def default():
 
 
 @pytest.mark.parametrize(
-    ("precision", "least"), [("float32", 0.99999), ("bfloat16", 0.999), ("auto", 0.99)]
+    ("precision", "least"),
+    [("float32", 0.99999), ("float16", 0.9999), ("bfloat16", 0.999), ("auto", 0.99)],
 )
 def test_pictures_embed_as_in_transformers(folder, precision, least):
     assert cosines(ImageEncoder(folder, CPU, precision), folder).min() > least
+
+
+def test_what_overflows_float16_is_redone_in_float32(folder, tmp_path, caplog):
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    weights = load_file(folder / "model.safetensors")
+    weights["vision_model.encoder.layers.0.mlp.fc1.bias"][0] = 1e5
+    save_file(weights, tmp_path / "model.safetensors", {"format": "pt"})
+    assert cosines(ImageEncoder(tmp_path, CPU, "float16"), tmp_path).min() > 0.9999
+    assert "overflows float16" in caplog.text
+
+
+def test_a_card_that_torch_cannot_drive_is_passed_over(monkeypatch, caplog):
+    def launch(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available\nCompile with ...")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_80"])
+    monkeypatch.setattr(torch, "ones", launch)
+    assert hardware.choose_device("auto") == CPU
+    assert "no kernel image" in caplog.text
+    with pytest.raises(UsageError, match=r"no kernel image is available\).*sm_75, sm_80"):
+        hardware.choose_device("cuda")
+    monkeypatch.setattr(torch, "ones", lambda *_, **__: torch.zeros(1))
+    assert {hardware.choose_device(one).type for one in ("auto", "cuda:1")} == {"cuda"}
+
+
+@pytest.mark.parametrize(
+    ("major", "dtype"), [(6, torch.float32), (7, torch.float16), (8, torch.bfloat16)]
+)
+def test_a_card_gets_the_floats_that_it_multiplies_fastest(monkeypatch, major, dtype):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: major >= 8)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (major, 0))
+    assert hardware.fastest_float(torch.device("cuda")) == dtype
 
 
 @torch.inference_mode()

@@ -1,4 +1,4 @@
-"""Gather pictures into upright tensors on a device, decoding JPEGs there if it is a GPU."""
+"""Gather pictures into upright tensors on a device, and decode JPEGs there in bulk."""
 
 import warnings
 from collections import defaultdict
@@ -53,6 +53,12 @@ def same_size_batches(
             yield list(positions), _decode(part, device, least_side)
 
 
+def wait_for_stream(device: torch.device) -> None:
+    """Let the current stream finish. torchvision's codecs work on streams of their own."""
+    if device.type == "cuda":
+        torch.cuda.current_stream(device).synchronize()
+
+
 def _upload(arrays: Sequence[NDArray[np.uint8]], device: torch.device) -> Tensor:
     shape = (len(arrays), *arrays[0].shape)
     host = torch.empty(shape, dtype=torch.uint8, pin_memory=device.type == "cuda")
@@ -65,15 +71,17 @@ def _decode(jpegs: Sequence[Jpeg], device: torch.device, least_side: int) -> Ten
     from torchvision.io import ImageReadMode, decode_jpeg
 
     encoded = [torch.frombuffer(jpeg.data, dtype=torch.uint8) for jpeg in jpegs]
-    stream = torch.cuda.current_stream()
-    # The decoder writes from a stream of its own, into memory that ours may still be reading.
-    stream.synchronize()
+    # The decoder may be given memory that our stream is still reading.
+    wait_for_stream(device)
     try:
-        pixels = torch.stack(decode_jpeg(encoded, ImageReadMode.RGB, device))
-    except torch.OutOfMemoryError:
-        raise
+        decoded = decode_jpeg(encoded, ImageReadMode.RGB, device)
     except RuntimeError as error:
-        raise GpuDecodeError from error
+        # The decoder passes errors on as text. One picture can still be reduced on the CPU.
+        if "out of memory" in str(error) and len(jpegs) > 1:
+            raise torch.OutOfMemoryError(str(error)) from error
+        raise GpuDecodeError(str(error)) from error
+    pixels = torch.stack(decoded)
+    del decoded
     if (factor := min(jpegs[0].size) // least_side) > 1:
         pixels = functional.avg_pool2d(pixels.half(), factor, ceil_mode=True).round_().byte()
     swaps, mirrored = _TURNS[jpegs[0].orientation]

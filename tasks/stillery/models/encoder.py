@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import ImageEnhance
 from torch import Tensor
 
 from stillery.errors import UsageError
+from stillery.media.batches import wait_for_stream
 from stillery.models import hardware
 from stillery.models.checkpoint import Checkpoint
 from stillery.models.layers import Loader, load_layers
@@ -35,11 +37,11 @@ class ImageEncoder:
     @torch.inference_mode()
     def __init__(self, folder: Path, device: torch.device, precision: str = "auto") -> None:
         self.preprocessing = Preprocessing.of_model(folder)
-        self.device = device
+        self._folder, self.device = folder, device
         std = torch.tensor(self.preprocessing.std, device=device).view(3, 1, 1)
         self._gain = 1 / (255 * std)
         self._shift = -torch.tensor(self.preprocessing.mean, device=device).view(3, 1, 1) / std
-        is_float = precision in {"bfloat16", "float32"}
+        is_float = precision in {"bfloat16", "float16", "float32"}
         dtype = getattr(torch, precision) if is_float else hardware.fastest_float(device)
         loader = Loader(Checkpoint(folder, "vision"), device, dtype)
         self._stem = Stem(loader)
@@ -47,10 +49,20 @@ class ImageEncoder:
         quantized = [] if is_float else self._quantized(loader, is_required=precision == "int8")
         self._layers = quantized or load_layers(loader)
         self.precision = "int8" if quantized else str(dtype).rpartition(".")[2]
+        # The weights will be read from other streams.
+        wait_for_stream(device)
 
     def embed(self, pixels: Tensor) -> Tensor:
         """Unit-length embeddings of a batch that `preprocessing` has resized."""
-        return self._embed(self._layers, pixels)
+        embeddings = self._embed(self._layers, pixels)
+        if self.precision == "float16" and not embeddings.isfinite().all():
+            return self._in_float32.embed(pixels)
+        return embeddings
+
+    @cached_property
+    def _in_float32(self) -> "ImageEncoder":
+        log.warning("This model overflows float16. Batches that do so are redone in float32.")
+        return ImageEncoder(self._folder, self.device, "float32")
 
     @torch.inference_mode()
     def _embed(self, layers: _Layers, pixels: Tensor) -> Tensor:

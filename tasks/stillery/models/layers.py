@@ -48,8 +48,9 @@ class Loader:
 
     @property
     def hidden_dtype(self) -> torch.dtype:
-        """On a CPU, summing in full precision costs next to nothing."""
-        return torch.float32 if self.device.type == "cpu" else self.dtype
+        """On a CPU, summing in full precision costs next to nothing. float16 could overflow."""
+        is_wide = self.device.type == "cpu" or self.dtype == torch.float16
+        return torch.float32 if is_wide else self.dtype
 
     def vectors(self, name: str) -> Tensor:
         return self.checkpoint[name].to(self.device, self.hidden_dtype, copy=True)

@@ -1,18 +1,19 @@
 """Quality measures, a colour descriptor and a thumbnail for each picture of a batch."""
 
-import io
 from typing import Any
 
 import torch
-from PIL import Image
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from stillery.media.thumbnails import jpegs_in_bulk, jpegs_one_by_one
 from stillery.models.preprocess import resize
+
+Columns = dict[str, NDArray[Any] | list[bytes]]
 
 THUMBNAIL_SIDE = 384
 
-_JPEG_QUALITY = 80
 _COARSE_BLOCK = 8
 _SMALLEST_SIDE = 3 * _COARSE_BLOCK
 _WELL_EXPOSED = slice(16, 250)
@@ -22,7 +23,7 @@ _HALF_SHARP = 0.12
 _HALF_DETAILED = 0.06
 
 
-def measure(pixels: Tensor) -> dict[str, list[Any]]:
+def measure(pixels: Tensor, in_bulk: bool = False) -> Columns:
     """Columns for a batch. All are taken at thumbnail size, so that cameras are comparable."""
     small = _thumbnail_sized(pixels)
     red, green, blue = small.contiguous().unbind(1)
@@ -56,9 +57,9 @@ def measure(pixels: Tensor) -> dict[str, list[Any]]:
         "exposure": exposure,
     }
     return {
-        **dict(zip(numbers, torch.stack(list(numbers.values())).tolist(), strict=True)),
-        "colour": list(colours.view(-1, 4, 2, 4, 2, 4, 2).sum((2, 4, 6)).flatten(1).cpu().numpy()),
-        "thumbnail": _jpegs_on_gpu(small) if small.is_cuda else list(map(_jpeg, small)),
+        **dict(zip(numbers, torch.stack(list(numbers.values())).cpu().numpy(), strict=True)),
+        "colour": colours.view(-1, 4, 2, 4, 2, 4, 2).sum((2, 4, 6)).flatten(1).cpu().numpy(),
+        "thumbnail": (jpegs_in_bulk if in_bulk or small.is_cuda else jpegs_one_by_one)(small),
     }
 
 
@@ -86,20 +87,3 @@ def _laplacians(grey: Tensor) -> tuple[Tensor, Tensor]:
     across = (across[:, :-2] + across[:, 2:]).add_(across[:, 1:-1], alpha=2).abs_()
     down = (down[:, :, :-2] + down[:, :, 2:]).add_(down[:, :, 1:-1], alpha=2).abs_()
     return across.add_(down).mean((1, 2)) / 4, variance
-
-
-def _jpeg(pixels: Tensor) -> bytes:
-    image = Image.fromarray(pixels.permute(1, 2, 0).numpy())
-    image.save(file := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY)
-    return file.getvalue()
-
-
-def _jpegs_on_gpu(pixels: Tensor) -> list[bytes]:
-    from torchvision.io import encode_jpeg
-
-    pixels = pixels.contiguous()
-    # The encoder reads from a stream of its own.
-    torch.cuda.current_stream().synchronize()
-    encoded = encode_jpeg(list(pixels), _JPEG_QUALITY)
-    joined = torch.cat(encoded).cpu().split([len(jpeg) for jpeg in encoded])
-    return [jpeg.numpy().tobytes() for jpeg in joined]
