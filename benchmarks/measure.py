@@ -27,7 +27,7 @@ def watched(command):
             break
         with suppress(psutil.Error, OSError):
             for member in [process, *process.children(recursive=True)]:
-                peak, cpu[member.pid] = max(peak, _peak_mib(member)), cpu_seconds(member)
+                peak, cpu[member.pid] = max(peak, peak_mib(member)), cpu_seconds(member)
     if process.returncode:
         raise SystemExit(f"{command} failed")
     return Usage(time.perf_counter() - started, output, peak, sum(cpu.values()))
@@ -44,7 +44,7 @@ def cpu_seconds(process):
     return times.user + times.system
 
 
-def _peak_mib(process):
+def peak_mib(process):
     # The kernel's high-water mark also counts peaks between two looks.
     with open(f"/proc/{process.pid}/status") as status:
         return next((int(line.split()[1]) // 1024 for line in status if "VmHWM" in line), 0)

@@ -29,6 +29,7 @@ from measure import cpu_seconds
 from photos import MORNING, write_archive
 from results import CORES, begin, finish, new_parser
 from stillery.config.settings import Settings
+from stillery.engine.store import as_arrow
 from stillery.ingest import shards
 from stillery.runtime.cluster import Cluster
 from stillery.storage.location import Location
@@ -122,8 +123,8 @@ def count_full_shards(cluster, frames):
         token=pl.format("{}{}", number.hash(1), number.hash(2)),
         is_recording=False,
     )
-    work = shards.with_shards(listing, Location("memory", "archive"))
-    objects = (one.select("key", "size", "token").to_dicts() for one in work.partition_by("shard"))
+    work = shards.file_shards(listing, Location("memory", "archive"), lambda _: shards._MOST_COST)
+    objects = (as_arrow(one.select("key", "size", "token")) for one in work)
     return list(cluster.run(partial(len, some) for some in objects))
 
 

@@ -181,15 +181,25 @@ class Airflow:
 
 @contextmanager
 def s3_requests():
-    """Collects the size of each answer that this process gets from S3 through fsspec."""
+    """Collects the size of each answer that this process gets from S3, but for Delta's."""
     from s3fs import S3FileSystem
 
-    sizes, call = [], S3FileSystem._call_s3
+    from stillery.storage.bulk import Bucket
+
+    sizes, call, download = [], S3FileSystem._call_s3, Bucket.download
+
+    def downloaded(self, *arguments):
+        found = download(self, *arguments)
+        sizes.append(len(found[0]) if found else 0)
+        return found
 
     async def counted(self, method, *arguments, **options):
         answer = await call(self, method, *arguments, **options)
         sizes.append(answer["ContentLength"] if method == "get_object" else 0)
         return answer
 
-    with patch.object(S3FileSystem, "_call_s3", counted):
+    with (
+        patch.object(S3FileSystem, "_call_s3", counted),
+        patch.object(Bucket, "download", downloaded),
+    ):
         yield sizes

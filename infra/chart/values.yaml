@@ -21,9 +21,11 @@ scheduler:
 workers:
   gpu:
     replicas: 1
-    threads: 2
+    # Each is a process that feeds the card, and takes up to 4 GB of the pod and of the card.
+    # A card as fast as an H100 needs 8, with 16 cores and 32Gi.
+    threads: 4
     resources:
-      requests: {cpu: "4", memory: 16Gi}
+      requests: {cpu: "6", memory: 16Gi}
       limits: {memory: 16Gi, nvidia.com/gpu: "1"}
     nodeSelector: {}
     tolerations:

@@ -19,7 +19,7 @@ from stillery import StilleryError
 from stillery.engine.store import Snapshot, Store
 from stillery.engine.writer import Writer
 from stillery.events.clustering import assign_scenes
-from stillery.ingest.shards import with_shards
+from stillery.ingest.shards import Pace, file_shards
 from stillery.models.recipe import Recipe
 from stillery.privacy.tables import SETTINGS
 from stillery.stages.catalog import CATALOG
@@ -99,13 +99,19 @@ def test_parquet_in_a_bucket_takes_few_requests(bucket, rows, most_requests):
     assert len(requests) <= 1
 
 
-@pytest.mark.parametrize(("files", "longest", "last"), [(20, 8, 8), (1500, 32, 8), (9600, 200, 50)])
-def test_the_last_shards_are_short(files, longest, last):
-    keys = [f"{number:05}.jpg" for number in range(files)]
+@pytest.mark.parametrize(
+    ("files", "rate", "longest", "last"),
+    [(20, 16, 8, 8), (9600, 16, 160, 8), (420_000, 1000, 4096, 250)],
+)
+def test_shards_follow_the_rate_and_the_last_are_short(files, rate, longest, last):
+    keys = [f"{number:06}.jpg" for number in range(files)]
     work = pl.DataFrame({"key": keys, "token": keys}).with_columns(size=0, is_recording=False)
-    shards = with_shards(work, Location("memory", "archive"))
-    assert shards["key"].to_list() == keys and shards["shard"].is_sorted()
-    sizes = shards["shard"].rle().struct.field("len")
+    pace, shards = Pace(), []
+    for shard in file_shards(work, Location("memory", "a"), lambda left: pace.next_cost(left, 2)):
+        pace.note(shard.height, shard.height / rate)
+        shards.append(shard["key"])
+    assert pl.concat(shards).to_list() == keys
+    sizes = pl.Series(map(len, shards))
     assert (sizes.max(), sizes.tail(8).max()) == (longest, last)
 
 

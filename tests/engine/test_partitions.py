@@ -48,8 +48,7 @@ def test_one_new_picture_writes_one_row(archive, store, run, forget, tmp_path):
 
 @pytest.mark.parametrize("in_bucket", [False, True])
 def test_thumbnails_are_written_once(archive, store, bucket, options, monkeypatch, in_bucket):
-    monkeypatch.setattr(shards, "_WANTED_SHARDS", 1)
-    monkeypatch.setattr(shards, "_LAST_SHARDS", 0)
+    monkeypatch.setattr(shards, "_LEAST_COST", 1000)
     archive.clip(MORNING, 260)
     archive.clip(MORNING + timedelta(days=1), 3)
     target = bucket if in_bucket else store

@@ -7,9 +7,11 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -20,6 +22,7 @@ from services import BIN, HOST, free_ports, is_listening, kill_tree, running, wa
 from stillery import StilleryError, UsageError
 from stillery.config.settings import Settings
 from stillery.frames.tables import FRAMES, PICTURES
+from stillery.ingest import shards
 from stillery.runtime.cluster import Cluster
 from stillery.storage.location import Location
 
@@ -41,11 +44,15 @@ class Site:
         wait_for(lambda: is_listening(port))
         self._client = stack.enter_context(Client(self.address, set_as_default=False))
 
-    def worker(self, gpus="", preload=CUDA_BUILD):
+    def worker(self, gpus="", preload=CUDA_BUILD, threads=1):
         before = set(self._client.nthreads())
-        process = self._start("worker", self.address, *WORKER, "--preload", preload, gpus=gpus)
+        options = [*WORKER, "--nthreads", threads, "--preload", preload]
+        process = self._start("worker", self.address, *options, gpus=gpus)
         wait_for(lambda: set(self._client.nthreads()) - before)
         return process
+
+    def wanted_workers(self, horizon):
+        return self._client.sync(self._client.scheduler.adaptive_target, target_duration=horizon)
 
     def cluster(self, **settings):
         (self._folder / "lease").mkdir(exist_ok=True)
@@ -93,6 +100,39 @@ def test_model_tasks_go_to_gpus_and_survive_their_replacement(site):
     site.worker("7")
     cards += results
     assert (len(cards), cards[-1], "" in cards) == (20, "7", False)
+
+
+def test_several_processes_feed_one_card_and_are_replaced(site, tmp_path, archive, store, run):
+    def feed(mark=None):
+        import time
+
+        if mark and not mark.exists():
+            mark.touch()
+            os._exit(1)
+        time.sleep(0.3)
+        return os.getpid(), os.environ["CUDA_VISIBLE_DEVICES"]
+
+    worker = site.worker("3", threads=2)
+    cluster = site.cluster()
+    feeders = set(cluster.run([PICTURES.task(feed)] * 6))
+    assert [card for pid, card in feeders if pid != worker.pid] == ["3", "3"]
+    assert feeders.isdisjoint(cluster.run([PICTURES.task(feed, tmp_path / "crashed")]))
+    with pytest.raises(ZeroDivisionError):
+        list(cluster.run([PICTURES.task(divmod, 1, 0)]))
+
+    archive.clip(MORNING, 20)
+    run(store=tmp_path / "fed", scheduler=site.address)
+    run()
+    assert comparable(tmp_path / "fed") == comparable(store)
+
+
+def test_the_scheduler_sees_a_backlog_and_asks_for_more_workers(site):
+    site.worker()
+    tasks = site.cluster().run([partial(time.sleep, shards._WANTED_S / 10)] * 4)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(list, tasks)
+        # Tasks and the autoscaler's horizon of five seconds are both cut to a tenth.
+        wait_for(lambda: site.wanted_workers("0.5s") == 2, 4)
 
 
 def test_a_late_worker_with_the_wrong_software_is_named(site):

@@ -32,6 +32,7 @@ from stillery.media.pictures import decode
 from stillery.runtime.cluster import Cluster
 from stillery.runtime.heartbeat import Call, fetching, watched
 from stillery.runtime.isolation import DecodeGuard
+from stillery.storage.bulk import Bucket
 from stillery.storage.location import Location
 from stillery.video.extract import _read_piece
 from videos import joined_shots, write_sound, write_video
@@ -276,8 +277,14 @@ def test_a_picture_takes_one_request_and_a_cut_download_is_not_damage(bucket, tm
         return data[:-100]
 
     piece = {"key": "a b", "token": version.token, "start_s": 0, "end_s": 9}
-    with patch.object(StreamingBody, "read", short), pytest.raises(OSError):
-        _read_piece(version.source, piece, 32, 1, False)
+    # By the quick client, and by s3fs where that one has failed.
+    for quickly in ((data[:-100], len(data), version.token.partition("-")[2]), None):
+        with (
+            patch.object(Bucket, "download", return_value=quickly),
+            patch.object(StreamingBody, "read", short),
+            pytest.raises(OSError),
+        ):
+            _read_piece(version.source, piece, 32, 1, False)
 
 
 @pytest.mark.parametrize(("role", "text"), [("log", "time,steps\n2015-04-01 08:"), ("xmp", "<x")])

@@ -7,7 +7,11 @@ import pytest
 
 import stillery
 from archives import BLUE, MORNING, by_key, comparable, counts, encode, picture
+from services import s3_requests
 from stillery import StilleryError
+from stillery.ingest.listing import list_objects
+from stillery.ingest.versions import Version
+from stillery.storage.location import Location
 
 
 def test_source_and_store_may_each_be_local_or_s3(archive, store, run, s3, bucket, tmp_path):
@@ -55,3 +59,17 @@ def test_one_of_several_racing_runs_gets_the_store(archive, options, bucket):
 
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(plan, "abcd")) - {None}) == 1
+
+
+def test_any_key_is_downloaded_as_it_is_spelled(s3, bucket):
+    source = Location.parse(bucket)
+    keys = ["a b+c.jpg", "100%25 #1?.jpg", "ü/é [1]*.jpg", "a%2Fb", "a/b", "it's~&=;.jpg"]
+    for key in keys:
+        source.write(key, key.encode())
+    for key, token in list_objects(source)[0].select("key", "token").iter_rows():
+        with s3_requests() as requests:
+            assert Version(source, key, token).read() == key.encode()
+        assert len(requests) == 1
+        assert Version(source, key, token).read(2, 1) == key.encode()[1:3]
+    with pytest.raises(FileNotFoundError):
+        Version(source, "absent", "1-0").read()

@@ -62,7 +62,7 @@ class _Shard:
     @cached_property
     def _extractor(self) -> "Extractor":
         worker.start_torch(self._cores)
-        return worker.load_extractor(self._job.recipe, self._job.device, self._job.precision)
+        return self._job.load_extractor()
 
     def _new_pictures(self) -> Iterator[tuple[Row, "Picture"]]:
         largest = max(min(row["size"], _LARGE_BYTES) for row in self._rows)

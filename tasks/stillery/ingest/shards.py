@@ -2,11 +2,15 @@
 
 import hashlib
 import math
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import polars as pl
+import pyarrow as pa
 
 from stillery.ingest.kinds import EXTENSION, KEY
+from stillery.ingest.staging import Extraction, Row
 from stillery.storage.location import Location
 from stillery.support.threads import ahead
 
@@ -15,11 +19,14 @@ _JPEG_BYTES_PER_UNIT = 8_000_000
 _OTHER_BYTES_PER_UNIT = 500_000
 # A recording is only hashed at first.
 _HASHED_BYTES_PER_UNIT = 32_000_000
-# Enough shards to keep every worker busy to the end, each long enough to fill its batches.
-_WANTED_SHARDS = 48
-_LEAST_COST, _MOST_COST = 8, 1024
-# The last few are cut finer, so that no worker waits long for the others at the end.
-_LAST_SHARDS, _FINER = 3, 4
+_LEAST_COST, _MOST_COST = 8, 4096
+# Dask's autoscaler asks for more workers only if each thread has over five seconds of work waiting.
+_WANTED_S, _SHORTEST_S = 10, 0.25
+# A quick shard may have been one of moved files, so the next is only so much larger.
+_GROWTH = 8
+# Shards shrink towards the end, so that no worker waits long for the others.
+_SHARDS_LEFT_PER_SLOT = 4
+_VIDEO_SHARDS, _MOST_VIDEO_COST = 48, 1024
 _SAMPLE_BYTES = 64 << 10
 _VIDEO_PIXELS_PER_UNIT = 40_000_000
 _SECONDS_PER_KEYFRAME = 5
@@ -28,8 +35,36 @@ _PIECE_S, _PIECE_FRAMES, _SHORTEST_PIECE_S = 240, 7500, 20
 _USUAL_FRAME_RATE = 30
 
 
-def with_shards(work: pl.DataFrame, source: Location) -> pl.DataFrame:
-    """Number the shards in key order, which keeps days together. Likely copies share a shard."""
+class Pace:
+    """How much a task gets through in a second, by the latest that finished."""
+
+    def __init__(self) -> None:
+        self._cost, self._seconds = 0.0, 1.0
+
+    def note(self, cost: float, seconds: float) -> None:
+        self._cost, self._seconds = cost, seconds
+
+    def next_cost(self, left: float, slots: int) -> float:
+        rate = self._cost / self._seconds
+        share = max(left / (_SHARDS_LEFT_PER_SLOT * slots), rate * _SHORTEST_S)
+        return max(_LEAST_COST, min(share, rate * _WANTED_S, _GROWTH * self._cost, _MOST_COST))
+
+
+def timed(
+    read: Callable[[Extraction, list[Row]], int], job: Extraction, files: pa.Table, cost: float
+) -> tuple[int, float, float]:
+    """The task for a shard. It returns the number of files, their cost and the seconds taken."""
+    started = time.perf_counter()
+    return read(job, files.to_pylist()), cost, time.perf_counter() - started
+
+
+def file_shards(
+    work: pl.DataFrame, source: Location, next_cost: Callable[[float], float]
+) -> Iterator[pl.DataFrame]:
+    """Cut in key order, which keeps days together. Likely copies share a shard.
+
+    Each is cut only when it is asked for, to the `next_cost` for the cost that is left.
+    """
     is_jpeg = EXTENSION.is_in(["jpg", "jpeg"])
     bytes_per_unit = (
         pl.when("is_recording")
@@ -40,11 +75,16 @@ def with_shards(work: pl.DataFrame, source: Location) -> pl.DataFrame:
     )
     cost = 1 + pl.col("size") / bytes_per_unit
     work = work.with_columns(cost=cost, likeness=_likeness(work, source))
-    return (
-        work.sort("is_recording", KEY.min().over("likeness"), KEY)
-        .with_columns(shard=_shard(pl.col("cost")))
-        .select("key", "size", "token", "is_recording", pl.col("shard").min().over("likeness"))
-    )
+    work = work.sort("is_recording", KEY.min().over("likeness"), KEY)
+    work = work.with_columns(before=pl.col("cost").cum_sum() - pl.col("cost"))
+    work = work.with_columns(pl.col("before").min().over("likeness")).drop("likeness")
+    starts, total = work["before"].to_numpy(), float(work["cost"].sum())
+    pictures, first = work.height - int(work["is_recording"].sum()), 0
+    while first < work.height:
+        stop = int(starts.searchsorted(starts[first] + next_cost(total - starts[first])))
+        stop = min(stop, pictures) if first < pictures else stop
+        yield work[first:stop]
+        first = stop
 
 
 def as_pieces(videos: pl.DataFrame) -> pl.DataFrame:
@@ -71,15 +111,9 @@ def as_pieces(videos: pl.DataFrame) -> pl.DataFrame:
 def piece_shards(pieces: pl.DataFrame) -> list[pl.DataFrame]:
     """The costliest first, so that no long piece is left to run alone at the end."""
     pieces = pieces.sort("cost", descending=True, maintain_order=True)
-    return pieces.with_columns(shard=_shard(pl.col("cost"))).partition_by("shard")
-
-
-def _shard(cost: pl.Expr) -> pl.Expr:
-    shard_cost = (cost.sum() / _WANTED_SHARDS).clip(_LEAST_COST, _MOST_COST)
-    before = cost.cum_sum() - cost
-    in_tail = (before - (cost.sum() - _LAST_SHARDS * shard_cost)).clip(0)
-    stretch = (shard_cost / _LEAST_COST).clip(1, _FINER)
-    return ((before + in_tail * (stretch - 1)) // shard_cost).cast(pl.Int64)
+    cost = pl.col("cost")
+    shard_cost = (cost.sum() / _VIDEO_SHARDS).clip(_LEAST_COST, _MOST_VIDEO_COST)
+    return pieces.with_columns(shard=(cost.cum_sum() - cost) // shard_cost).partition_by("shard")
 
 
 def _likeness(work: pl.DataFrame, source: Location) -> pl.Series:

@@ -14,6 +14,7 @@ from stillery.engine.table import COUNT, PRECISE, TEXT, schema_of
 from stillery.frames.tables import PICTURES
 from stillery.ingest.tables import FACTS, OUTCOME
 from stillery.models.recipe import Recipe
+from stillery.runtime import worker
 from stillery.storage.files import PicturesWriter, write_parquet
 from stillery.storage.location import Location
 from stillery.video.tables import CUE
@@ -74,6 +75,9 @@ class Extraction:
     precision: str
     known_contents: str
     features: OwnFeatures | None = None
+
+    def load_extractor(self) -> "Extractor":
+        return worker.load_extractor(self.recipe, self.device, self.precision)
 
     def least_side(self, extractor: "Extractor") -> int:
         return max(extractor.least_side, self.features.side if self.features else 0)

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, Any, Self, cast
 
-from fsspec.asyn import sync
 from fsspec.spec import AbstractBufferedFile
 
 from stillery.ingest.listing import bucket_token, current_token, file_token
@@ -59,7 +58,9 @@ class Version:
             starts = range(start, end, _PART_BYTES)
             return b"".join(ahead(lambda at: self.read(min(_PART_BYTES, end - at), at), starts))
         if self.source.protocol == "s3":
-            data, token = sync(self.source.fs.loop, self._download, start, end)
+            span = (start, end) if end - start < self.size else None
+            data, size, etag = self.source.fs.download(self.source.path(self.key), span)
+            token = bucket_token(size, etag)
         else:
             data = self.source.read(self.key, end - start, start)
             token = current_token(self.source, self.key)
@@ -77,15 +78,6 @@ class Version:
         if len(data) != length:
             raise OSError(f"storage gave {len(data):,} bytes in place of {length:,}")
         return data
-
-    async def _download(self, start: int, end: int) -> tuple[bytes, str]:
-        """The answer names the version that it is from, so checking takes no further request."""
-        from stillery.storage.s3 import object_size
-
-        bucket, key, _ = self.source.fs.split_path(self.source.path(self.key))
-        span = {"Range": f"bytes={start}-{end - 1}"} if end - start < self.size else {}
-        answer = await self.source.fs._call_s3("get_object", Bucket=bucket, Key=key, **span)
-        return await answer["Body"].read(), bucket_token(object_size(answer), answer["ETag"])
 
 
 class _LocalFile(io.BufferedReader):

@@ -1,20 +1,17 @@
 """A process that decodes one file at a time for a worker, and that can be killed."""
 
-import ctypes
-import os
-import resource
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
 
+from stillery.runtime import subprocesses
 from stillery.runtime.heartbeat import Call
 
 Result = TypeVar("Result")
@@ -24,7 +21,6 @@ _MOST_BYTES = 4 << 30
 _LOOK_EVERY_S = 0.05
 # Any other signal comes from outside, and says nothing of the file.
 _OWN_SIGNALS = {signal.Signals[f"SIG{name}"] for name in "SEGV BUS ABRT FPE ILL TRAP".split()}
-_PR_SET_PDEATHSIG = 1
 
 
 class DecoderFaultError(Exception):
@@ -39,21 +35,11 @@ class Child:
 
         self._deadline_s = deadline_s
         self._most_bytes = min(_MOST_BYTES, MEMORY_LIMIT // 2)
-        self._pipe, theirs = Pipe()
-        # Workers are daemons, which multiprocessing allows no children.
-        command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(deadline_s)]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        with theirs:
-            self._process = psutil.Popen(
-                command, env=environment, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]
-            )
+        self._process, self._pipe = subprocesses.start(__name__, deadline_s)
         self._is_ready = False
 
     def close(self) -> None:
-        with suppress(psutil.NoSuchProcess):
-            self._process.kill()
-        self._process.wait()
-        self._pipe.close()
+        subprocesses.stop(self._process, self._pipe)
 
     def call(self, work: Callable[[], Result]) -> Result:
         has_begun = False
@@ -109,13 +95,8 @@ class Child:
 
 
 def _serve(pipe: Connection, deadline_s: float) -> None:
-    # A core dump would hold someone's pictures.
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    if psutil.LINUX:
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        with suppress(OSError):  # If memory runs out, the kernel is to spare the worker.
-            Path("/proc/self/oom_score_adj").write_text("1000")
+    with suppress(OSError):  # If memory runs out, the kernel is to spare the worker.
+        Path("/proc/self/oom_score_adj").write_text("1000")
     # Decoders that cannot even be loaded are no file's fault.
     from stillery.media import pictures, video  # noqa: F401
 
@@ -134,4 +115,4 @@ def _serve(pipe: Connection, deadline_s: float) -> None:
 
 if __name__ == "__main__":
     with suppress(EOFError, ConnectionError):
-        _serve(Connection(int(sys.argv[1])), float(sys.argv[2]))
+        _serve(subprocesses.join_parent(), float(sys.argv[2]))

@@ -62,6 +62,11 @@ class Cluster:
     def pool(self) -> WorkerPool:
         return self._connection[1]
 
+    @property
+    def slots(self) -> int:
+        """How many tasks can run at once."""
+        return sum(worker.threads for worker in self.pool.workers.values())
+
     def finish(self, tasks: Iterable[Callable[[], int]], stage: str, total: int, unit: str) -> None:
         """Run tasks that each say how many of the `total` they did, and show the progress."""
         with progress(stage, total, unit) as advance:
@@ -161,6 +166,7 @@ class Cluster:
         for address, worker in workers.items():
             slots[address.rpartition(":")[0]] += worker.threads
         gpus = {address: worker.gpu for address, worker in workers.items() if worker.gpu}
+        gpus = {} if self._settings.device == "cpu" else gpus
         cores = self._settings.threads
         return Host(__version__, self._store, cores, dict(slots), gpus, self._precautions)
 

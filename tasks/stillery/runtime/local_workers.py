@@ -14,12 +14,13 @@ from typing import IO
 import psutil
 
 from stillery.config.settings import Settings
-from stillery.runtime.survey import visible_gpus
+from stillery.runtime.survey import free_memory, visible_gpus
 
 LOOPBACK = "127.0.0.1"
 # Tasks in one process share a model. Beyond this many, they wait for the interpreter's lock.
 _TASKS_PER_CPU_WORKER = 4
-_TASKS_PER_GPU_WORKER = 2
+# On a GPU each task has a process, which needs about this much of the host and of the card.
+_MOST_TASKS_PER_GPU, _CORES_PER_GPU_TASK, _BYTES_PER_GPU_TASK = 8, 2, 4e9
 # Dask would wake up fifty times a second, and serve pages, for a dashboard that is not there.
 QUIET_DASK = {
     "distributed.worker.profile.enabled": False,
@@ -100,9 +101,14 @@ class LocalWorkers:
         gpus = [] if settings.device == "cpu" else visible_gpus()
         if index := settings.device.partition(":")[2]:
             gpus = gpus[int(index) : int(index) + 1]
-        if gpus:
-            return [(_TASKS_PER_GPU_WORKER, gpu) for gpu in gpus]
         cores = settings.threads or CPU_COUNT
+        if gpus:
+            room = min(cores / _CORES_PER_GPU_TASK, _memory_limit() / _BYTES_PER_GPU_TASK)
+            most = min(room / len(gpus), _MOST_TASKS_PER_GPU)
+            return [
+                (max(1, int(min(most, free_memory(gpu) / _BYTES_PER_GPU_TASK))), gpu)
+                for gpu in gpus
+            ]
         workers = -(-cores // _TASKS_PER_CPU_WORKER)
         # One task more takes the core that another leaves while it waits, if all cores are ours.
         spare = self._waits_for_storage and cores >= CPU_COUNT
@@ -138,6 +144,12 @@ class LocalWorkers:
         if self._address:
             with suppress(BrokenPipeError):
                 os.write(process.stdin.fileno(), f"{self._address}\n".encode())
+
+
+def _memory_limit() -> int:
+    from distributed.system import MEMORY_LIMIT
+
+    return int(MEMORY_LIMIT)
 
 
 def _log_lines(output: IO[bytes]) -> None:

@@ -6,14 +6,16 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from stillery.errors import UsageError
 from stillery.models.recipe import Recipe
+from stillery.runtime.feeder import in_feeder
 from stillery.runtime.isolation import DecodeGuard, Precautions, guarded
+from stillery.runtime.task import GpuTask
 from stillery.storage.location import Location
 from stillery.version import __version__
 
@@ -55,9 +57,14 @@ def run_task(task: Callable[[], Any], host: Host) -> Any:
     # CUDA reads this when it is first used, so that every library stays on the one card.
     if (gpu := host.gpus.get(worker.address)) and os.environ.get("CUDA_VISIBLE_DEVICES") != gpu:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
-    _task.slots = host.slots.get(worker.address.rpartition(":")[0], worker.state.nthreads)
-    _task.host_cores = host.cores or CPU_COUNT
-    _task.precautions = host.precautions
+    slots = host.slots.get(worker.address.rpartition(":")[0], worker.state.nthreads)
+    run = partial(_run, task, slots, host.cores or CPU_COUNT, host.precautions)
+    is_fed = gpu and isinstance(task, GpuTask) and worker.state.nthreads > 1
+    return in_feeder(run) if is_fed else run()
+
+
+def _run(task: Callable[[], Any], slots: int, host_cores: int, precautions: Precautions) -> Any:
+    _task.slots, _task.host_cores, _task.precautions = slots, host_cores, precautions
     pa.set_cpu_count(cores())
     return task()
 

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from typing import Any
 
 import polars as pl
 
 from stillery.engine.build import Build
+from stillery.engine.store import as_arrow
 from stillery.features.fill import fill_in
 from stillery.features.plan import planned_features
 from stillery.frames.staged import read_staged
@@ -18,12 +20,13 @@ from stillery.frames.videos import are_outdated, planned_pieces
 from stillery.ingest.backlog import EFFORT, within
 from stillery.ingest.extract import extract_shard
 from stillery.ingest.probe import probe_shard
-from stillery.ingest.shards import piece_shards, with_shards
+from stillery.ingest.shards import Pace, file_shards, piece_shards, timed
 from stillery.ingest.staging import Extraction
 from stillery.ingest.tables import ASSETS
 from stillery.ingest.work import BEGUN, KNOWN_CONTENTS, LISTED, TO_READ
 from stillery.recognition.prompts import prompt_tasks, vocabulary_of
 from stillery.stages.catalog import CATALOG
+from stillery.support.progress import progress
 from stillery.video.extract import extract_pieces
 from stillery.video.tables import SHOTS
 
@@ -52,12 +55,12 @@ def extract(build: Build) -> None:
     )
     # A repeated stage leaves out what its last attempt finished.
     finished = read_staged(build, ["state"]).filter(state="ok")
-    work, begun = build.work.load(TO_READ), 0
+    work, begun, pace = build.work.load(TO_READ), 0, Pace()
     build.state.counts.setdefault("effort", 0)
     for some in _rounds(work, settings.budget_minutes):
         build.work.save(BEGUN, work.head(begun := begun + some.height).select("key"))
         files = some.join(finished, on=["key", "token"], how="anti", maintain_order="left")
-        _read_files(build, job, with_shards(files, build.source))
+        _read_files(build, job, files, pace)
         _read_videos(build, job)
         build.state.counts["effort"] += round(files.select(EFFORT.sum()).item())
     if features:
@@ -91,20 +94,26 @@ def _rounds(work: pl.DataFrame, minutes: float | None) -> Iterator[pl.DataFrame]
             return
 
 
-def _read_files(build: Build, job: Extraction, work: pl.DataFrame) -> None:
-    def tasks() -> Iterator[Callable[[], int]]:
-        shards, job_for = work.partition_by("shard", "is_recording"), _for_files(build, job)
-        for number, shard in enumerate(shards):
-            # Midway, the vocabulary neither adds to the peak of loading nor leaves cores idle.
-            if number == len(shards) // 2:
-                yield from prompt_tasks(build.store, build.recipe, vocabulary_of(build.settings))
-            files = shard.select("key", "size", "token").to_dicts()
-            if shard["is_recording"][0]:
-                yield partial(probe_shard, replace(job, features=None), files)
-            else:
-                yield PICTURES.task(extract_shard, job_for(shard), files)
+def _read_files(build: Build, job: Extraction, work: pl.DataFrame, pace: Pace) -> None:
+    def next_cost(left: float) -> float:
+        return pace.next_cost(left, build.cluster.slots)
 
-    build.cluster.finish(tasks(), "extract", work.height, "files")
+    def tasks() -> Iterator[Callable[[], Any]]:
+        job_for, begun = _for_files(build, job), 0
+        for shard in file_shards(work, build.source, next_cost):
+            # Midway, the vocabulary neither adds to the peak of loading nor leaves cores idle.
+            if begun <= work.height // 2 < (begun := begun + shard.height):
+                yield from prompt_tasks(build.store, build.recipe, vocabulary_of(build.settings))
+            files, cost = as_arrow(shard.select("key", "size", "token")), float(shard["cost"].sum())
+            if shard["is_recording"][0]:
+                yield partial(timed, probe_shard, replace(job, features=None), files, cost)
+            else:
+                yield PICTURES.task(timed, extract_shard, job_for(shard), files, cost)
+
+    with progress("extract", work.height, "files") as advance:
+        for count, cost, seconds in filter(None, build.cluster.run(tasks())):
+            advance(count)
+            pace.note(cost, seconds)
 
 
 def _read_videos(build: Build, job: Extraction) -> None:

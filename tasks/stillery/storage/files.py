@@ -158,10 +158,11 @@ class PicturesWriter:
         self.rows = 0
 
     def write(self, pictures: pa.Table) -> None:
-        self._held.append(pictures)
         self.rows += pictures.num_rows
-        if sum(map(len, self._held)) >= _PICTURES_PER_ROW_GROUP:
-            self._flush()
+        for start in range(0, pictures.num_rows, _PICTURES_PER_ROW_GROUP):
+            self._held.append(pictures.slice(start, _PICTURES_PER_ROW_GROUP))
+            if sum(map(len, self._held)) >= _PICTURES_PER_ROW_GROUP:
+                self._flush()
 
     def close(self) -> int:
         """Returns the file's size."""

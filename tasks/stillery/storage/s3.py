@@ -8,6 +8,7 @@ import asyncio
 import errno
 import uuid
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from aiohttp import ClientError
@@ -17,6 +18,7 @@ from fsspec.asyn import sync
 from s3fs import S3FileSystem
 
 from stillery.errors import without_secrets
+from stillery.storage.bulk import Bucket
 
 _FAILURES = (BotoCoreError, ClientError, ResponseParserError)
 _PAUSES_S = (0.1, 0.4, 1.6, 6.4)
@@ -56,6 +58,16 @@ class S3(S3FileSystem):  # type: ignore[misc]
         """Where there is nothing, `find` would make two more requests."""
         return [entry["name"] for entry in sync(self.loop, self._lsdir, path, delimiter="")]
 
+    def download(self, path: str, span: tuple[int, int] | None) -> tuple[bytes, int, str]:
+        """The bytes, with the size and the ETag of the version that they are from."""
+        bucket, key, _ = self.split_path(path)
+        if found := _bucket(self, bucket).download(key, span):
+            return found
+        request = {"Range": f"bytes={span[0]}-{span[1] - 1}"} if span else {}
+        request |= {"Bucket": bucket, "Key": key, **self.req_kw}
+        answer = sync(self.loop, self._call_s3, "get_object", **request)
+        return answer["Body"].data, object_size(answer), answer["ETag"]
+
     def end_of(self, path: str, length: int) -> tuple[bytes, int]:
         """An object's last bytes and its size, from one request."""
         bucket, key, _ = self.split_path(path)
@@ -74,6 +86,9 @@ class S3(S3FileSystem):  # type: ignore[misc]
                 if answer is None or not pauses:
                     raise OSError(errno.EIO, without_secrets(str(error) or repr(error))) from None
             await asyncio.sleep(pauses.pop(0))
+
+
+_bucket = cache(Bucket)
 
 
 def object_size(answer: dict[str, Any]) -> int:

@@ -21,7 +21,7 @@ def extract_pieces(job: Extraction, pieces: list[Row], tasks: int) -> int:
     """Returns the seconds of video that it has finished. `tasks` is how many the run has."""
     cores = worker.cores(tasks)
     worker.start_torch(cores)
-    extractor = worker.load_extractor(job.recipe, job.device, job.precision)
+    extractor = job.load_extractor()
     pictures: list[Row] = []
 
     def keyframes(guard: DecodeGuard) -> Iterator[tuple[Row, "Picture"]]:
