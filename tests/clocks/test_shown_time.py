@@ -7,7 +7,8 @@ from PIL import Image
 from test_clocks import TOUR
 
 import stillery
-from archives import BLUE, GREEN, HOME, MORNING, PARK, by_key, encode, exif, track
+from archives import BLUE, GREEN, HOME, MORNING, PARK, by_key, encode, exif, table, track
+from stillery.errors import UsageError
 from stillery.stages import analyze
 from traces import traces
 from videos import video, write_sound
@@ -28,6 +29,18 @@ def merges(monkeypatch):
     return repeated
 
 
+@pytest.fixture
+def photograph(data, archive):
+    def photograph(owner, view, later, **tags):
+        for stop, place in enumerate(["bark", "boat", "graf", "ubc", "wall", "leuven"]):
+            path = sorted((data / "multiview/oxford" / place).iterdir())[view]
+            taken = MORNING + timedelta(seconds=TOUR[stop]) + later
+            jpeg = encode(Image.open(path), exif=exif(taken, Model="camera", **tags))
+            yield archive.write(f"{owner}/IMG_{stop:04}.jpg", jpeg)
+
+    return photograph
+
+
 def test_a_pinned_camera_is_where_the_log_has_it_at_the_shown_time(
     archive, store, run, forget, merges
 ):
@@ -43,16 +56,85 @@ def test_a_pinned_camera_is_where_the_log_has_it_at_the_shown_time(
     assert forget(place="Clinic") == [clinic]
 
 
-def test_a_measured_offset_counts_in_the_run_that_finds_or_loses_it(
-    data, archive, store, scheduler, merges
-):
-    def photograph(owner, view, later, **tags):
-        for stop, place in enumerate(["bark", "boat", "graf", "ubc", "wall", "leuven"]):
-            path = sorted((data / "multiview/oxford" / place).iterdir())[view]
-            taken = MORNING + timedelta(seconds=TOUR[stop]) + later
-            jpeg = encode(Image.open(path), exif=exif(taken, Model="camera", **tags))
-            yield archive.write(f"{owner}/IMG_{stop:04}.jpg", jpeg)
+def test_a_pin_frees_what_a_zone_withheld_by_the_wrong_time(archive, store, run):
+    wedding = [archive.photo("a.jpg", taken=MORNING, Model="Slow")]
+    wedding.append(video(archive, "b.mp4", MORNING + HOUR / 2))
+    clinic = archive.photo("phone.jpg", GREEN, taken=MORNING, Model="Phone")
+    archive.write("diary.csv", DIARY)
+    zones = {"ward": {"place": "Clinic"}}
+    assert run(private_zones=zones)["withheld"] == 3
+    archive.remove("diary.csv")
 
+    cameras = ("*/Slow", "*/unknown")
+    for hours, expected in ((2, wedding), (0.25, []), (2, wedding)):
+        run(private_zones=zones, clock_offsets=dict.fromkeys(cameras, hours * 3600))
+        assert (sorted(by_key(store)), traces(store, [clinic])) == (expected, [])
+    assert run(private_zones=zones)["to_read"] == 0
+
+
+def test_a_pin_may_name_a_camera_that_is_wholly_in_a_zone(archive, store, run):
+    archive.photo("a.jpg", taken=MORNING - 2 * HOUR, Model="Slow")
+    kept = archive.photo("phone.jpg", GREEN, taken=EVENING, Model="Phone")
+    archive.write("diary.csv", DIARY)
+    for pattern in ("*/Slow", "*/Sl*"):
+        run(private_zones={"ward": {"place": "Clinic"}}, clock_offsets={pattern: 7200})
+        assert by_key(store).keys() == {kept}
+
+
+def test_a_first_run_says_how_to_drop_its_bad_pin(archive, store, run):
+    (key,) = archive.clip(MORNING, 1)
+    for pins in ({"clock_offsets": {"nobody/*": 60}}, {}):
+        with pytest.raises(UsageError, match=r"No camera.*--reset clock_offsets"):
+            run(**pins)
+    run(reset="clock_offsets")
+    assert by_key(store).keys() == {key}
+
+
+@pytest.mark.parametrize(("is_late", "eraser"), [(True, "forget"), (False, "zone")])
+def test_a_measured_offset_frees_files_and_outlasts_its_erased_evidence(
+    photograph, archive, store, scheduler, forget, is_late, eraser
+):
+    zones = {"ward": {"since": "2015-04-01 18:00", "until": "2015-04-01 18:30"}}
+
+    def run(**settings):
+        report = stillery.run(
+            archive.root, store, scheduler=scheduler, private_zones=zones, **settings
+        )
+        return report["to_read"], shown()
+
+    def shown():
+        offsets = {row["frame_id"]: row["offset_s"] for row in table(store, "corrections")}
+        return {
+            key: round(offsets.get(frame["frame_id"], 0) / 3600)
+            for key, frame in by_key(store).items()
+        }
+
+    list(photograph("bob", 1, 0 * HOUR))
+    # By their recorded times, one is in the zone, and the other is in what will be erased.
+    dinner = archive.photo("bob/a.jpg", taken=MORNING + 10 * HOUR, Model="camera")
+    lunch = archive.photo("bob/b.jpg", BLUE, taken=MORNING + 4 * HOUR, Model="camera")
+    if is_late:
+        assert dinner not in run()[1]
+    list(photograph("ann", 0, 2 * HOUR, offset="+01:00"))
+    run()
+    assert (run()[1] if is_late else shown())[dinner] == 2
+
+    tour, rest = {"since": "2015-04-01 09:30", "until": "2015-04-01 13:30"}, {dinner: 2, lunch: 2}
+    if eraser == "forget":
+        forget(**tour)
+    else:
+        zones["tour"] = tour
+        run()
+    assert shown() == rest
+    run()
+    later = archive.photo("bob/c.jpg", GREEN, taken=MORNING + 6 * HOUR, Model="camera")
+    assert run() == (1, rest | {later: 2})
+    assert run(clock_offsets={"bob/*": 3 * 3600})[1].items() >= {dinner: 3, lunch: 3}.items()
+
+
+def test_a_measured_offset_counts_in_the_run_that_finds_or_loses_it(
+    photograph, archive, store, scheduler, merges
+):
     def run(**settings):
         zones = {"ward": {"place": "Clinic"}}
         return stillery.run(

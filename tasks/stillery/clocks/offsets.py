@@ -14,12 +14,14 @@ from stillery.clocks.aligning import update_alignments
 from stillery.clocks.decision import synchronize
 from stillery.clocks.evidence import LEAST_INLIERS, Links, Rank
 from stillery.clocks.graph import Clock
+from stillery.clocks.keeping import with_kept
 from stillery.clocks.linking import found_links, update_anchors, with_inliers, write_links
 from stillery.clocks.tables import CAMERAS, CORRECTIONS
 from stillery.config.types import Pin
 from stillery.engine.build import Build
 from stillery.engine.store import as_frame
 from stillery.errors import UsageError
+from stillery.frames.offsets import merged_cameras
 from stillery.ingest.kinds import matches
 from stillery.ingest.tables import ASSETS, COMPANIONS
 from stillery.ingest.work import RECORDINGS, TIMELINE
@@ -27,7 +29,6 @@ from stillery.privacy.remembered import remembered
 from stillery.support.wording import near_matches
 from stillery.video.tables import SHOTS
 
-_NAMING_CAMERAS = ("reference_camera", "clock_offsets")
 _PAIRS_SHOWN, _PAIRS_CHECKED = 6, 12
 # Doubt halves with each so many nats of evidence.
 _EVIDENCE_OF_HALF = 3
@@ -36,7 +37,8 @@ _EVIDENCE_OF_HALF = 3
 def update_clocks(build: Build) -> None:
     frames = build.work.load(TIMELINE).filter(time_known="full")
     recordings = build.work.load(RECORDINGS)
-    _check_camera_names(build, pl.concat([frames["camera"], recordings["camera"]]).unique())
+    for setting in CAMERAS.settings:
+        _check_camera_names(build, setting, [frames["camera"], recordings["camera"]])
     tables = build.tables
     facts = clock_evidence.file_facts(
         tables.read(ASSETS, clock_evidence.FACTS), tables.read(COMPANIONS)
@@ -61,7 +63,7 @@ def update_clocks(build: Build) -> None:
         clocks = synchronize(moments, links)
     write_links(build, stored, anchors)
 
-    table = _with_offsets(table, clocks)
+    table = with_kept(build, _with_offsets(table, clocks))
     shown = _shown(table, links, pictures, aligned)
     cameras = _cameras(build, table, clocks, shown)
     moved = table.filter(pl.col("offset_s") != 0).drop_nulls("frame_id")
@@ -70,17 +72,19 @@ def update_clocks(build: Build) -> None:
     build.put(CORRECTIONS, moved)
 
 
-def _check_camera_names(build: Build, cameras: pl.Series) -> None:
+def _check_camera_names(build: Build, setting: str, stored: list[pl.Series]) -> None:
     """Only a new name in the settings can be misspelt. An old one's camera may have left."""
-    before, now = (
-        {name for setting in _NAMING_CAMERAS for name in remembered(tables).get(setting, ())}
-        for tables in (build.published, build.tables)
-    )
+    before, now = ({*remembered(one).get(setting, ())} for one in (build.published, build.tables))
+    if not now - before:
+        return
+    cameras = pl.concat([*stored, *merged_cameras(build)]).unique()
     for pattern in sorted(now - before):
         if not pl.select(matches(pl.lit(cameras), [pattern]).any()).item():
             hint = (
                 near_matches(pattern, cameras) or f" There are: {', '.join(cameras.sort()[:10])}."
             )
+            if not build.published.run:
+                hint += f" The store keeps this setting: correct it, or pass --reset {setting}."
             raise UsageError(f"No camera with dated frames matches {pattern!r}.{hint}")
 
 
@@ -135,15 +139,18 @@ def _shown(
 def _cameras(
     build: Build, moments: pl.DataFrame, clocks: Sequence[Clock], shown: pl.DataFrame
 ) -> pl.DataFrame:
-    period = pl.struct("camera", "epoch", "clock", "pinned").rle_id()
+    period = pl.struct("camera", "epoch", "clock", "offset_s", "is_kept").rle_id()
     periods = moments.group_by(period=period, maintain_order=True).agg(
         pl.col("camera", "owner", "offset_s", "suggested_offset_s", "clock", "rank").first(),
+        is_kept=pl.col("is_kept").first(),
         first=pl.col("local_time").min(),
         last=pl.col("local_time").max(),
         frames=pl.col("frame_id").count(),
     )
 
     def details(period: dict[str, Any]) -> dict[str, Any]:
+        if period["is_kept"]:
+            return {"source": "kept"}
         if period["clock"] is None:
             return {} if period["offset_s"] is None else {"source": "pinned", "confidence": 1}
         clock = clocks[period["clock"]]

@@ -89,7 +89,7 @@ CAMERAS = Table(
         "frames": (COUNT, "how many frames it has"),
         "offset_s": (PRECISE, "add it to recorded times for the right ones; null if unknown"),
         "confidence": (PRECISE, "0 to 1: how unlikely the agreement is by chance; no probability"),
-        "source": (TEXT, "`reference`, `gps`, `pinned` or `links`"),
+        "source": (TEXT, "`reference`, `gps`, `pinned`, `links`, or `kept` if those were erased"),
         "reference": (TEXT, "the camera that it is measured against"),
         "suggested_offset_s": (PRECISE, "an offset whose evidence falls short; it moves nothing"),
         "pin": (TEXT, "the TOML setting that accepts that suggestion"),

@@ -34,6 +34,8 @@ class State:
     erasures: list[str]
     # Whether it takes something private out of the published tables.
     erases: bool = False
+    # Whether it erased stored files before it had measured any clock.
+    may_erase_evidence: bool = False
     # `forget` works from the tables alone.
     has_source: bool = True
     changed_settings: list[str] = field(default_factory=list)

@@ -17,6 +17,7 @@ from stillery.ingest.recordings import large_recordings
 from stillery.ingest.sampled_ids import to_confirm
 from stillery.ingest.tables import ASSETS
 from stillery.privacy.filtering import PrivacyFilter
+from stillery.privacy.rechecks import without_stale
 from stillery.support.threads import ahead
 
 _DECIDING = ("key", "token", "state", "retry", "day")
@@ -78,6 +79,7 @@ def readable(
     listing: pl.DataFrame, tables: Snapshot, privacy: PrivacyFilter, settings: Settings
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The files that a run may read, and those that are withheld."""
+    privacy = without_stale(privacy, tables, settings)
     known = tables.read(ASSETS, ["key"], [] if privacy.is_open else None)
     files, hidden = privacy.split(listing.filter(~kinds.IS_LITTER), known, settings)
     if privacy.withheld.is_empty():

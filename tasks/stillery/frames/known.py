@@ -10,7 +10,7 @@ from stillery.ingest.kinds import KEY, STEM
 from stillery.ingest.known import as_numbers
 from stillery.ingest.tables import ASSETS
 from stillery.ingest.work import KNOWN_CONTENTS, REDONE
-from stillery.privacy.remembered import privacy_of
+from stillery.privacy.rechecks import surely_withheld
 
 _IDS = ["content_id", "pixel_id", "picture_id"]
 _COLUMNS = ["key", "size", "kind", "day", "width", "height", "exif_time", *_IDS]
@@ -18,7 +18,7 @@ _COLUMNS = ["key", "size", "kind", "day", "width", "height", "exif_time", *_IDS]
 
 def save_known(build: Build, changes: Changes, work: pl.DataFrame, finished: pl.DataFrame) -> None:
     """`work` is to be read, and `finished` is staged already."""
-    is_anew, withheld = build.is_outdated(PICTURES), privacy_of(build).withheld
+    is_anew, withheld = build.is_outdated(PICTURES), surely_withheld(build)
     photos = build.published.read(ASSETS, _COLUMNS, [] if work.is_empty() else None)
     photos = photos.filter(pl.col("kind").eq("picture") | pl.col("picture_id").is_not_null())
     photos = photos.with_columns(PICTURE)

@@ -43,6 +43,11 @@ def record_offsets(build: Build, clocks: pl.DataFrame) -> None:
     build.work.save(_USED, clocks)
 
 
+def merged_cameras(build: Build) -> list[pl.Series]:
+    """With those whose files were all withheld."""
+    return [build.work.load(_USED)["camera"]] if build.work.has(_USED) else []
+
+
 def was_merged_again(build: Build) -> bool:
     """By an attempt at analyze that died, and so left work files that its tables do not match."""
     return _depends_on_offsets(build) and build.work.has(_MEASURED)

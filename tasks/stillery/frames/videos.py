@@ -14,7 +14,7 @@ from stillery.ingest.shards import as_pieces
 from stillery.ingest.subtitles import match_subtitles
 from stillery.ingest.tables import ASSETS
 from stillery.ingest.work import BEGUN, LISTED, NEW_CUES, REDONE
-from stillery.privacy.remembered import privacy_of
+from stillery.privacy.rechecks import surely_withheld
 from stillery.runtime.isolation import QUARANTINED
 from stillery.video.tables import CUE, KEYFRAMES, SHOTS, SUBTITLES
 
@@ -40,7 +40,7 @@ def planned_pieces(build: Build, columns: Sequence[str]) -> pl.DataFrame:
         known = build.published.read(SHOTS, ["content_id"], () if are_outdated(build) else None)
         known = known.unique().join(build.work.load(REDONE), "content_id", "anti")
         probed = probed.join(due, on=["key", "token"]).join(known, on="content_id", how="anti")
-        probed = probed.join(privacy_of(build).withheld, on="content_id", how="anti")
+        probed = probed.join(surely_withheld(build), on="content_id", how="anti")
     videos = probed.sort("cold", "key").unique("content_id", keep="first", maintain_order=True)
     pieces = as_pieces(videos.select("key", "content_id", *_SIZE))
     staged = read_pieces(build, columns)

@@ -1,6 +1,6 @@
 """The tables that record what is kept out of a store, and the settings that it keeps."""
 
-from stillery.engine.table import COUNT, FLAG, TEXT, WALL_CLOCK, Subject, Table
+from stillery.engine.table import COUNT, FLAG, PRECISE, TEXT, WALL_CLOCK, Subject, Table
 from stillery.ingest.tables import MERGE
 
 _IS_ZONE = {"is_zone": (FLAG, "whether a private zone did it, and not `forget`")}
@@ -24,6 +24,9 @@ WITHHELD = Table(
         "hour": (WALL_CLOCK, "the hour of a file that lends its time zone to its neighbours"),
         "utc_offset_s": (COUNT, "that zone's offset"),
         "zone_source": (TEXT, "where that zone is from"),
+        "camera": (TEXT, "a hash of the camera of a file in a zone"),
+        "clock": (TEXT, "a hash of what was known of that clock; if it changes, the file is read"),
+        "pin_s": (PRECISE, "the offset that the file was pinned to"),
         "former_owner": (TEXT, "a hash of the name that the owner had before"),
         "waiting": (TEXT, "a hash of a file that was read and held back"),
     },

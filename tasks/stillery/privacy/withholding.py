@@ -15,6 +15,7 @@ from stillery.ingest.tables import ASSETS
 from stillery.privacy.doubts import DOUBTS
 from stillery.privacy.filtering import Inventory
 from stillery.privacy.kept_settings import names_owner
+from stillery.privacy.rechecks import with_clocks, without_moved
 from stillery.privacy.remembered import privacy_of, remembered_zones
 from stillery.privacy.rules import mark
 from stillery.privacy.tables import BLACKOUTS, WITHHELD
@@ -55,11 +56,12 @@ def filtered(build: Build, held: Inventory) -> tuple[Inventory, pl.DataFrame, pl
         unread = unread_files(media, privacy.withheld, privacy.rules)
         if privacy.withheld["hour"].count() > held.withheld["hour"].count():
             held = replace(held, withheld=privacy.withheld)
-        outcome = privacy.apply(held, known, unread)
+        outcome = without_moved(privacy, build.published, held).apply(held, known, unread)
         doubts = outcome.doubts
         _count_held_back(build, outcome.held_back.height, doubts, unread)
         kept, companions, gone = outcome.kept, outcome.companions, outcome.gone
-        withheld, blackouts = outcome.withheld, outcome.blackouts
+        withheld = with_clocks(outcome.withheld, gone, build.tables, held)
+        blackouts = outcome.blackouts
         if state.has_source:
             withheld = with_waiting(withheld, outcome.held_back, unread, privacy.rules)
         state.counts["erased"] = gone.join(known, on="key").height

@@ -13,6 +13,7 @@ _MOST_MERGES = 8
 def analyze(build: Build) -> None:
     if not build.state.changed:
         return
+    build.state.may_erase_evidence = bool(build.state.counts["erased"])
     if was_merged_again(build):
         merge(build)
     for _ in range(_MOST_MERGES):
