@@ -164,6 +164,11 @@ def test_a_budget_takes_the_newest_and_expired_pictures_use_thumbnails(archive, 
     assert (run(features=own(), budget_minutes=5)["behind"], own.computed()) == (0, 3)
     assert by_key(store)[old]["red"] > 0.6
 
+    jpeg = (archive.root / new).read_bytes()
+    archive.write(new, jpeg[:2] + b"\xff\xfe\x00\x05tag" + jpeg[2:])
+    report = run(features=own(version=2))
+    assert (report["embedded"], report["behind"], own.computed()) == (0, 0, 3)
+
 
 def test_workers_need_no_copy_and_topics_filter(archive, store, run, own, tmp_path, monkeypatch):
     """The workers have another working directory, so this path leads them nowhere."""

@@ -91,10 +91,11 @@ def _with_originals(build: Build, files: pl.DataFrame, missing: pl.DataFrame) ->
     """
     columns = ["key", "token", "content_id", "state"]
     assets = build.published.read(ASSETS, columns)
-    # What was moved since the last run is among the staged files.
-    staged = read_staged(build, columns[2:]).select(columns).filter(state="ok")
+    # What was moved or tagged since the last run is among the staged files.
+    staged = read_staged(build, [*columns[2:], "picture_id"]).filter(state="ok")
+    files = pl.concat([files, staged.select("picture_id", "content_id")], how="diagonal")
     listed = build.work.load(LISTED).select("key", "token", "size", "cold")
-    present = pl.concat([assets, staged]).join(listed, on=["key", "token"])
+    present = pl.concat([assets, staged.select(columns)]).join(listed, on=["key", "token"])
     expired = assets.filter(state="expired").with_columns(cold=True)
     copies = pl.concat([present, expired], how="diagonal").select(
         "key", "content_id", "cold", size=pl.when("cold").then(0).otherwise("size")
