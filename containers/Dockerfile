@@ -59,7 +59,7 @@ FROM runtime AS cuda
 # `video` brings the driver's decoder.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility,video
 COPY --from=cuda-libraries /opt/venv /opt/venv
-CMD ["dask", "worker", "--nthreads", "2", "--memory-limit", "0"]
+CMD ["dask", "worker", "--nthreads", "4", "--memory-limit", "0"]
 
 FROM runtime AS cpu
 COPY --from=cpu-libraries /opt/venv /opt/venv

@@ -1,4 +1,4 @@
-"""What the stages of one run hand on to each other. It is kept in the store until the run ends."""
+"""What the stages of one run hand on to each other. It is kept until the run ends."""
 
 import json
 from collections.abc import Mapping
@@ -48,24 +48,33 @@ class State:
 class WorkFile:
     name: str
     columns: Mapping[str, Any]
+    is_for_workers: bool = False
 
 
 @dataclass(frozen=True)
 class Work:
     store: Location
     run_id: str
+    # If one process runs every stage, only what workers need has to go through the store.
+    is_in_one_process: bool = False
+    _held: dict[str, pl.DataFrame] = field(default_factory=dict)
 
     def path(self, file: WorkFile, part: int | None = None) -> str:
         """Within the store. Tasks that write one file between them each write a `part`."""
         return f"{self._folder}/{file.name}{'' if part is None else f'/{part}'}.parquet"
 
     def has(self, file: WorkFile) -> bool:
+        if self.is_in_one_process and not file.is_for_workers:
+            return file.name in self._held
         return self.store.exists(self.path(file))
 
     def save(self, file: WorkFile, rows: pl.DataFrame | None = None) -> None:
         """In slices, since Arrow's copy of ten million keys would not fit beside them."""
         nothing = pl.DataFrame(schema=file.columns)
         rows = nothing if rows is None else rows.select(nothing.columns).cast(nothing.schema)
+        if self.is_in_one_process and not file.is_for_workers:
+            self._held[file.name] = rows
+            return
         with (
             self.store.writing(self.path(file)) as stream,
             parquet_writer(stream, nothing.to_arrow().schema) as writer,
@@ -75,10 +84,13 @@ class Work:
         pa.default_memory_pool().release_unused()
 
     def load(self, file: WorkFile, part: int | None = None) -> pl.DataFrame:
+        if file.name in self._held:
+            return self._held[file.name]
         return pl.read_parquet(self.store.read(self.path(file, part)))
 
     def save_state(self, state: State) -> None:
-        self.store.write(f"{self._folder}/{_STATE}", json.dumps(asdict(state)).encode())
+        if not self.is_in_one_process:
+            self.store.write(f"{self._folder}/{_STATE}", json.dumps(asdict(state)).encode())
 
     def load_state(self) -> State:
         try:

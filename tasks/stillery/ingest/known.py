@@ -2,37 +2,45 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from stillery.engine.store import as_frame
 from stillery.ingest.kinds import STEM
 from stillery.ingest.staging import Extraction, Row
 from stillery.storage.files import read_parquet, read_thumbnails
+from stillery.storage.location import Location
 
 _PREFIX_DIGITS = 15
 _MOST_COMPARED = 8
 
 
 def as_numbers(ids: pl.Series) -> pl.Series:
-    """Every shard reads the ids of the whole store, so they are cut to eight bytes and sorted."""
+    """Every worker reads the ids of the whole store, so they are cut to eight bytes and sorted."""
     return ids.drop_nulls().str.head(_PREFIX_DIGITS).str.to_integer(base=16).unique().sort()
+
+
+@lru_cache(maxsize=1)
+def _lists(store: Location, path: str, _: str) -> tuple[set[str], NDArray[np.int64], pl.DataFrame]:
+    whole = read_parquet(store, path)
+    rows = as_frame(whole.filter(whole["held"].is_null()))
+    old = rows.drop_nulls("key").with_columns(stem=STEM)
+    return set(rows["content_id"].drop_nulls()), whole["held"].drop_null().to_numpy(), old
 
 
 class Known:
     """The `KNOWN_CONTENTS`, as far as they bear on these files."""
 
     def __init__(self, job: Extraction, files: Sequence[Row]) -> None:
-        whole = read_parquet(job.store, job.known_contents)
-        rows = as_frame(whole.filter(whole["held"].is_null()))
         self._store = job.store
-        self.contents = set(rows["content_id"].drop_nulls())
-        self._held = whole["held"].drop_null().to_numpy()
+        self.contents, self._held, rows = _lists(job.store, job.known_contents, job.planned)
         keys = pl.DataFrame({"key": [file["key"] for file in files]}).with_columns(stem=STEM)
         self._stems: dict[str, str] = dict(keys.iter_rows())
         self._old: dict[object, list[Row]] = defaultdict(list)
-        near = rows.drop_nulls("key").with_columns(stem=STEM)
-        near = near.filter(pl.col("is_missing") | pl.col("stem").is_in(keys["stem"].implode()))
+        near = rows.filter(pl.col("is_missing") | pl.col("stem").is_in(keys["stem"].implode()))
         for old in near.iter_rows(named=True):
             for clue in filter(None, map(old.get, ("old_content_id", "key", "exif_time", "stem"))):
                 self._old[clue].append(old)

@@ -74,6 +74,8 @@ class Extraction:
     device: str
     precision: str
     known_contents: str
+    # When it was written. A plan that is repeated writes to the same path.
+    planned: str
     features: OwnFeatures | None = None
 
     def load_extractor(self) -> "Extractor":

@@ -28,6 +28,7 @@ KNOWN_CONTENTS = WorkFile(
         "exif_time": pl.Datetime("us"),
         "is_missing": pl.Boolean,
     },
+    is_for_workers=True,
 )
 REDONE = WorkFile("redone", _CONTENT)
 OWNERS = WorkFile("owners", {"owner": pl.String})

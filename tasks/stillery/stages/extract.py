@@ -51,6 +51,7 @@ def extract(build: Build) -> None:
         settings.device,
         settings.precision,
         known_contents=build.work.path(KNOWN_CONTENTS),
+        planned=build.state.started,
         features=features,
     )
     # A repeated stage leaves out what its last attempt finished.

@@ -53,7 +53,8 @@ def finish_forgetting(store: Store, given: Settings) -> None:
         source, settings = Location.parse(tables.run["source"]), remembered_settings(tables, given)
         with closing(Cluster(settings, store.location)) as cluster:
             writer = Writer(store, lease)
-            build = Build(source, settings, cluster, Work(store.location, run_id), writer)
+            work = Work(store.location, run_id, is_in_one_process=True)
+            build = Build(source, settings, cluster, work, writer)
             for stage in (_plan_from_tables, merge, analyze, export):
                 stage(build)
             publish(build, writer)

@@ -75,7 +75,7 @@ def run_stages(
 
         lease = Lease(location, run_id)
         with lease.held(starts_run=starts_run, ends_run=ends_run), ExitStack() as stack:
-            writer, work = Writer(opened, lease), Work(location, run_id)
+            writer, work = Writer(opened, lease), Work(location, run_id, starts_run and ends_run)
             if writer.published.run and not location.is_local:
                 writer.open_all(CATALOG.versioned)
             if starts_run:
