@@ -1,9 +1,9 @@
 """A hash of what a picture shows, which edits of its metadata leave as it is."""
 
-import hashlib
 import re
 from collections.abc import Iterator
 
+from blake3 import blake3
 from PIL import Image
 
 JPEG_END = b"\xff\xd9"
@@ -17,7 +17,8 @@ _STRIP_PIXELS = 1 << 20
 
 def pixel_id(image: Image.Image, data: bytes, orientation: int, is_raw: bool) -> str:
     """A JPEG is not decoded for it, so it is cheap, and the same on every device."""
-    whole = hashlib.sha256(f"{orientation} {is_raw} ".encode())
+    # The file has been through SHA-256 already, which takes three times as long.
+    whole = blake3(f"{orientation} {is_raw} ".encode())
     if image.format in {"JPEG", "MPO"}:
         parts = _coded(data, is_alone=image.format == "JPEG" and not is_raw)
     elif image.format == "GIF" or getattr(image, "is_animated", False):
@@ -27,7 +28,7 @@ def pixel_id(image: Image.Image, data: bytes, orientation: int, is_raw: bool) ->
         parts = _decoded(image)
     for part in parts:
         whole.update(part)
-    return whole.hexdigest()[:32]
+    return whole.hexdigest(16)
 
 
 def _coded(data: bytes, is_alone: bool) -> Iterator[memoryview]:

@@ -182,7 +182,8 @@ class PicturesWriter:
         for name, jpeg in zip(
             *pictures.select(["picture_id", "thumbnail"]).to_pydict().values(), strict=True
         ):
-            at = data.index(jpeg, end)
+            # Within a page, only its length comes between one and the next.
+            at = end + 4 if data.startswith(jpeg, end + 4) else data.index(jpeg, end)
             end = at + len(jpeg)
             self._index[name] = (start + at, start + end)
 
