@@ -5,7 +5,8 @@ from datetime import timedelta
 import pytest
 
 import stillery
-from archives import MORNING, comparable, delta
+from archives import MORNING, comparable, delta, files_in
+from archives import table as table_of
 from stillery.engine import table
 from stillery.ingest import shards
 from stillery.storage.location import Location
@@ -62,3 +63,18 @@ def test_thumbnails_are_written_once(archive, store, bucket, options, monkeypatc
     assert location.read(f"tables/pictures/{first}") == staged
     report = stillery.verify(target)
     assert (report["ok"], report["rows"]["pictures"]) == (True, 263)
+
+
+def test_one_owner_among_many_redoes_few_events_and_pages(archive, store, run):
+    for owner in range(300):
+        archive.clip(MORNING + timedelta(seconds=7 * owner), 1, owner=f"u{owner}/")
+    run()
+    before, pages = table_of(store, "events"), files_in(store / "site/days")
+    archive.clip(MORNING - timedelta(hours=2), 1, owner="u5/")
+    run()
+    now = table_of(store, "events")
+    marks = {event["inputs"] for event in before}
+    assert len(now) == 301 and 2 <= sum(event["inputs"] not in marks for event in now) < 10
+    assert len(files_in(store / "site/days").items() - pages.items()) == 2 < len(pages)
+    listed = [event["start"] for event in stillery.events(store)]
+    assert listed == sorted(listed)

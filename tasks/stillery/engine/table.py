@@ -65,7 +65,7 @@ class Table:
     owners_view: str | None = None
     # Only caches and `runs` have none.
     partition: str = ""
-    # What a partition's rows are sorted by. With it, a change leaves a partition's large files be.
+    # The order of a partition's rows. With one, a change leaves the partition's large files alone.
     order: tuple[str, ...] = ()
     # `module:name` of what brings the table up to date, given a `Build`. Tables may share one.
     function: str | None = None
@@ -127,9 +127,17 @@ class Table:
         """A partition's rows, in its order."""
         order = self.order if len(paths) > 1 else ()
         wanted = list(dict.fromkeys([*columns, *order]))
-        files = (self.completed(read_parquet(store, path, wanted), wanted) for path in paths)
+        files = [self.completed(read_parquet(store, path, wanted), wanted) for path in paths]
         rows = pa.concat_tables(file.select(wanted) for file in files)
-        rows = rows.sort_by([(name, "ascending") for name in order]) if order else rows
+        # Mostly, each file goes on where the last one ended.
+        edges = [
+            file.select(list(order)).take([0, len(file) - 1])
+            for file in files
+            if order and len(file)
+        ]
+        ascending = [(name, "ascending") for name in order]
+        if edges and (ends := pa.concat_tables(edges)) != ends.sort_by(ascending):
+            rows = rows.sort_by(ascending)
         return rows.select(list(columns))
 
     def task(self, function: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:

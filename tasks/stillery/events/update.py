@@ -23,6 +23,8 @@ from stillery.ingest.work import TIMELINE
 from stillery.recognition.prompts import prompt_tasks, vocabulary_of
 from stillery.support.hashing import digest
 
+# What an event takes from a frame, beyond its time and what its id stands for.
+_FACTS = ("key", "time_known", "place", "town", "country", "generation")
 _FOUND = WorkFile("events", pl.Schema(EVENTS.file_schema))
 
 
@@ -35,12 +37,14 @@ def update_events(build: Build) -> None:
         settings.event_detail,
         settings.keyframes,
     )
-    order = with_periods(_on_one_clock(timeline, build.tables.read(CORRECTIONS)), analysis.gap_s)
+    timeline = _on_one_clock(timeline, build.tables.read(CORRECTIONS))
+    order = with_periods(timeline, analysis.gap_s, _FACTS)
     order = order.with_columns(number=pl.col("stream").rle_id().over("period")).drop("stream")
     timed = timeline.filter(time_known="full").select("frame_id", "key", "owner", "camera")
     del timeline
     edits = read_edits(build.tables)
     periods = build.periods(EVENTS, _inputs(build, order, edits))
+    order = order.drop(_FACTS)
     due = order.filter(pl.col("period").is_in(list(periods.stale)))
     events, scenes = updated_scenes(
         build, _find_events(build, analysis, edits, due), periods.replaced
@@ -68,7 +72,7 @@ def _on_one_clock(timeline: pl.DataFrame, corrections: pl.DataFrame) -> pl.DataF
 
 
 def _inputs(build: Build, order: pl.DataFrame, edits: Sequence[Edit]) -> dict[str, str]:
-    marks = fingerprints(order.with_columns(contents=build.marks(FRAMES)), "period")
+    marks = fingerprints(order, "period")
     # Scenes can be made anew only from all events at once.
     marks = {
         period: digest(own, build.state.revisions.get(SCENES.name)) for period, own in marks.items()

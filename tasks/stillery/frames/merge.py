@@ -42,7 +42,8 @@ def merge_files(build: Build) -> None:
     del held, listed, staged
     build.put(ASSETS, assets)
     videos.write(build, assets, members, companions)
-    build.work.save(TIMELINE, frames)
+    redone = assets.select("key", "generation").drop_nulls()
+    build.work.save(TIMELINE, frames.join(redone, "key", "left", maintain_order="left"))
     state.counts["frames"] = frames.height
     fresh = videos.keyframes.select("picture_id", "source").drop_nulls()
     state.counts["embedded"] += fresh.height

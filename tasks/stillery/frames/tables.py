@@ -66,7 +66,7 @@ PICTURES = Table(
     },
     subject=Subject.PICTURE,
     partition="day",
-    order=("picture_id",),
+    order=("picture_id",),  # Nominal: within a file, neighbours in time share a request.
     function=MERGE,
     inputs=(ASSETS,),
     settings=("model",),

@@ -15,6 +15,7 @@ from stillery.media.xmp import read_xmp
 MAX_SIDECAR_BYTES = 16 << 20
 
 _TAKEOUT_NAME_LENGTH = 46
+_FEW_SIDECARS = 5000
 _EDITED = (
     r"-(?:edited|effects|modifie\p{M}?|modifié|bearbeitet|bewerkt|modificato|editado|ha editado"
     r"|editat|edytowane|redigerad|redigeret|redigert|muokattu|upraveno|編集済み)"
@@ -79,7 +80,10 @@ def _first_match(
         offers = offers.unique(["folder", "name"], keep="first")
         kin = pl.struct(folder.alias("folder"), _SHARED_START).hash()
         is_near = kin.is_in(sidecars.select(kin).to_series().implode())
-        left = named(pictures.lazy().select("key").filter(is_near).collect(engine="streaming"))
+        keys, starts = pictures.lazy().select("key"), sidecars.select(_SHARED_START).to_series()
+        if len(starts) < _FEW_SIDECARS:  # This is far quicker than taking every key apart.
+            keys = keys.filter(pl.col("key").str.to_lowercase().str.contains_any(starts.to_list()))
+        left = named(keys.filter(is_near).collect(engine="streaming"))
         for name in wanted:
             found = left.with_columns(name=name).join(offers, on=["folder", "name"])
             matched.append(found.select("key", "sidecar"))

@@ -1,11 +1,13 @@
 """Order frames into streams, and cut those into periods that can be analysed apart."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 
 import polars as pl
 
 from stillery.ingest.kinds import FOLDER, KEY
 from stillery.ingest.offsets import shift
+from stillery.support.hashing import digest
 
 # A camera that never pauses has its stream cut at this hour.
 QUIET_HOUR = timedelta(hours=5)
@@ -13,6 +15,7 @@ ENDLESS = timedelta(hours=20)
 _SAME_OUTING = timedelta(hours=1)
 # Modification times closer than this come from copying, and say nothing of order or pauses.
 _BULK_COPY_S = 2
+_MOST_OWNERS = 32
 
 _OWN_CLOCKS = ["exif", "xmp", "xmp_sidecar"]
 _STREAM = ("owner", "time_known", "folder")
@@ -27,11 +30,12 @@ def corrected(frames: pl.DataFrame, corrections: pl.DataFrame) -> pl.DataFrame:
     return frames.with_columns(pl.col(times) + shift()).drop("offset_s")
 
 
-def with_periods(frames: pl.DataFrame, gap_s: float) -> pl.DataFrame:
+def with_periods(frames: pl.DataFrame, gap_s: float, kept: Sequence[str] = ()) -> pl.DataFrame:
     """Frames in stream order, with their `stream`, `period`, and `seconds` on a steady clock.
 
     A period is normally a day, but keeps an evening that runs past midnight in one piece. Frames
-    whose time is only partly known form streams of their own, one per folder or video.
+    whose time is only partly known form streams of their own, one per folder or video. A day
+    with many owners is several periods, so that a photo of one leaves most others' events alone.
     """
     is_timed, is_video = pl.col("time_known") == "full", pl.col("position_s").is_not_null()
     folder = pl.when(is_video).then(KEY).otherwise(FOLDER)
@@ -53,11 +57,18 @@ def with_periods(frames: pl.DataFrame, gap_s: float) -> pl.DataFrame:
     first_day = local.first().dt.date()
     rolling_day = pl.max_horizontal(first_day, (local - QUIET_HOUR).dt.date().cum_max())
     period = pl.when(is_endless).then(rolling_day).otherwise(first_day).over("session")
-    return (
-        frames.with_columns(session=session, stream=pl.struct(_STREAM).hash())
-        .with_columns(period=pl.when(is_timed).then(period.cast(pl.String)).otherwise("day"))
-        .select("frame_id", "day", "stream", "period", "seconds", "has_zone", time="local_time")
+    frames = frames.with_columns(session=session, stream=pl.struct(_STREAM).hash())
+    frames = frames.with_columns(
+        period=pl.when(is_timed).then(period.cast(pl.String)).otherwise("day")
     )
+    if len(owners := frames["owner"].unique()) > _MOST_OWNERS:
+        group = pl.col("owner").replace_strict({name: f" {digest(name)[:2]}" for name in owners})
+        is_crowded = pl.col("owner").n_unique().over("period") > _MOST_OWNERS
+        frames = frames.with_columns(
+            pl.col("period") + pl.when(is_crowded).then(group).otherwise(pl.lit(""))
+        )
+    columns = ("frame_id", "day", "stream", "period", "seconds", "has_zone")
+    return frames.select(*columns, *kept, time="local_time")
 
 
 def _with_seconds(frames: pl.DataFrame) -> pl.DataFrame:

@@ -38,11 +38,12 @@ NEW_SPANS = WorkFile("new_spans", {**SPANS, **_KEY})
 NEW_CUES = WorkFile("new_cues", {**CUES, **_KEY})
 # From extract: the files that the budget has let it start on.
 BEGUN = WorkFile("begun", _KEY)
-# From merge: every frame's times, and every timed recording's.
+# From merge: every frame's times and places, and every timed recording's.
 TIMELINE = WorkFile(
     "timeline",
     {
-        **dict.fromkeys(("frame_id", "day", "time_known"), pl.String),
+        **dict.fromkeys(("frame_id", "day", "time_known", "place", "town", "country"), pl.String),
+        "generation": pl.Int64,
         "position_s": pl.Float64,
         **_CLOCK,
     },

@@ -92,18 +92,32 @@ def _on_pages(events: pl.DataFrame, scenes: pl.DataFrame) -> pl.DataFrame:
     events = events.with_columns(name=name, is_dated=IS_DATED).sort(
         "name", pl.col("time_known") != "full", "day", "start_s", "event_id"
     )
-    place = pl.int_range(pl.len()).over("name")
-    part = place // _EVENTS_PER_PAGE + 1
+    days = events.group_by("name", maintain_order=True).agg("event_id")["event_id"].to_list()
+    places = [
+        (part, tile)
+        for ids in days
+        for part, count in enumerate(_page_sizes(ids), 1)
+        for tile in range(count)
+    ]
+    events = events.hstack(pl.DataFrame(places, {"part": pl.Int64, "tile": pl.Int64}, orient="row"))
+    part = pl.col("part")
     events = events.with_columns(
         page=pl.when(part == 1).then("name").otherwise(pl.format("{}_{}", "name", part)),
-        tile=place % _EVENTS_PER_PAGE,
         recurs=pl.col("scene_id").is_in(scenes["scene_id"].implode()),
         names_owner=pl.col("owner").n_unique() > 1,
-    )
+    ).drop("part")
     pages = events.select(pl.col("page").unique(maintain_order=True)).with_columns(
         previous=pl.col("page").shift(1), next=pl.col("page").shift(-1)
     )
     return events.join(pages, on="page", maintain_order="left")
+
+
+def _page_sizes(ids: list[str]) -> list[int]:
+    """The events' ids decide where a long day is cut, so a new one seldom moves another page."""
+    if len(ids) <= _EVENTS_PER_PAGE:
+        return [len(ids)]
+    cut = ids.index(min(ids[len(ids) // 4 : -len(ids) // 4]))
+    return _page_sizes(ids[:cut]) + _page_sizes(ids[cut:])
 
 
 def _write_days(
