@@ -1,7 +1,8 @@
 """How well sound tracks are aligned, on scenes mixed from ESC-10's clips. Needs STILLERY_DATA.
 
 Each scene is recorded twice, with its own noise, echoes, gain, rate and codec, and no clip is in
-two scenes of a round. Fails if a shift is over 50 ms wrong or unrelated recordings are aligned.
+two scenes of a round. Fails if a shift is over 50 ms wrong or unrelated recordings are aligned,
+or if more pairs of them are compared than there are recordings.
 """
 
 import os
@@ -12,12 +13,17 @@ from pathlib import Path
 
 import av
 import numpy as np
+import polars as pl
 from scipy.signal import fftconvolve, lfilter
 
+from stillery.clocks.aligning import likeliest
 from stillery.clocks.alignment_tasks import confirm_sounds, print_sounds, vote
 from stillery.media.sound import mono
 from stillery.media.video import Video
 from stillery.storage.location import Location
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from sounds import scene as chirps
 
 RATE, TARGET_S = 16_000, 0.05
 FORMATS = [("m4a", "aac", 44_100), ("mp3", "mp3", 22_050), ("ogg", "libopus", 48_000)]
@@ -26,6 +32,7 @@ ENCODING = {"b": "48k", "aac_coder": "fast"}
 ROUNDS = [(40, 1, 1), (40, 1, 2), (15, 4, 1), (5, 12, 2)]
 # FireBurning_v2.wav is FireBurning.wav again: their clips' samples correlate at 0.98.
 SAME_UPLOADS = {"30322": "28314"}
+CROWDS = (100, 1000)
 random = np.random.default_rng(0)
 
 
@@ -60,13 +67,14 @@ def record(folder, name, samples):
 def align(folder, recordings):
     source, by_id = Location.parse(folder), {one["content_id"]: one for one in recordings}
     prints = [by_id[row["content_id"]] | row for row in print_sounds(source, recordings)]
+    voted = vote(prints, prints)
     pairs = [
         pair
         | by_id[pair["content_id"]]
         | {f"{name}_other": value for name, value in by_id[pair["other_id"]].items()}
-        for pair in vote(prints, prints)
+        for pair in (likeliest(pl.DataFrame(voted)).to_dicts() if voted else [])
     ]
-    return [row for row in confirm_sounds(source, pairs) if row["strength"]], len(pairs)
+    return [row for row in confirm_sounds(source, pairs) if row["strength"]], len(pairs), len(voted)
 
 
 def scenes(folder, clips, in_a_row, layers):
@@ -78,7 +86,7 @@ def scenes(folder, clips, in_a_row, layers):
         pair = record(folder, f"{number}-a", scene), record(folder, f"{number}-b", scene[late:])
         recordings += pair
         shifts[pair[0]["key"], pair[1]["key"]] = late / RATE
-    found, candidates = align(folder, recordings)
+    found, candidates, _ = align(folder, recordings)
     results = {(row["content_id"], row["other_id"]): row["shift_s"] for row in found}
     errors = [abs(results[pair] - shifts[pair]) for pair in results.keys() & shifts.keys()]
     false = len(results) - len(errors)
@@ -97,13 +105,27 @@ def unrelated(folder, paths, clips):
     ]
     for count in (len(paths) // 4, len(paths) // 2, len(paths)):
         started = time.process_time()
-        found, candidates = align(folder, recordings[:count])
+        found, candidates, _ = align(folder, recordings[:count])
         print(
             f"{count} clips: {time.process_time() - started:.1f} s of CPU, {candidates} candidates"
         )
     false = [row for row in found if origin(row["content_id"]) != origin(row["other_id"])]
     print(f"{len(false)} false pairs, and {len(found) - len(false)} within one original")
     return not false
+
+
+def crowded(folder):
+    """Made-up clips of 10 s, since ESC-10 has too few. A pair that is compared is two fetches."""
+    recordings = [write(folder / f"made-{n:04}.wav", chirps(n, 10)) for n in range(max(CROWDS))]
+    is_met = True
+    for count in CROWDS:
+        found, compared, voted = align(folder, recordings[:count])
+        print(
+            f"{count:,} unrelated clips: {voted:,} pairs match by chance, {compared:,} are"
+            f" compared, {2 * compared:,} fetches, {len(found)} false"
+        )
+        is_met &= not found and compared <= count
+    return is_met
 
 
 def origin(name):
@@ -120,6 +142,7 @@ def main():
         for count, in_a_row, layers in ROUNDS:
             chosen = random.permutation(distinct)[: count * in_a_row * layers]
             results.append(scenes(Path(folder), clips[chosen], in_a_row, layers))
+        results.append(crowded(Path(folder)))
     return 0 if all(results) else 1
 
 

@@ -191,6 +191,17 @@ def test_nights_keep_the_alignments_of_a_fresh_build(archive, store, run, tmp_pa
         assert table(store, name) == table(tmp_path / "fresh", name)
 
 
+def test_only_each_recordings_best_matches_are_compared(archive, store, run):
+    for n in range(24):
+        write(archive.root / f"{n}/20240501_120000.wav", scene(n, 20))
+    for owner in ("ann", "bob"):
+        write(archive.root / owner / "20240501_120000.wav", noisy(scene(0, 20), ord(owner[0])))
+    run()
+    rows = table(store, "alignments")
+    assert len(rows) > 26 >= sum(row["strength"] is not None for row in rows)
+    assert aligned(store) == {("0", "ann"): 0, ("0", "bob"): 0, ("ann", "bob"): 0}
+
+
 def test_recordings_of_one_camera_are_not_aligned(archive, store, run):
     for n, key in enumerate(["ann/20240501_120000.wav", "ann/20240501_130000.wav"]):
         write(archive.root / key, noisy(scene(0, 10), n))

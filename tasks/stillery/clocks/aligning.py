@@ -1,6 +1,6 @@
 """Keep the marks of sound tracks, and the alignments between recordings of different cameras.
 
-An alignment's `strength` is 0 if it was refused, and null while the pair has yet to be tried.
+An alignment's `strength` is 0 if it was refused, and null if the pair has not been tried.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -30,6 +30,9 @@ _MARK_BYTES_PER_TASK = 16 << 20
 # Sounds meet only their neighbours in recorded time, or voting would grow with their square.
 _REACH_BYTES = 64 << 20
 _SIZE = pl.col("marks").bin.size()
+# Unrelated sounds win this many votes by chance.
+_CHANCE_VOTES = 20
+_MOST_PARTNERS, _MOST_DOUBTFUL_PARTNERS = 16, 1
 _SOUNDS_PER_TASK = 16
 _SIGNATURES_PER_TASK = 512
 
@@ -37,7 +40,7 @@ _SIGNATURES_PER_TASK = 512
 def update_alignments(
     build: Build, recordings: pl.DataFrame, similar: pl.DataFrame
 ) -> pl.DataFrame:
-    """Returns the successful alignments. Whether a pair aligns depends on that pair alone."""
+    """Returns the successful alignments, which do not depend on the order of arrival."""
     contents = recordings.group_by("content_id").agg(
         pl.col("key").filter("is_readable").min(),
         pl.col("has_sound").any(),
@@ -58,11 +61,26 @@ def update_alignments(
     alike = alike.filter(pl.col("content_id") != pl.col("other_id")).unique()
     wanted = _with_sides(pl.concat([rows.filter(by="sound").select(_PAIR), alike]), contents)
     wanted = wanted.filter(pl.col("cameras").list.set_union("cameras_other").list.len() > 1)
-    due = wanted.join(rows, _PAIR, "left").filter(pl.col("strength").is_null()).sort(_PAIR)
+    wanted = likeliest(wanted.join(rows, _PAIR, "left"))
+    due = wanted.filter(pl.col("strength").is_null()).sort(_PAIR)
     tried = _gather(build, ALIGNMENTS, _attempts(build, due))
     rows = pl.concat([rows.join(tried, _PAIR, "anti"), tried]).sort(_PAIR)
     build.put(ALIGNMENTS, rows)
     return rows.filter(pl.col("strength") > 0).join(wanted, _PAIR, "semi").sort(_PAIR)
+
+
+def likeliest(pairs: pl.DataFrame) -> pl.DataFrame:
+    """The pairs that are among the best of either recording, and those that have no `votes`.
+
+    Each costs two fetches, and chance matches grow with the square of the recordings.
+    """
+    votes = pl.col("votes")
+    numbered = pairs.sort(_PAIR).with_row_index("pair")
+    sides = pl.concat(numbered.select("pair", votes, recording=side) for side in _IDS)
+    sides = sides.drop_nulls().sort(-votes, "pair")
+    most = pl.when(votes > _CHANCE_VOTES).then(_MOST_PARTNERS).otherwise(_MOST_DOUBTFUL_PARTNERS)
+    best = sides.filter(pl.int_range(pl.len()).over("recording") < most)["pair"]
+    return numbered.filter(votes.is_null() | pl.col("pair").is_in(best.implode())).drop("pair")
 
 
 def _update_prints(build: Build, contents: pl.DataFrame, audible: pl.DataFrame) -> pl.DataFrame:

@@ -49,10 +49,13 @@ def vote(firsts: list[Row], seconds: list[Row]) -> list[Row]:
     prints = [np.frombuffer(one["marks"], MARK) for one in firsts]
     index = Index(prints, [one["heard_s"] for one in firsts])
     return [
-        {"content_id": first, "other_id": one["content_id"], "by": "sound", "shift_s": shift_s}
+        {"content_id": first, "other_id": one["content_id"], "by": "sound"}
+        | {"shift_s": shift_s, "votes": votes}
         for one in seconds
-        for number, shift_s in index.candidates(np.frombuffer(one["marks"], MARK), one["heard_s"])
-        if (first := firsts[number]["content_id"]) < one["content_id"]
+        for at, shift_s, votes in index.candidates(
+            np.frombuffer(one["marks"], MARK), one["heard_s"]
+        )
+        if (first := firsts[at]["content_id"]) < one["content_id"]
     ]
 
 
@@ -114,5 +117,5 @@ def _opened(source: Location, key: str) -> Iterator["Video"]:
 
 
 def _outcome(pair: Row, found: "Alignment | None") -> Row:
-    names = {name: pair[name] for name in ("content_id", "other_id", "by")}
+    names = {name: pair[name] for name in ("content_id", "other_id", "by", "votes")}
     return names | (asdict(found) if found else {"strength": 0.0})

@@ -81,8 +81,8 @@ class Index:
         self._owners = np.repeat(np.arange(len(prints)), [len(one) for one in prints])[order]
         self._durations_s = durations_s
 
-    def candidates(self, marks: Marks, duration_s: float) -> Iterator[tuple[int, float]]:
-        """The number of each likely recording, and the position in it where these marks start."""
+    def candidates(self, marks: Marks, duration_s: float) -> Iterator[tuple[int, float, int]]:
+        """Each likely recording's number, where in it these marks start, and the votes for that."""
         low = np.searchsorted(self._hashes, marks["hash"])
         counts = np.searchsorted(self._hashes, marks["hash"], "right") - low
         hits = np.repeat(low - counts.cumsum() + counts, counts) + np.arange(counts.sum())
@@ -97,7 +97,7 @@ class Index:
             lengths_s = self._durations_s[owner], duration_s
             shift_s = _winner(shifts[order[own]], steps[order[own]], votes[own], lengths_s)
             if shift_s is not None:
-                yield owner, shift_s
+                yield owner, shift_s, int(votes[own].max())
 
 
 def _winner(

@@ -71,6 +71,7 @@ ALIGNMENTS = Table(
         "shift_s": (PRECISE, "add it to a position in the other for that in the first"),
         "overlap_s": (PRECISE, "for how long they agree"),
         "strength": (PRECISE, "0 if they do not align, and null until they have been compared"),
+        "votes": (COUNT, "how many marks of their sounds match. Only the best pairs are compared"),
     },
     subject=Subject.CONTENT,
     subject_columns=("content_id", "other_id"),
