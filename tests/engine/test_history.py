@@ -53,6 +53,8 @@ class Nights:
             writing = Writer(self.store, lease)
             writing.restore([ASSETS, PICTURES], self.store.published())
             versions = {}
+            if set(ids) != set(self.store.published().read(ASSETS)["content_id"]):
+                cleaning.note_writing(self.location)
             for one, column in ((ASSETS, "content_id"), (PICTURES, "picture_id")):
                 rows = [{column: name, one.partition: name.partition("-")[0]} for name in ids]
                 rows = pl.DataFrame(rows, pl.DataFrame(one.schema.empty_table()).schema)
@@ -151,6 +153,21 @@ def test_an_ordinary_night_opens_only_the_logs_that_have_expired_entries(nights,
     assert {call.args[1] for call in opening.call_args_list} == {"runs"}
 
 
+def test_sweeps_leave_the_tables_alone_while_no_run_writes(nights, store, monkeypatch):
+    for _ in range(6):
+        nights.run("1-a", "2-a", keep_days=2)
+    nights.cache("1-a"), nights.cache("2-a")
+    monkeypatch.setattr(cleaning, "_sweep", sweep := Mock(wraps=cleaning._sweep))
+    for _ in range(6):
+        nights.run("1-a", "2-a", keep_days=2)
+    assert not sweep.called and len(list(store.glob("tables/runs/*.parquet"))) <= 4
+    assert nights.cached() == {"1-a", "2-a"}
+    assert len(Log.open(nights.location, "detections").files()) == 1
+    nights.die("3-secret")
+    nights.run("1-a", "2-a", keep_days=2)
+    assert not list(store.glob("tables/assets/month=3/*"))
+
+
 def littered(nights, store):
     nights.run("1-kept", "1-secret", "2-secret", recipe=(old := Recipe("model", "old", 1)))
     for name in ("1-kept", "1-secret"):
@@ -242,14 +259,14 @@ def test_no_row_is_lost_when_adding_and_compacting_cross(nights, store, monkeypa
         clean_store(nights.store, CATALOG, 0)
 
     first, second = (clean, add) if starts == "clean" else (add, clean)
-    commit, interruptions = Log.append, [second]
+    commit, interruptions = Log.commit, [second]
 
     def interrupted(log, *arguments):
         if log.name == "detections" and interruptions:
             interruptions.pop()()
         commit(log, *arguments)
 
-    monkeypatch.setattr(Log, "append", interrupted)
+    monkeypatch.setattr(Log, "commit", interrupted)
     first()
     assert not interruptions
     assert sorted(row["picture_id"] for row in table(store, "detections")) == ["1-a", "1-b", "1-c"]

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from collections import Counter
 from datetime import timedelta
-from unittest.mock import Mock
+from unittest.mock import Mock, patch
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ import pytest
 from deltalake import DeltaTable
 from sklearn.cluster import AgglomerativeClustering
 
+import stillery
 from archives import MORNING
 from services import s3_requests
 from stillery import StilleryError
@@ -38,6 +39,26 @@ def test_a_night_opens_no_table_twice_and_leaves_them_all(archive, run, bucket, 
     run(store=bucket)
     opened = Counter(call.args[1] for call in opening.call_args_list)
     assert {opened[table.name] for table in CATALOG.versioned} == {1}
+
+
+def test_an_idle_night_asks_no_more_of_a_larger_store(archive, run, bucket, scheduler):
+    def idle_night():
+        with s3_requests() as requests, patch.object(Log, "open", wraps=Log.open) as opening:
+            report = run(store=bucket, private_zones=zones)
+        assert (report["extracted"], report["withheld"]) == (0, months + 1)
+        return len(requests), opening.call_count
+
+    zones, costs, months = {"night": {"hours": "22-23"}}, [], 0
+    for more in (1, 4):
+        for month in range(months, months := months + more):
+            day = MORNING + timedelta(days=31 * month)
+            keys = archive.clip(day, 2) + archive.clip(day.replace(hour=22), 1)
+        run(store=bucket, private_zones=zones)
+        if not costs:
+            stillery.forget(bucket, key=keys[0], yes=True, scheduler=scheduler)
+            run(store=bucket, private_zones=zones)
+        costs.append(idle_night())
+    assert costs[0] == costs[1] and costs[1][1] < 10
 
 
 def test_a_night_with_nothing_new_imports_no_cluster_or_model(archive, store, run, model):

@@ -8,9 +8,9 @@ import polars as pl
 from stillery.config.settings import Settings
 from stillery.engine.store import Snapshot, Store
 from stillery.frames.changes import Changes, media_files, readable
+from stillery.frames.listed import Listed
 from stillery.ingest import kinds
 from stillery.ingest.backlog import EFFORT, within
-from stillery.ingest.listing import list_objects
 from stillery.ingest.tables import COMPANIONS
 from stillery.models import recipe
 from stillery.privacy.kept_settings import KeptSettings
@@ -34,8 +34,9 @@ def estimate(
     tables = opened.published() if opened else Snapshot(location, {})
     settings = KeptSettings.for_next_run(tables).for_run(settings)
     scope = kinds.in_scope(settings.include, settings.exclude)
-    listing = list_objects(archive)[0].filter(scope)
     privacy = read_privacy_filter(tables, settings)
+    listed = Listed.of(archive, tables, settings, lambda: privacy).completed(archive, tables)
+    listing = listed.files.filter(scope, ~listed.is_passed_over)
     listing, _ = readable(listing, tables, privacy, settings)
     media = media_files(listing, tables.read(COMPANIONS, ["key", "kind"]))
     changes, held = Changes.of(media, tables, settings), tables.recipe

@@ -12,6 +12,7 @@ from stillery.config.types import (
     Blurred,
     DateOrder,
     FeatureItems,
+    File,
     Files,
     Keeping,
     ModelName,
@@ -75,6 +76,8 @@ class Settings(BaseSettings):
     log_date_order: DateOrder | None = None
     """`dmy` or `mdy`: how to read a log whose dates, such as 01/04/2015, could be either."""
 
+    manifest: Once[File | None] = None
+    """An S3 Inventory report, or a CSV or Parquet file of keys, to use in place of a listing."""
     include: Once[Texts] = []
     """Look only at keys that match these folders or patterns. The rest stays as it is."""
     exclude: Private[Texts] = []

@@ -47,9 +47,8 @@ def _folder_or_name(model: str) -> str:
     return folder if os.path.isdir(folder := _absolute(model)) else model
 
 
-Files = Annotated[
-    list[Annotated[Text, AfterValidator(_absolute)]], NoDecode, BeforeValidator(as_list)
-]
+File = Annotated[Text, AfterValidator(_absolute)]
+Files = Annotated[list[File], NoDecode, BeforeValidator(as_list)]
 ModelName = Annotated[Text, AfterValidator(_folder_or_name)]
 
 PLANNED_FEATURES = ("text", "speech", "captions")

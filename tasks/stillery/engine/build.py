@@ -92,6 +92,9 @@ class Build:
     def restore(self, tables: Sequence[Table]) -> None:
         self._writer.restore([table for table in tables if not table.is_cache], self.published)
 
+    def open(self, tables: Sequence[Table]) -> None:
+        self._writer.open_all(tables)
+
     def create(self, tables: Sequence[Table]) -> None:
         self._writer.create_missing(tables)
 

@@ -46,6 +46,12 @@ def clean_caches(pruner: Pruner, catalog: Catalog, table: str, kept: Iterable[Lo
                 pruner.remove(folder, _without(sizes, set(ids()), separator="/"))
 
 
+def compact_caches(pruner: Pruner, catalog: Catalog) -> None:
+    for one in catalog.caches:
+        if pruner.store.exists(f"tables/{one.name}"):
+            _compact(pruner, Cache(one), pl.col(one.id_columns[0]).is_not_null())
+
+
 def _subjects(catalog: Catalog, table: str) -> set[Subject]:
     subjects = {one.subject for one in catalog.caches} | {
         one.subject for one in catalog.file_caches

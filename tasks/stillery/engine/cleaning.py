@@ -2,6 +2,7 @@
 
 An ordinary night touches only the tables that the runs which just expired had changed, and finds
 their files in the log. Now and then a sweep lists everything, for what killed writers left.
+If no table was written since the last, it keeps to `runs` and the caches.
 """
 
 import json
@@ -14,7 +15,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from stillery.engine.cache_cleaning import clean_caches, clean_prompts, loses_ids
+from stillery.engine.cache_cleaning import clean_caches, clean_prompts, compact_caches, loses_ids
 from stillery.engine.pruning import Pruner
 from stillery.engine.store import Store
 from stillery.engine.table import Catalog
@@ -44,9 +45,18 @@ class _Progress:
     swept_run: int = 1
     oldest_run: int = 1
     oldest_versions: dict[str, int] = field(default_factory=dict)
+    # No run has written to a table since the last sweep.
+    is_tidy: bool = False
 
     def write(self, store: Location) -> None:
         store.write(_PROGRESS, json.dumps(asdict(self)).encode())
+
+
+def note_writing(store: Location) -> None:
+    """To be called before a run writes to any table's folder, since it may be killed."""
+    with suppress(FileNotFoundError, ValueError, TypeError):
+        if (progress := _Progress(**json.loads(store.read(_PROGRESS)))).is_tidy:
+            replace(progress, is_tidy=False).write(store)
 
 
 @storage_errors()
@@ -77,16 +87,16 @@ def remove_history(
     due = [name for name in oldest if oldest[name] > progress.oldest_versions.get(name, 1)]
     # What a killed run wrote must not outlast the history either.
     interval_s = timedelta(min(keep_days, _SWEEP_DAYS)).total_seconds()
-    sweeps |= abs(now.timestamp() - progress.swept_at) >= interval_s
-    sweeps |= newest_run - progress.swept_run >= _SWEEP_RUNS
+    is_time = abs(now.timestamp() - progress.swept_at) >= interval_s
+    is_time |= newest_run - progress.swept_run >= _SWEEP_RUNS
+    sweeps |= is_time and not progress.is_tidy
 
     # Where `runs` has been lost, the tables are all that is left.
-    if (sweeps or due) and (kept or not keep_days):
+    if (sweeps or is_time or due) and (kept or not keep_days):
         # If this is killed, the next one gives up the same runs, and sweeps.
         _Progress(0, oldest_run=oldest_run).write(store.location)
         if sweeps:
             _sweep(store, catalog, pruner, kept)
-            progress = _Progress(now.timestamp(), newest_run)
         else:
             list(
                 ahead(
@@ -95,6 +105,9 @@ def remove_history(
                     _TABLES_AT_ONCE,
                 )
             )
+        if sweeps or is_time:
+            _sweep_the_rest(store, catalog, pruner, kept, compacts=not sweeps)
+            progress = _Progress(now.timestamp(), newest_run, is_tidy=True)
         replace(progress, oldest_run=oldest_run, oldest_versions=oldest).write(store.location)
     return {
         "files": len(pruner.sizes),
@@ -143,9 +156,6 @@ def _sweep(store: Store, catalog: Catalog, pruner: Pruner, kept: Sequence[RunRow
     Writer(store, pruner.lease).restore(catalog.versioned, store.published())
     store.remove_abandoned_files()
     versions = _versions(catalog, kept)
-    if runs := Log.open(store.location, "runs"):
-        # Each run is one commit. A reader may have opened the log before the last of them.
-        versions["runs"] = [runs.version - back for back in reversed(range(len(kept)))]
     list(
         ahead(
             lambda name: _sweep_table(pruner, catalog, name, versions[name]),
@@ -153,6 +163,18 @@ def _sweep(store: Store, catalog: Catalog, pruner: Pruner, kept: Sequence[RunRow
             _TABLES_AT_ONCE,
         )
     )
+
+
+def _sweep_the_rest(
+    store: Store, catalog: Catalog, pruner: Pruner, kept: Sequence[RunRow], compacts: bool
+) -> None:
+    """What idle nights and questions add to."""
+    if runs := Log.open(store.location, "runs"):
+        # Each run is one commit. A reader may have opened the log before the last of them.
+        versions = [runs.version - back for back in reversed(range(len(kept)))]
+        _sweep_table(pruner, catalog, "runs", versions)
+    if compacts:
+        compact_caches(pruner, catalog)
     recipes = (Recipe(run["model"], run["revision"], run["preprocessing"]) for run in kept)
     clean_prompts(pruner, {recipe.id for recipe in recipes})
 

@@ -66,6 +66,11 @@ def erase_entries(store: Location, is_erased: Callable[[Entry], bool]) -> None:
         root.remove(name.removesuffix(_ENTRY) + _UNDONE)
 
 
+def journal_mark(store: Location, journal: str) -> str:
+    """Changes whenever the journal does. No entry is read for it."""
+    return digest(_standing(_folder(store, journal).names()))
+
+
 def journals_mark(store: Location) -> str:
     """Changes whenever any journal does."""
     return digest((store / _FOLDER).names())

@@ -42,7 +42,8 @@ class Writer:
 
     def open_all(self, tables: Sequence[Table]) -> None:
         """Opening logs side by side takes no longer than opening one, if the wait is storage's."""
-        list(ahead(partial(self._heads.open, creates=False), tables, len(tables)))
+        if self.published.run and not self.store.location.is_local:
+            list(ahead(partial(self._heads.open, creates=False), tables, len(tables)))
 
     def create_missing(self, tables: Sequence[Table]) -> None:
         """Ahead of their first use, which would otherwise have to wait for it."""

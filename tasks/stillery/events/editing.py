@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from stillery.clocks.tables import CORRECTIONS
-from stillery.engine.decisions import add_entry, read_entries, undo_entry
+from stillery.engine.decisions import add_entry, journal_mark, read_entries, undo_entry
 from stillery.engine.owners import Owned, whole
 from stillery.engine.store import Snapshot
 from stillery.errors import UsageError
@@ -84,6 +84,10 @@ def undo_event_edit(tables: Snapshot) -> bool:
 
 def edit_entries(store: Location) -> list[Row]:
     return read_entries(store, _JOURNAL)
+
+
+def edits_mark(store: Location) -> str:
+    return journal_mark(store, _JOURNAL)
 
 
 def read_edits(tables: Snapshot) -> list[Edit]:

@@ -18,6 +18,7 @@ from stillery.ingest.sampled_ids import to_confirm
 from stillery.ingest.tables import ASSETS
 from stillery.privacy.filtering import PrivacyFilter
 from stillery.privacy.rechecks import without_stale
+from stillery.privacy.tables import BLACKOUTS, WITHHELD
 from stillery.support.threads import ahead
 
 _DECIDING = ("key", "token", "state", "retry", "day")
@@ -90,6 +91,16 @@ def readable(
     hidden = pl.concat([hidden, files.filter(_has_key_of(marked))])
     hidden = hidden.filter(~_has_key_of(privacy.to_identify(hidden)))
     return listing.filter(~kinds.IS_LITTER, ~_has_key_of(hidden)), hidden
+
+
+def rereads_mark(tables: Snapshot, settings: Settings) -> tuple[int, ...]:
+    """Changes when a run leaves records of withheld files that `readable` will not go by."""
+    withheld = tables.read(WITHHELD)
+    lacking = withheld.drop_nulls("content_id").filter(pl.col("pixel_id").is_null())
+    privacy = PrivacyFilter([], withheld, tables.read(BLACKOUTS, partitions=[]))
+    return lacking.height, withheld.height - without_stale(
+        privacy, tables, settings
+    ).withheld.height
 
 
 def media_files(everything: pl.DataFrame, companions: pl.DataFrame) -> pl.DataFrame:

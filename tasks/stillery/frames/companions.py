@@ -46,7 +46,9 @@ class Companions:
     opened: int
 
 
-def update_companions(build: Build, everything: pl.DataFrame, everyone: list[str]) -> Companions:
+def update_companions(
+    build: Build, everything: pl.DataFrame, everyone: list[str], is_partial: bool
+) -> Companions:
     """Open what is new or changed. `include` does not apply: a picture needs its sidecar."""
     settings = build.settings
     known = build.published.read(COMPANIONS)
@@ -75,7 +77,7 @@ def update_companions(build: Build, everything: pl.DataFrame, everyone: list[str
     listed = everything.select("key").join(known, on="key", how="semi")
     is_present = KEY.is_in(pl.concat([listed["key"], named["key"]]).implode())
     has_expired = ~kinds.IS_OUTSIDE & pl.col("kind").is_in(["xmp", "takeout", "subtitles", "log"])
-    is_left_out = ~kinds.IS_OUTSIDE & ~kinds.in_scope(settings.include, [])
+    is_left_out = ~kinds.IS_OUTSIDE & (~kinds.in_scope(settings.include, []) | is_partial)
     is_allowed = kinds.in_scope([], settings.exclude) | KEY.is_in(named["key"].implode())
     kept = kept.filter(is_allowed, is_present | is_left_out | (has_expired & settings.keep_expired))
     # Nothing waits for a log that was removed.

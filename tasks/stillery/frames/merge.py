@@ -37,6 +37,7 @@ def merge_files(build: Build) -> None:
     assets, listed, staged = _assets(build, videos)
     held, companions, doubts = filtered(build, _inventory(build, assets, videos))
     state.counts |= count_assets(held.assets, listed, build.work.load(TO_READ), staged)
+    state.counts["to_retry"] = sum(int(rows["retry"].sum()) for rows in (held.assets, companions))
     frames, members = _frames(build, held, companions, doubts)
     assets = _with_first_frames(held.assets, members)
     del held, listed, staged

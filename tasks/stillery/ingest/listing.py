@@ -1,7 +1,8 @@
 """List an archive: every object's key, size and change token."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from stat import S_ISDIR, S_ISREG
 from typing import Any
@@ -12,6 +13,7 @@ from botocore.exceptions import BotoCoreError
 from stillery.errors import StilleryError, UsageError
 from stillery.ingest.kinds import is_litter_folder
 from stillery.storage.location import Location, key_of_file_name
+from stillery.support.threads import ahead
 
 # key, size, change token, modification time in microseconds, whether it is in cold storage
 Entry = tuple[str, int, str, int | None, bool]
@@ -27,6 +29,8 @@ _SCHEMA = pl.Schema(
         "cold": pl.Boolean,
     }
 )
+LISTING = pl.Schema({**_SCHEMA, "modified": pl.Datetime("us", "UTC")})
+UNREACHABLE = pl.Schema({"key": pl.String, "error": pl.String, "is_link": pl.Boolean})
 _COLD_CLASSES = {"GLACIER", "DEEP_ARCHIVE"}
 _ENTRIES_PER_CHUNK = 50_000
 _FILE_TOKEN = r"^([0-9]+--?[0-9]+)\+(-?[0-9]+)$"
@@ -35,16 +39,72 @@ _FILE_TOKEN = r"^([0-9]+--?[0-9]+)\+(-?[0-9]+)$"
 def list_objects(source: Location) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The objects in no set order, and the folders and links that could not be entered."""
     unreachable: list[_Unreachable] = []
-    entries = list_entries(source, unreachable)
+    objects = _gathered(source, list_entries(source, unreachable))
+    return objects, pl.DataFrame(unreachable, UNREACHABLE, orient="row")
+
+
+def look_up(source: Location, keys: Iterable[str]) -> pl.DataFrame:
+    """What a listing would give for those of these keys that exist. Each takes a request."""
+
+    def describe(key: str) -> Entry | None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return _describe(source, key)
+        return None
+
+    entries = map(describe, keys) if source.is_local else ahead(describe, keys)
+    return _gathered(source, filter(None, entries))
+
+
+def bucket_objects(rows: pl.DataFrame) -> pl.DataFrame:
+    """A listing from the columns that S3 reports. What is missing or malformed becomes null."""
+
+    def text(name: str) -> pl.Expr:
+        return (pl.col(name) if name in rows else pl.lit(None)).cast(pl.String)
+
+    if isinstance(rows.schema.get("modified"), pl.Datetime):
+        modified = pl.col("modified").dt.epoch("s")
+    else:
+        # A time without a zone is left for the source to tell.
+        instant = text("modified").str.replace("Z$", "+00:00").str.replace(" ", "T")
+        modified = instant.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%:z", strict=False).dt.epoch("s")
+    size = text("size").str.extract(r"^([0-9]+)$").cast(pl.Int64, strict=False)
+    etag = text("etag").str.extract(r'^"?([0-9a-zA-Z-]+)"?$')
+    listing = rows.with_columns(
+        size=size,
+        token=pl.format("{}-{}", size, etag),
+        modified=modified * 10**6,
+        cold=text("storage_class").is_in(_COLD_CLASSES).fill_null(False),
+    )
+    return listing.select(LISTING.names()).cast(LISTING)
+
+
+def _gathered(source: Location, entries: Iterator[Entry]) -> pl.DataFrame:
     chunks = [pl.DataFrame(schema=_SCHEMA)]
     try:
         while chunk := list(islice(entries, _ENTRIES_PER_CHUNK)):
             chunks.append(pl.DataFrame(chunk, _SCHEMA, orient="row"))
     except (OSError, BotoCoreError) as error:
         raise StilleryError(f"Could not list {source}, so nothing was changed: {error}") from error
-    objects = pl.concat(chunks).cast({"modified": pl.Datetime("us", "UTC")})
-    schema = {"key": str, "error": str, "is_link": bool}
-    return objects, pl.DataFrame(unreachable, schema, orient="row")
+    return pl.concat(chunks).cast(LISTING)
+
+
+def _describe(source: Location, key: str) -> Entry | None:
+    path = source.path(key)
+    if source.is_local:
+        stat = os.stat(path)
+        entry = key, stat.st_size, file_token(stat), stat.st_mtime_ns // 1000, False
+        return entry if S_ISREG(stat.st_mode) else None
+    if source.protocol == "s3":
+        bucket, name, _ = source.fs.split_path(path)
+        head = source.fs.call_s3("head_object", Bucket=bucket, Key=name)
+        size, modified = head["ContentLength"], int(head["LastModified"].timestamp()) * 10**6
+        is_cold = head.get("StorageClass") in _COLD_CLASSES
+        return key, size, bucket_token(size, head["ETag"]), modified, is_cold
+    if (info := source.fs.info(path))["type"] != "file":
+        return None
+    is_web = source.protocol.startswith("http")
+    time = None if is_web else int(source.fs.modified(path).timestamp() * 10**6)
+    return key, info["size"], current_token(source, key), time, False
 
 
 def list_entries(source: Location, unreachable: list[_Unreachable]) -> Iterator[Entry]:

@@ -34,6 +34,7 @@ _MANUAL_SETTINGS: dict[str, dict[str, Any]] = {
     "reextract_since": {"type": ["null", "string"], "format": "date"},
     "reextract_until": {"type": ["null", "string"], "format": "date"},
     "budget_minutes": {"type": ["null", "number"], "exclusiveMinimum": 0},
+    "manifest": {"type": ["null", "string"]},
     "retry_failed": {"type": "boolean"},
     "confirm_removals": {"type": "boolean"},
 }

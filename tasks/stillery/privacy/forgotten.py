@@ -22,6 +22,11 @@ def add_rule(store: Location, rule: Rule) -> None:
     (store / _FOLDER).remove(rule.id + _DONE)
 
 
+def rule_ids(store: Location) -> list[str]:
+    names = (store / _FOLDER).names()
+    return [name.removesuffix(_RULE) for name in names if name.endswith(_RULE)]
+
+
 def read_rules(store: Location) -> list[Rule]:
     folder = store / _FOLDER
 
@@ -34,7 +39,7 @@ def read_rules(store: Location) -> list[Rule]:
                 "that `stillery forget`."
             ) from error
 
-    return list(ahead(read, [name for name in folder.names() if name.endswith(_RULE)]))
+    return list(ahead(read, [rule + _RULE for rule in rule_ids(store)]))
 
 
 def begin_erasing_history(store: Location) -> str:

@@ -30,6 +30,10 @@ def remembered_zones(tables: Snapshot) -> list[str]:
     return KeptSettings.read(tables).zones
 
 
+def zone_ids(settings: Settings) -> list[str]:
+    return sorted({Rule.of(zone, is_zone=True).id for zone in settings.private_zones.values()})
+
+
 def remembered_settings(tables: Snapshot, given: Settings) -> Settings:
     where = given.model_dump(include={*QUESTION_SETTINGS}, exclude_unset=True)
     return KeptSettings.read(tables).filling(

@@ -10,6 +10,7 @@ import polars as pl
 
 from stillery.config.settings import Settings
 from stillery.engine.build import Build
+from stillery.engine.cleaning import note_writing
 from stillery.engine.store import Store
 from stillery.engine.work import State, Work
 from stillery.engine.writer import Writer
@@ -64,6 +65,7 @@ def _plan_from_tables(build: Build) -> None:
     """Plan as if the source held just the files that the store knows, none of them changed."""
     tables = build.published
     assert tables.run is not None and tables.recipe is not None
+    note_writing(build.store)
     clear_scratch(build.store, tables.run["features"])
     build.restore(catalog_of(tables.run["features"]).versioned)
     before = tables.run["counts"]

@@ -4,16 +4,15 @@ import logging
 import math
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from functools import partial
 
 import polars as pl
 
-from stillery.classifiers.saved import read_models
 from stillery.config.settings import Settings
 from stillery.engine.build import Build
-from stillery.engine.store import Snapshot
+from stillery.engine.cleaning import note_writing
 from stillery.engine.work import State
 from stillery.errors import StilleryError, UsageError
-from stillery.events.editing import edit_entries
 from stillery.features.plan import plan_features
 from stillery.features.tables import stored_features
 from stillery.frames.changes import (
@@ -23,17 +22,17 @@ from stillery.frames.changes import (
     media_files,
     readable,
 )
-from stillery.frames.companions import named_logs, update_companions
+from stillery.frames.companions import update_companions
 from stillery.frames.known import save_known
+from stillery.frames.listed import Listed
 from stillery.frames.staged import read_staged
 from stillery.frames.tables import PICTURES
 from stillery.frames.videos import are_outdated
 from stillery.ingest import kinds, owners
 from stillery.ingest.assets import is_redone
 from stillery.ingest.backlog import newest_first, within
-from stillery.ingest.listing import list_objects
 from stillery.ingest.removals import check_reachable, check_removals, check_source
-from stillery.ingest.tables import ASSETS, COMPANIONS
+from stillery.ingest.tables import ASSETS, CONTEXT
 from stillery.ingest.work import (
     LISTED,
     NEW_CUES,
@@ -46,16 +45,15 @@ from stillery.ingest.work import (
 from stillery.models import recipe
 from stillery.privacy.filtering import PrivacyFilter
 from stillery.privacy.forgotten import unfinished
-from stillery.privacy.remembered import privacy_of
+from stillery.privacy.remembered import privacy_of, zone_ids
 from stillery.privacy.tables import SETTINGS
 from stillery.privacy.unread import UNLISTED, has_waited
 from stillery.privacy.withholding import check_zones
 from stillery.privacy.zone_checks import check_zone_owners
 from stillery.stages.catalog import BY_STAGE, CATALOG, catalog_of
+from stillery.stages.idle import inputs_mark, is_finished
 from stillery.stages.upgrading import check_exclude
 from stillery.storage.location import Location
-from stillery.summaries.topics import read_all_topics
-from stillery.support.hashing import digest
 
 log = logging.getLogger(__name__)
 
@@ -64,63 +62,62 @@ def plan(build: Build) -> None:
     settings, last = build.settings, build.published.run
     started = datetime.now(UTC).isoformat()
     erasures = unfinished(build.store)
-    check_zones(build)
     features, has_feature_work = plan_features(build, CATALOG)
     held = catalog_of(stored_features(build.published)).versioned
     # A first run that was cut short keeps its settings until this one has written its own.
-    build.restore([table for table in held if last or table is not SETTINGS])
-
-    everything, unreachable = list_objects(build.source)
-    if last and last["source"] != str(build.source) and not settings.confirm_source:
-        known = build.published.read(ASSETS, ["key", "size", "state"])
-        check_source(last["source"], str(build.source), known, everything)
-    everything, hidden = readable(everything, build.published, privacy_of(build), settings)
-    scope = kinds.in_scope(settings.include, settings.exclude)
-    withheld = hidden.filter(scope, kinds.IS_NAMED_AS_MEDIA).height
+    held = [table for table in held if last or table is not SETTINGS]
+    listed = Listed.of(build.source, build.published, settings, partial(privacy_of, build))
     chosen = recipe.resolve(settings.model, settings.revision, build.published.recipe)
-    inputs = digest(
-        *(CATALOG.revisions, chosen.id, str(build.source)),
-        settings.model_dump(include={*Settings.kept(), "include"}),
-        everything.hash_rows().sum(),
-        hidden.hash_rows().sum(),
-        named_logs(build).rows(),
-        [topic.model_dump() for topic in read_all_topics(settings.topics)],
-        [model.id for model in read_models(build.store)],
-        edit_entries(build.store),
-        [rule.id for rule in privacy_of(build).rules],
-    )
-    build.state = State(
+    mark, before = inputs_mark(build, chosen), last["inputs"] if last else ""
+    inputs = f"{mark}-{listed.mark or before.partition('-')[2]}"
+    has_other_work = bool(erasures) or has_feature_work
+    hidden_count = last["counts"]["withheld"] if last else 0
+    state = State(
         started=started,
         recipe=asdict(chosen),
         inputs=inputs,
-        changed=inputs != (last or {}).get("inputs") or bool(erasures) or has_feature_work,
+        changed=inputs != before or has_other_work,
         versions=dict(build.published.versions),
         revisions=catalog_of(features).revisions,
         features=features,
-        counts={"removed": 0, "hidden": withheld, "to_read": 0, "resumed": 0},
-        zones=privacy_of(build).zones,
+        counts={"removed": 0, "hidden": hidden_count, "to_read": 0, "resumed": 0},
+        zones=zone_ids(settings),
         erasures=erasures,
         skipped=last["skipped"] if last else {},
     )
-    if (
-        not build.state.changed
-        and unreachable.is_empty()
-        and _is_finished(build.published, settings)
-    ):
-        log.info("plan: %s files, none to read", f"{everything.height:,}")
+    build.state, unreachable = state, listed.unreachable
+    if not state.changed and unreachable.is_empty() and is_finished(build.published, settings):
+        build.restore(held)
+        log.info("plan: %s files, none to read", f"{listed.files.height:,}")
         return
 
-    # With `include`, another person's log must not pass for that of the only one included.
-    named = pl.concat(rows.lazy().select("key") for rows in (everything, hidden))
+    build.open(held)
+    check_zones(build)
+    build.restore(held)
+    if last and last["source"] != str(build.source) and not settings.confirm_source:
+        known = build.published.read(ASSETS, ["key", "size", "state"])
+        check_source(last["source"], str(build.source), known, listed.files)
+    listed = listed.completed(build.source, build.published)
+    if listed.origin == "inventory":
+        # What it lacks may go at any time, and a later one would look the same.
+        state.inputs = f"{mark}-{listed.mark}"
+        state.changed = state.inputs != before or has_other_work
+    everything, hidden = readable(listed.files, build.published, privacy_of(build), settings)
+    scope = kinds.in_scope(settings.include, settings.exclude)
+    state.counts["hidden"] = hidden.filter(scope, kinds.IS_NAMED_AS_MEDIA).height
+    unreachable = unreachable.with_columns(in_scope=scope)
+    scope, is_partial = scope & ~listed.is_passed_over, listed.is_partial
+    del listed
+
     is_allowed = kinds.in_scope([], settings.exclude)
-    named = named.filter(kinds.IS_NAMED_AS_MEDIA)
-    named = named.select(owner=owners.owner(settings), is_allowed=is_allowed)
-    everyone = named.group_by("owner").max().sort("owner").collect(engine="streaming")
+    everyone = _everyone(build, [everything, hidden], is_partial)
     check_zone_owners(build, everyone)
-    build.state.counts["owners"] = everyone.height
-    companions = update_companions(build, everything, everyone["owner"].to_list())
+    counted = last["counts"]["owners"] if last and is_partial else 0
+    state.counts["owners"] = max(everyone.filter(pl.col("owner") != "/").height, counted)
+    companions = update_companions(build, everything, everyone["owner"].to_list(), is_partial)
     build.state.changed |= bool(companions.opened)
-    build.state.skipped = _count_skipped(everything.filter(scope), companions.files)
+    if not (is_partial and last):
+        state.skipped = _count_skipped(everything.filter(scope), companions.files)
     files, media = everything.height, media_files(everything, companions.files).filter(scope)
     passed_over = everything.filter(~scope & (not privacy_of(build).is_open))
     unlisted = pl.concat(
@@ -129,7 +126,7 @@ def plan(build: Build) -> None:
     del everything
     changes = Changes.of(media, build.published, settings)
     check_exclude(build, changes)
-    _check_archive(build, changes, files, unreachable.with_columns(in_scope=scope))
+    _check_archive(build, changes, files, unreachable)
     if build.is_outdated(PICTURES):
         _check_new_extraction(build, media)
         changes = changes.for_another_model()
@@ -140,12 +137,29 @@ def plan(build: Build) -> None:
         )
     _plan_work(build, changes)
     if build.state.changed:
+        note_writing(build.store)
         build.work.save(OPENED, companions.files)
         build.work.save(NEW_SPANS, companions.spans)
         build.work.save(NEW_CUES, companions.cues)
         build.work.save(OWNERS, everyone)
         build.work.save(UNLISTED, unlisted.filter(is_allowed, kinds.IS_NAMED_AS_MEDIA))
         build.update(BY_STAGE["plan"])
+
+
+def _everyone(build: Build, listings: list[pl.DataFrame], is_partial: bool) -> pl.DataFrame:
+    """Another person's log must not pass for that of the only one whom the run looks at."""
+    settings, last = build.settings, build.published.run
+    named = pl.concat(rows.lazy().select("key") for rows in listings)
+    named = named.filter(kinds.IS_NAMED_AS_MEDIA).select(
+        owner=owners.owner(settings), is_allowed=kinds.in_scope([], settings.exclude)
+    )
+    everyone = named.group_by("owner").max().collect(engine="streaming")
+    if is_partial and last and last["counts"]["owners"] > everyone.height:
+        # Of some, the store has no file. As in `forget`, a name that no owner has stands for them.
+        logged = build.published.read(CONTEXT, ["owner"])["owner"].drop_nulls().unique()
+        others = pl.DataFrame({"owner": ["/", *logged], "is_allowed": False})
+        everyone = pl.concat([everyone, others]).unique("owner", keep="first")
+    return everyone.sort("owner")
 
 
 def removed_of(missing: pl.DataFrame, settings: Settings, keeps_missing: bool) -> pl.DataFrame:
@@ -166,17 +180,6 @@ def budgeted(
     waits = pl.lit(has_waited(work, privacy.withheld, privacy.rules)) & ~pl.col("cannot_wait")
     work = work.sort(waits, maintain_order=True)
     return within(work, pl.col("size"), (settings.budget_gigabytes or math.inf) * 1e9)
-
-
-def _is_finished(tables: Snapshot, settings: Settings) -> bool:
-    """Whether the last run found files and left none to be read, and none is asked for again."""
-    assert tables.run is not None
-    counts = tables.run["counts"]
-    if counts["backlog"] or not counts["extracted"] + counts["unchanged"]:
-        return False
-    if settings.retry_failed or settings.reextract_since or settings.reextract_until:
-        return False
-    return not any(tables.read(table, ["retry"])["retry"].any() for table in (ASSETS, COMPANIONS))
 
 
 def _check_archive(build: Build, changes: Changes, files: int, unreachable: pl.DataFrame) -> None:

@@ -40,7 +40,7 @@ def publish(build: Build, writer: Writer) -> None:
     clear_scratch(build.store, state.features)
     catalog = catalog_of(state.features)
     if erasures:
-        remove_history(writer.store, catalog, lease, 0)
+        remove_history(writer.store, catalog, lease, 0, sweeps=True)
         forgotten.finish(store, erasures)
         return
     try:

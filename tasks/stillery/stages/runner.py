@@ -23,6 +23,7 @@ from stillery.stages.catalog import CATALOG
 from stillery.stages.export import export
 from stillery.stages.extract import extract
 from stillery.stages.forget import finish_forgetting
+from stillery.stages.idle import ALWAYS_OPENED
 from stillery.stages.merge import merge
 from stillery.stages.metrics import measured
 from stillery.stages.plan import plan
@@ -76,12 +77,13 @@ def run_stages(
         lease = Lease(location, run_id)
         with lease.held(starts_run=starts_run, ends_run=ends_run), ExitStack() as stack:
             writer, work = Writer(opened, lease), Work(location, run_id, starts_run and ends_run)
-            if writer.published.run and not location.is_local:
-                writer.open_all(CATALOG.versioned)
+            writer.open_all(ALWAYS_OPENED)
             if starts_run:
                 kept = KeptSettings.for_next_run(writer.published)
             else:
-                kept = KeptSettings.read(writer.snapshot(work.load_state().versions))
+                if (state := work.load_state()).changed:
+                    writer.open_all(CATALOG.versioned)
+                kept = KeptSettings.read(writer.snapshot(state.versions))
             settings = kept.for_run(settings)
             cluster = stack.enter_context(closing(Cluster(settings, location, workers)))
             attempt.build = build = Build(archive, settings, cluster, work, writer)

@@ -138,8 +138,12 @@ class Log:
 
 
 def has_commit(store: Location, name: str, version: int) -> bool:
-    """Far cheaper than opening the log."""
-    return log_folder(store, name).exists(f"{version:020}.json")
+    """One request, where `exists` would also look for a folder of that name."""
+    try:
+        log_folder(store, name).read(f"{version:020}.json", 1)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
 
 
 def log_folder(store: Location, name: str) -> Location:

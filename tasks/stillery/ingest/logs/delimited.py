@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 import polars as pl
@@ -23,18 +23,18 @@ _MOST_BARE_SUMS = 3
 
 
 def is_delimited_log(head: bytes) -> bool:
-    return _find_header(text_lines(head)) is not None
+    return find_header(text_lines(head)) is not None
 
 
 def has_places(head: bytes) -> bool:
-    header = _find_header(text_lines(head))
+    header = find_header(text_lines(head))
     return header is None or not columns.meanings(header[2]).keys().isdisjoint({"place", "lat"})
 
 
 def read_cells(data: bytes) -> pl.DataFrame:
     """The columns that `columns.meanings` keeps, and each row's `line`."""
     lines = text_lines(data)
-    if (header := _find_header(lines)) is None:
+    if (header := find_header(lines)) is None:
         raise BadFileError("no header row with a time and a place, activity or position")
     header_line, separator, headings = header
     kept = columns.meanings(headings)
@@ -74,14 +74,17 @@ def split_rows(
         raise BadFileError(f"line {first_line + ended}: {error}") from error
 
 
-def _find_header(lines: Iterator[str]) -> tuple[int, str, list[str]] | None:
+def find_header(
+    lines: Iterator[str], is_header: Callable[[list[str]], bool] = columns.is_log_header
+) -> tuple[int, str, list[str]] | None:
+    """Its line's number, the separator and the headings. `lines` are left just below it."""
     for number, line in enumerate(islice(lines, _LINES_ABOVE_HEADER), 1):
         splits = {
             separator: next(split_rows([line[:20_000]], separator), (0, []))[1]
             for separator in _SEPARATORS
         }
         separator = max(splits, key=lambda separator: len(splits[separator]))
-        if columns.is_log_header(splits[separator]):
+        if is_header(splits[separator]):
             return number, separator, splits[separator]
     return None
 
