@@ -13,7 +13,6 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
-from scipy.cluster.hierarchy import fcluster, linkage
 
 from archives import save_tiny_model
 from stillery import UsageError
@@ -151,20 +150,9 @@ print(_Weights(torch.ones(16, 64), torch.ones(64)).multiply(levels, 0).mean().it
 def test_softmax_agrees_with_torch(seed, width):
     random = torch.Generator().manual_seed(seed)
     scores = (20 * torch.randn(3, width, generator=random) - seed).bfloat16()
-    sizes = torch.randint(1, 9, [width], generator=random).float()
-    expected = (scores.float() + sizes.log()).softmax(-1)
-    kernels.softmax_bfloat16(scores.view(torch.int16).numpy(), sizes.numpy())
+    expected = scores.float().softmax(-1)
+    kernels.softmax_bfloat16(scores.view(torch.int16).numpy())
     torch.testing.assert_close(scores.float(), expected, rtol=0.01, atol=1e-9)
-
-
-@given(st.integers(0, 99), st.floats(0, 1))
-def test_groups_are_those_of_wards_method(seed, most_cost):
-    points = np.random.default_rng(seed).normal(size=(24, 3)).astype(np.float32)
-    points /= np.linalg.norm(points, axis=1, keepdims=True)
-    groups = kernels.ward_groups(points @ points.T, np.ones(24, np.float32), most_cost, 1, 1)
-    expected = fcluster(linkage(points, "ward"), 2 * most_cost**0.5, "distance")
-    assert ((groups == groups[:, None]) == (expected == expected[:, None])).all()
-    assert set(groups) == set(range(expected.max()))
 
 
 @given(st.integers(0, 99), st.sampled_from([0.1, 3, 500]))

@@ -34,8 +34,7 @@ def test_events_are_named_and_grouped_as_a_person_would(real_day):
     assert "kitchen" in kitchen["label"].lower()
     assert walk["scene_id"] == second_walk["scene_id"]
     assert drive["scene_id"] == drive_home["scene_id"]
-    # The walks and the drives lie so near the threshold that rounding can join them.
-    assert kitchen["scene_id"] not in {walk["scene_id"], drive["scene_id"]}
+    assert len({walk["scene_id"], drive["scene_id"], kitchen["scene_id"]}) == 3
 
 
 def test_s3_gives_the_same_tables_as_a_folder(real_day, s3, bucket):

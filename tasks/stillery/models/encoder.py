@@ -26,7 +26,6 @@ _Layers = Sequence[Callable[[Tensor], Tensor]]
 _CALIBRATION = ("astronaut.png", "coffee.png", "chelsea.png", "rocket.jpg", "clock_motion.png")
 _DIMMED, _DOCUMENT, _HELD_OUT = "motorcycle_left.png", "page.png", "camera.png"
 _LEAST_INT8_COSINE = 0.985
-_MERGING_LAYERS = 12
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +79,7 @@ class ImageEncoder:
             if is_required:
                 raise UsageError("int8 needs an x86 CPU with AVX2. Leave `precision` at auto.")
             return []
-        from stillery.models.int8 import Int8Layers
+        from stillery.models.int8 import Int8Layer
 
         photos = [sample_photo(name) for name in (_HELD_OUT, _DOCUMENT, *_CALIBRATION)]
         photos.append(ImageEnhance.Brightness(sample_photo(_DIMMED)).enhance(0.4))
@@ -89,16 +88,11 @@ class ImageEncoder:
         # A mapping of its own lets go of the float32 file's pages along with these layers.
         checkpoint = Checkpoint(loader.checkpoint.folder, "vision")
         floats = load_layers(replace(loader, checkpoint=checkpoint, dtype=torch.float32))
-        layers = Int8Layers(floats, loader.dtype)
-        passes: list[tuple[_Layers, Tensor]] = [(floats, pixels[:1]), ([layers], pixels[1:])]
+        layers = [Int8Layer(layer, loader.dtype) for layer in floats]
+        passes: list[tuple[_Layers, Tensor]] = [(floats, pixels[:1]), (layers, pixels[1:])]
         expected, _ = ahead(lambda work: self._embed(*work), passes, threads=2)
-        # Merging is measured for this shape of model only, and 7-bit weights leave no room for it.
-        is_measured = not checkpoint.is_clip and len(floats) == _MERGING_LAYERS
-        may_merge = is_measured and hardware.has_vnni() and not is_required
-        for merges in [True, False] if may_merge else [False]:
-            layers.merges = merges
-            cosine = float((expected * self._embed([layers], pixels[:1])).sum())
-            if is_required or cosine >= _LEAST_INT8_COSINE:
-                return [layers]
+        cosine = float((expected * self._embed(layers, pixels[:1])).sum())
+        if is_required or cosine >= _LEAST_INT8_COSINE:
+            return layers
         log.warning("This model loses too much in int8 (cosine %.3f); using floats.", cosine)
         return []

@@ -60,13 +60,9 @@ def has_int8(device: torch.device) -> bool:
     return device.type == "cpu" and _cpu_has("avx2")
 
 
-def has_vnni() -> bool:
-    return _cpu_has("avx512_vnni", "avx_vnni", "amx_int8")
-
-
 def largest_int8_weight() -> int:
     """Without VNNI, x86 sums pairs of 8-bit products in 16 bits, which larger weights overflow."""
-    return 127 if has_vnni() else 63
+    return 127 if _cpu_has("avx512_vnni", "avx_vnni", "amx_int8") else 63
 
 
 def keep_freed_memory() -> None:

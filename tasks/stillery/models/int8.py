@@ -5,14 +5,11 @@ weights ("smoothing"), using statistics from a few sample photos. A picture's re
 depend on the others in its batch.
 """
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
 from stillery.models import hardware, kernels
 from stillery.models.layers import ACTIVATIONS, Layer, Linear, Norm
-from stillery.models.tokens import MOST_COSTS, Tokens
 
 _CENTRED = 128
 # Activation functions go only a little below zero, so their zero sits low in the byte.
@@ -89,67 +86,50 @@ class _LinearOntoResidual:
         return self._weights.multiply(levels, zero).numpy(), steps
 
 
-class Int8Layers:
-    """Stand in for a tower's float32 layers. The first call calibrates them, and merges nothing."""
+class Int8Layer:
+    """Stands in for a float32 layer. The first call calibrates it."""
 
-    def __init__(self, layers: Sequence[Layer], float_dtype: torch.dtype) -> None:
-        self._layers = [_Int8Layer(layer, float_dtype) for layer in layers]
-        self.merges = False
-
-    def __call__(self, hidden: Tensor) -> Tensor:
-        tokens = Tokens.of(hidden)
-        for number, layer in enumerate(self._layers):
-            tokens = layer(tokens, MOST_COSTS.get(number) if self.merges else None)
-        return tokens.values[tokens.origins].view(hidden.shape)
-
-
-class _Int8Layer:
     def __init__(self, layer: Layer, float_dtype: torch.dtype) -> None:
         self._uncalibrated: Layer | None = layer
         self._float_dtype, self._heads = float_dtype, layer.heads
         self._is_fused = layer.mlp.activation == _FUSED_ACTIVATION
         self._activation = ACTIVATIONS[layer.mlp.activation]
 
-    def __call__(self, tokens: Tokens, most_cost: float | None) -> Tokens:
-        """The tokens' values are changed in place."""
+    def __call__(self, hidden: Tensor) -> Tensor:
+        """`hidden` is changed in place."""
+        tokens = hidden.view(-1, hidden.shape[2])
         layer, self._uncalibrated = self._uncalibrated, None
         if layer:
-            self._qkv = _NormThenLinear(layer.norm, _with_scaled_queries(layer), tokens.values)
-        attended, received = self._attend(tokens, tells_received=most_cost is not None)
+            self._qkv = _NormThenLinear(layer.norm, _with_scaled_queries(layer), tokens)
+        qkv = self._qkv(tokens, self._float_dtype)
+        attended = _attend(qkv.view(*hidden.shape[:2], 3, self._heads, -1)).view(tokens.shape)
         if layer:
             self._project = _LinearOntoResidual(layer.project, attended, _CENTRED)
-        self._project.add(attended, tokens.values)
-        if most_cost is not None:
-            tokens = tokens.merged(received, most_cost, self._float_dtype)
+        self._project.add(attended, tokens)
         if layer:
-            self._expand = _NormThenLinear(layer.mlp.norm, layer.mlp.expand, tokens.values)
-        expanded = self._expand(tokens.values, torch.float32)
+            self._expand = _NormThenLinear(layer.mlp.norm, layer.mlp.expand, tokens)
+        expanded = self._expand(tokens, torch.float32)
         fuses = self._is_fused and not layer
         expanded = expanded if fuses else self._activation(expanded)
         if layer:
             self._contract = _LinearOntoResidual(layer.mlp.contract, expanded, _MOSTLY_POSITIVE)
-        self._contract.add(expanded, tokens.values, gelu=fuses)
-        return tokens
-
-    def _attend(self, tokens: Tokens, tells_received: bool) -> tuple[Tensor, list[Tensor]]:
-        """The attention's output and, for each picture, how much of it each token received."""
-        qkv = self._qkv(tokens.values, self._float_dtype).unflatten(1, (3, self._heads, -1))
-        attended, received = torch.empty(qkv[:, 0].shape), []
-        # One picture at a time stays in the cache, and beats torch's fused kernel at this length.
-        for picture, sizes, result in tokens.by_picture(qkv, tokens.sizes, attended):
-            query, key, value = picture.permute(1, 2, 0, 3).contiguous()
-            shares = _softmax(query @ key.mT, sizes)
-            result.transpose(0, 1).copy_(shares @ value)
-            if tells_received:
-                received.append(sizes @ shares.mean(0, dtype=torch.float32))
-        return attended.flatten(1), received
+        self._contract.add(expanded, tokens, gelu=fuses)
+        return hidden
 
 
-def _softmax(scores: Tensor, sizes: Tensor) -> Tensor:
-    """A merged token draws as much attention as its members would."""
+def _attend(qkv: Tensor) -> Tensor:
+    attended = torch.empty(qkv[:, :, 0].shape)
+    # One picture at a time stays in the cache, and beats torch's fused kernel at this length.
+    for picture, result in zip(qkv, attended, strict=True):
+        query, key, value = picture.permute(1, 2, 0, 3).contiguous()
+        result.transpose(0, 1).copy_(_softmax(query @ key.mT) @ value)
+    return attended
+
+
+def _softmax(scores: Tensor) -> Tensor:
     if scores.dtype != torch.bfloat16:
-        return scores.add_(sizes.log()).softmax(-1)
-    kernels.softmax_bfloat16(scores.flatten(0, 1).view(torch.int16).numpy(), sizes.numpy())
+        return scores.softmax(-1)
+    kernels.softmax_bfloat16(scores.flatten(0, 1).view(torch.int16).numpy())
     return scores
 
 

@@ -13,7 +13,6 @@ Levels = NDArray[np.uint8]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _F = np.float32
-_FAR = _F(1e9)
 _LOG2_E = _F(np.log2(np.e))
 # The tanh form of GELU is x / (1 + 2**-(a*x + b*x**3)).
 _GELU = _F(2.3022082), _F(0.10294324)
@@ -83,7 +82,7 @@ def add_product(hidden: Floats, product: Floats, steps: Floats, bias: Floats) ->
 
 
 @_kernel
-def softmax_bfloat16(scores: NDArray[np.int16], weights: Floats) -> None:
+def softmax_bfloat16(scores: NDArray[np.int16]) -> None:
     """In place, on the bits of each row. Those are the upper half of a float32's."""
     width = scores.shape[1]
     powers = np.empty(width, np.float32)
@@ -96,56 +95,11 @@ def softmax_bfloat16(scores: NDArray[np.int16], weights: Floats) -> None:
         total = _F(0)
         for at in range(width):
             score = np.int32(scores[row, at] << 16).view(np.float32)
-            powers[at] = weights[at] * _power_of_two((score - largest) * _LOG2_E)
+            powers[at] = _power_of_two((score - largest) * _LOG2_E)
             total += powers[at]
         scale = _F(1) / total
         for at in range(width):
             scores[row, at] = np.int32(_F(powers[at] * scale).view(np.int32) + 0x8000) >> 16
-
-
-@_kernel
-def ward_groups(
-    likeness: Floats, weights: Floats, most_cost: float, step: int, fewest: int
-) -> NDArray[np.int64]:
-    """Number the groups that Ward's method joins cheaply, and use `weights` up.
-
-    Their count is a multiple of `step`.
-    """
-    count = total = len(weights)
-    groups = np.arange(total)
-    costs, bounds = np.empty((total, total), np.float32), np.zeros(total, np.float32)
-    for one in range(total):
-        for at in range(total):
-            pair = weights[one] * weights[at] / (weights[one] + weights[at])
-            costs[one, at] = (_F(1) - likeness[one, at]) * pair
-        costs[one, one] = _FAR
-    while count > fewest:
-        # Joining never lowers a cost, so a row's old minimum still bounds its new one.
-        one = _lowest(bounds)
-        other = _lowest(costs[one])
-        cost = costs[one, other]
-        if cost > bounds[one]:
-            bounds[one] = cost
-            continue
-        if cost > most_cost and count % step == 0:
-            break
-        first, second = weights[one], weights[other]
-        for at in range(total):
-            joined = (first + weights[at]) * costs[one, at] - weights[at] * cost
-            joined += (second + weights[at]) * costs[other, at]
-            is_gone = (at == one) | (at == other) or bounds[at] == _FAR
-            costs[one, at] = _FAR if is_gone else joined / (first + second + weights[at])
-            costs[at, one], costs[at, other] = costs[one, at], _FAR
-            groups[at] = one if groups[at] == other else groups[at]
-        weights[one], bounds[other], count = first + second, _FAR, count - 1
-    numbers = np.empty(total, np.int64)
-    count = 0
-    for at in range(total):
-        numbers[at] = count
-        count += groups[at] == at
-    for at in range(total):
-        groups[at] = numbers[groups[at]]
-    return groups
 
 
 @_kernel
@@ -155,11 +109,3 @@ def _power_of_two(exponent: np.float32) -> np.float32:
     part = biased - _F(whole)
     power = np.int32(whole << 23).view(np.float32)
     return _F(power * (_POWER[0] + part * (_POWER[1] + part * _POWER[2])))
-
-
-@_kernel
-def _lowest(values: Floats) -> int:
-    found = 0
-    for at in range(len(values)):
-        found = at if values[at] < values[found] else found
-    return found
