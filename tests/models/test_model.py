@@ -151,8 +151,8 @@ def test_softmax_agrees_with_torch(seed, width):
     random = torch.Generator().manual_seed(seed)
     scores = (20 * torch.randn(3, width, generator=random) - seed).bfloat16()
     expected = scores.float().softmax(-1)
-    kernels.softmax_bfloat16(scores.view(torch.int16).numpy())
-    torch.testing.assert_close(scores.float(), expected, rtol=0.01, atol=1e-9)
+    totals = torch.from_numpy(kernels.exponentiate(scores.view(torch.int16).numpy()))
+    torch.testing.assert_close(scores / totals[:, None], expected, rtol=0.01, atol=1e-9)
 
 
 @given(st.integers(0, 99), st.sampled_from([0.1, 3, 500]))

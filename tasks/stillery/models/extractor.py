@@ -25,7 +25,7 @@ Work = Sequence[tuple[Row, Picture]]
 # Is given each batch's picture ids, and their upright pixels.
 Watcher = Callable[[list[str], list[NDArray[np.uint8]]], None]
 
-_BATCH_SIZE, _BULK_BATCH_SIZE = 4, 128
+_BATCH_SIZE, _BULK_BATCH_SIZE = 8, 128
 # One batch's decoding overlaps another's arithmetic. Each stream caches a batch's worth of memory.
 _STREAMS = 2
 

@@ -118,19 +118,27 @@ class Int8Layer:
 
 
 def _attend(qkv: Tensor) -> Tensor:
+    """One picture at a time stays in the cache, and beats torch's fused kernel at this length."""
     attended = torch.empty(qkv[:, :, 0].shape)
-    # One picture at a time stays in the cache, and beats torch's fused kernel at this length.
-    for picture, result in zip(qkv, attended, strict=True):
-        query, key, value = picture.permute(1, 2, 0, 3).contiguous()
-        result.transpose(0, 1).copy_(_softmax(query @ key.mT) @ value)
+    if qkv.dtype != torch.bfloat16:
+        for picture, result in zip(qkv, attended, strict=True):
+            query, key, value = picture.permute(1, 2, 0, 3).contiguous()
+            result.transpose(0, 1).copy_((query @ key.mT).softmax(-1) @ value)
+        return attended
+    _, count, _, heads, width = qkv.shape
+    query, key, value = by_head = qkv.new_empty(3, heads, count, width)
+    scores, mixed = qkv.new_empty(heads, count, count), torch.empty_like(value)
+    for bits, into in zip(_bits(qkv.flatten(2, 3)), attended.numpy(), strict=True):
+        kernels.split_heads(bits, _bits(by_head.flatten(0, 1)))
+        torch.bmm(query, key.mT, out=scores)
+        totals = kernels.exponentiate(_bits(scores.flatten(0, 1)))
+        torch.bmm(scores, value, out=mixed)
+        kernels.join_heads(_bits(mixed), totals.reshape(heads, count), into)
     return attended
 
 
-def _softmax(scores: Tensor) -> Tensor:
-    if scores.dtype != torch.bfloat16:
-        return scores.softmax(-1)
-    kernels.softmax_bfloat16(scores.flatten(0, 1).view(torch.int16).numpy())
-    return scores
+def _bits(values: Tensor) -> kernels.Bfloats:
+    return values.view(torch.int16).numpy()
 
 
 def _with_scaled_queries(layer: Layer) -> Linear:

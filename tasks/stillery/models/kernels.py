@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 Levels = NDArray[np.uint8]
+# The bits of bfloat16 numbers, which are the upper half of a float32's.
+Bfloats = NDArray[np.int16]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _F = np.float32
@@ -82,10 +84,29 @@ def add_product(hidden: Floats, product: Floats, steps: Floats, bias: Floats) ->
 
 
 @_kernel
-def softmax_bfloat16(scores: NDArray[np.int16]) -> None:
-    """In place, on the bits of each row. Those are the upper half of a float32's."""
+def split_heads(by_token: Bfloats, by_head: Bfloats) -> None:
+    for token in range(by_token.shape[0]):
+        for head in range(by_token.shape[1]):
+            for at in range(by_token.shape[2]):
+                by_head[head, token, at] = by_token[token, head, at]
+
+
+@_kernel
+def join_heads(by_head: Bfloats, totals: Floats, by_token: Floats) -> None:
+    """Each head's token is also divided by its total, which completes the softmax."""
+    for token in range(by_token.shape[0]):
+        for head in range(by_token.shape[1]):
+            scale = _F(1) / totals[head, token]
+            for at in range(by_token.shape[2]):
+                value = np.int32(by_head[head, token, at] << 16).view(np.float32)
+                by_token[token, head, at] = value * scale
+
+
+@_kernel
+def exponentiate(scores: Bfloats) -> Floats:
+    """Each row's softmax in place, but for the division by its total, which is returned."""
     width = scores.shape[1]
-    powers = np.empty(width, np.float32)
+    totals = np.empty(len(scores), np.float32)
     for row in range(len(scores)):
         # Bits with the sign set run backwards.
         top = np.int16(-(2**15))
@@ -95,11 +116,11 @@ def softmax_bfloat16(scores: NDArray[np.int16]) -> None:
         total = _F(0)
         for at in range(width):
             score = np.int32(scores[row, at] << 16).view(np.float32)
-            powers[at] = _power_of_two((score - largest) * _LOG2_E)
-            total += powers[at]
-        scale = _F(1) / total
-        for at in range(width):
-            scores[row, at] = np.int32(_F(powers[at] * scale).view(np.int32) + 0x8000) >> 16
+            power = _power_of_two((score - largest) * _LOG2_E)
+            total += power
+            scores[row, at] = np.int32(_F(power).view(np.int32) + 0x8000) >> 16
+        totals[row] = total
+    return totals
 
 
 @_kernel
