@@ -30,6 +30,9 @@ lint: .venv/with-lint $(ORCHESTRATORS)
 
 # Goes on after a miss, and fails at the end.
 bench: .venv/with-bench
+	@# Both report their use if openvino-telemetry is there, and they need nothing else that is not.
+	$(BIN)/pip install --quiet --quiet --no-deps --constraint constraints.txt openvino nncf
+	$(BIN)/pip uninstall --quiet --quiet --yes openvino-telemetry
 	@$(BIN)/python -m compileall -q tasks
 	@mkdir -p $(RESULTS); missed=; \
 	for name in $(BENCHMARKS); do \

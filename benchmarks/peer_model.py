@@ -1,4 +1,4 @@
-"""What both peers run: the transformers model, tuned as far as floats go.
+"""What the float peers run: the transformers model, tuned as far as floats go.
 
 It imports nothing from Stillery. What was tried, in milliseconds of CPU a frame on one core of an
 AMD Zen 5, in bfloat16:

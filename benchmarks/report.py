@@ -5,10 +5,10 @@ import json
 from html import escape
 from pathlib import Path
 
-NAMES = {"stillery": "Stillery", "daft": "Daft", "loader": "DataLoader"}
+NAMES = {"stillery": "Stillery", "daft": "Daft", "loader": "DataLoader", "openvino": "OpenVINO"}
 # Mid tones, which keep their contrast on white and on black.
 OURS, THEIRS, INK = "#2f81f7", "#8c959f", "#737b85"
-WIDTH, LEFT, LONGEST_BAR, ROW, GAP = 680, 90, 380, 20, 14
+WIDTH, LEFT, LONGEST_BAR, ROW, GAP = 720, 90, 380, 20, 14
 
 
 def title(case):
@@ -33,7 +33,8 @@ def table(results):
     def speeds(case):
         for one in case["programs"].values():
             yield f"{one['per_second']:.1f} ({one['seconds']:.0f} s)"
-        yield f"{case['speed_up']:.2f}x" if case["speed_up"] else ""
+        for ratio in (case["speed_up"], case["against_openvino"]):
+            yield f"{ratio:.2f}x" if ratio else ""
 
     def cosines(case):
         for one in case["programs"].values():
@@ -43,7 +44,7 @@ def table(results):
     lines = [
         f"Pictures a second, from start to exit, on {machine(results)}.",
         f"Seed {results['seed']}; {results['model']}; {versions}.\n",
-        *rows(["Pictures", *programs, "Against the faster peer"], speeds),
+        *rows(["Pictures", *programs, "Against the faster float peer", "Against OpenVINO"], speeds),
         "\nCosine with the float32 model, on a sample: mean, 1st percentile.\n",
         *rows(["Pictures", *programs], cosines),
     ]
@@ -63,7 +64,7 @@ def plot(results):
             length, is_ours = LONGEST_BAR * figures["per_second"] / fastest, program == "stillery"
             label = f"{figures['per_second']:.1f}"
             if is_ours and case["speed_up"]:
-                label += f" ({case['speed_up']:.2f}x the faster peer)"
+                label += f" ({case['speed_up']:.2f}x the faster float peer)"
             shapes += [
                 _text(LEFT - 8, y, NAMES[program], 'text-anchor="end"'),
                 f'<rect x="{LEFT}" y="{y - 12}" width="{length:.1f}" height="15" rx="2" '

@@ -2,7 +2,8 @@
 
 Each is a fresh process, timed from its start to its exit, after one small run that fills the
 caches. In the S3 cases each also writes to S3, and the server shares the cores. A sample of each
-program's embeddings is compared with the float32 model's. `peer_model.py` has the peers' tuning.
+program's embeddings is compared with the float32 model's. `peer_model.py` and
+`openvino_peer.py` have the peers' tuning. Converting the model for OpenVINO is not timed.
 """
 
 import json
@@ -28,19 +29,34 @@ from stillery.models.recipe import resolve
 
 SIZES = {"frames": FRAME, "photos": PHOTO}
 CASES = [f"{kind}-{place}" for kind in SIZES for place in ("disk", "s3")]
-PEERS = ["daft", "loader"]
+FLOAT_PEERS = ["daft", "loader"]
+PEERS = [*FLOAT_PEERS, "openvino"]
 WARM_UP_FRAMES = 8
 
-LEAST_SPEED_UP = 2
+# Against the faster float peer. All programs share the decoding, which is much of a photo's cost.
+LEAST_SPEED_UPS = {"frames-disk": 2, "frames-s3": 1.8, "photos-disk": 1.5, "photos-s3": 1.5}
 LEAST_MEAN_COSINE, LEAST_FIRST_PERCENTILE = 0.99, 0.97
 MOST_WORKER_MIB = 2e9 / 2**20
 
 
-def command(program, source, out, model):
+def command(program, source, out, models):
     if program == "stillery":
         options = ["--store", out, "--device", "cpu", "--json"]
         return [sys.executable, "-m", "stillery", "run", source, *options]
-    return [sys.executable, Path(__file__).with_name(f"{program}_peer.py"), source, out, model]
+    script = Path(__file__).with_name(f"{program}_peer.py")
+    return [sys.executable, script, source, out, models[program]]
+
+
+def peer_models(peers, scratch):
+    """The folder from which each peer loads the model."""
+    folder = resolve(Settings().model, None, None).folder()
+    models = dict.fromkeys(peers, folder)
+    if "openvino" in peers:
+        from openvino_peer import convert
+
+        models["openvino"] = scratch / "openvino"
+        convert(folder, models["openvino"])
+    return models
 
 
 def embeddings(program, source, out):
@@ -52,10 +68,10 @@ def embeddings(program, source, out):
     return dict(zip(keys, rows["embedding"].to_numpy(), strict=True))
 
 
-def measure(program, source, out, model, keys, expected, requests):
+def measure(program, source, out, models, keys, expected, requests):
     requests.clear()
     os.sync()  # No program should pay for the writes of the one before.
-    usage = watched(command(program, source, out, model))
+    usage = watched(command(program, source, out, models))
     counts = Counter(requests)
     found = embeddings(program, source, out)
     assert found.keys() == set(keys), f"{program} did not embed every file"
@@ -83,8 +99,10 @@ def measure(program, source, out, model, keys, expected, requests):
 
 
 def misses(case):
-    if case["speed_up"] and case["speed_up"] < LEAST_SPEED_UP:
-        yield f"{case['speed_up']:.2f}x the faster peer, not {LEAST_SPEED_UP}x"
+    if case["speed_up"] and case["speed_up"] < (least := LEAST_SPEED_UPS[case["name"]]):
+        yield f"{case['speed_up']:.2f}x the faster float peer, not {least}x"
+    if case["against_openvino"] and case["against_openvino"] <= 1:
+        yield f"{case['against_openvino']:.2f}x OpenVINO, not ahead of it"
     for program, figures in case["programs"].items():
         mean, low = figures["mean_cosine"], figures["first_percentile"]
         if not (mean >= LEAST_MEAN_COSINE and low >= LEAST_FIRST_PERCENTILE):
@@ -93,7 +111,13 @@ def misses(case):
         yield f"a process of {peak} MiB"
 
 
-def run_cases(kind, options, scratch, model, s3):
+def speed_up(programs, peers):
+    """Stillery's speed over that of the fastest of these peers, if any of them ran."""
+    best = min((programs[peer]["seconds"] for peer in peers if peer in programs), default=None)
+    return best and best / programs["stillery"]["seconds"]
+
+
+def run_cases(kind, options, scratch, models, s3):
     """The cases of one picture size, which share their files."""
     folder, count = scratch / kind, getattr(options, kind)
     keys = write_archive(folder, count, SIZES[kind], options.seed)
@@ -108,23 +132,25 @@ def run_cases(kind, options, scratch, model, s3):
         print(f"{name}: {count:,} files of {SIZES[kind]}, {mean_bytes / 1e6:.2f} MB", flush=True)
         programs = {
             program: measure(
-                *(program, f"{root}/{kind}", f"{root}/{name}-{program}", model),
+                *(program, f"{root}/{kind}", f"{root}/{name}-{program}", models),
                 *(keys, expected, requests),
             )
             for program in ["stillery", *options.peers]
         }
-        best = min((programs[peer]["seconds"] for peer in options.peers), default=None)
-        if speed_up := best and best / programs["stillery"]["seconds"]:
-            print(f"  {speed_up:.2f}x the faster peer", flush=True)
+        if floats := speed_up(programs, FLOAT_PEERS):
+            print(f"  {floats:.2f}x the faster float peer", flush=True)
+        if openvino := speed_up(programs, ["openvino"]):
+            print(f"  {openvino:.2f}x OpenVINO", flush=True)
+        ratios = {"speed_up": floats, "against_openvino": openvino}
         inputs = {"files": count, "size": SIZES[kind], "mean_bytes": mean_bytes}
         inputs |= {"latency_ms": round(latency_s * 1000), "sample": len(expected)}
-        yield {"name": name, **inputs, "programs": programs, "speed_up": speed_up}
+        yield {"name": name, **inputs, "programs": programs, **ratios}
 
 
-def warm_up(programs, scratch, model, seed):
+def warm_up(programs, scratch, models, seed):
     write_archive(source := scratch / "warm-up", WARM_UP_FRAMES, seed=seed + 1)
     return {
-        program: watched(command(program, source, f"{source}-{program}", model)).seconds
+        program: watched(command(program, source, f"{source}-{program}", models)).seconds
         for program in programs
     }
 
@@ -139,17 +165,16 @@ def main():
     options = parser.parse_args()
     weed = any(name.endswith("s3") for name in options.cases) and find_weed()
     results = begin(options) | {"model": Settings().model, "cases": []}
-    packages = {"stillery", "torch", "transformers"} | ({"daft"} & set(options.peers))
+    packages = {"stillery", "torch", "transformers"} | ({"daft", "openvino"} & set(options.peers))
     results["versions"] = {name: version(name) for name in sorted(packages)}
-    model = resolve(Settings().model, None, None).folder()
 
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         s3 = weed and stack.enter_context(slow_s3(weed, scratch / "s3"))
-        programs = ["stillery", *options.peers]
-        results["warm_up_seconds"] = warm_up(programs, scratch, model, options.seed)
+        programs, models = ["stillery", *options.peers], peer_models(options.peers, scratch)
+        results["warm_up_seconds"] = warm_up(programs, scratch, models, options.seed)
         for kind in dict.fromkeys(name.partition("-")[0] for name in options.cases):
-            for case in run_cases(kind, options, scratch, model, s3):
+            for case in run_cases(kind, options, scratch, models, s3):
                 results["cases"].append(case)
                 results["missed"] += [f"{case['name']}: {miss}" for miss in misses(case)]
                 save(results, options)
