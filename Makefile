@@ -6,7 +6,7 @@ STORE ?= .demo/$(if $(SOURCE),store-$(shell (cd "$(SOURCE)" 2>/dev/null && pwd -
 IMAGE ?= stillery
 BUILDER ?= docker
 GPUS ?= 1
-BENCHMARKS ?= throughput workers small scale search
+BENCHMARKS ?= throughput feed workers small scale search
 RESULTS := build/bench
 ORCHESTRATORS := .venv/with-airflow .venv/with-kubeflow .venv/with-kubernetes
 

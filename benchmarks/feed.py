@@ -71,7 +71,7 @@ def stillery_run(scratch, source, store, frames):
     (port,) = free_ports(1)
     address = f"tcp://{HOST}:{port}"
     private = ["--host", HOST, "--no-dashboard", "--dashboard-address", f"{HOST}:0"]
-    options = ["--nthreads", FEEDERS, "--no-nanny", "--memory-limit", 0, "--preload", CUDA_BUILD]
+    options = ["--nthreads", FEEDERS, "--memory-limit", 0, "--preload", CUDA_BUILD]
     paths = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
     env = os.environ | {"PYTHONPATH": paths, "CUDA_VISIBLE_DEVICES": "0"}
     with ExitStack() as stack:
@@ -99,15 +99,18 @@ def stillery_run(scratch, source, store, frames):
 
 def _sampled(driver, scheduler, worker):
     """Each role's CPU seconds since the last look, with the time of that look."""
-    used = {process: cpu_seconds(process) for process in (scheduler, worker)}
+    roles = {driver: "driver", scheduler: "scheduler"}
+    used = {one: cpu_seconds(one) for one in (scheduler, worker, *worker.children(recursive=True))}
     samples, peak, has_ended = [], 0, False
     while not has_ended:
-        time.sleep(0.1)
+        time.sleep(0.2)
         # Until it is waited for, an ended process still tells its CPU time.
         has_ended = driver.status() == psutil.STATUS_ZOMBIE
-        roles = {driver: "driver", scheduler: "scheduler", worker: "worker"}
-        for process, role in (roles | dict.fromkeys(worker.children(), "feeders")).items():
+        for process in (driver, scheduler, worker, *worker.children(recursive=True)):
             with suppress(psutil.Error):
+                if not (role := roles.get(process)):
+                    is_feeder = "stillery.runtime.feeder" in process.cmdline()
+                    role = "feeders" if is_feeder else "worker"
                 before, used[process] = used.get(process, 0), cpu_seconds(process)
                 samples.append((role, time.time(), used[process] - before))
                 peak = max(peak, peak_mib(process))

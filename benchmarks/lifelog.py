@@ -1,11 +1,10 @@
 """A generated lifelog of any length, whose extraction has been done for it.
 
 The photos are empty files. Their shards are put where a run that died would have left them, with
-seeded embeddings, one 8x8 thumbnail and no EXIF, so that times come from the names. Each day has a
+seeded embeddings and thumbnails of the real sizes, and no EXIF, so that times come from the names. Each day has a
 sidecar, and there is a log row for every minute.
 """
 
-import io
 import json
 import os
 from datetime import datetime, timedelta
@@ -15,15 +14,16 @@ import polars as pl
 import pyarrow as pa
 
 from photos import distinct_jpegs
+from stand_in import thumbnail_of
 from stillery.engine.store import Store
 from stillery.engine.table import VECTOR
+from stillery.frames.tables import PICTURES
 from stillery.ingest.listing import file_token
 from stillery.ingest.staging import SHARD, staging_folder
 from stillery.models.recipe import resolve
-from stillery.models.samples import sample_photo
 from stillery.recognition.prompts import prompts_path
 from stillery.recognition.vocabulary import Vocabulary
-from stillery.storage.files import write_parquet
+from stillery.storage.files import PicturesWriter, write_parquet
 from stillery.storage.location import Location
 
 FIRST_DAY = datetime(2024, 1, 1)
@@ -46,9 +46,9 @@ class Lifelog:
         self.source, self._shards = folder / "archive", Location.parse(folder / "shards")
         self.model, self._recipe = model, resolve(model, None, None)
         self.days, self._seed = range(first_day, first_day), seed
+        self.frames = 0
         self._places = np.random.default_rng(seed).normal(size=(PLACES, width))
-        sample_photo("coffee.png").resize((8, 8)).save(jpeg := io.BytesIO(), "JPEG", optimize=True)
-        self._thumbnail = jpeg.getvalue()
+        self._thumbnail = thumbnail_of(next(distinct_jpegs(1, seed=seed)))
 
     def continued_in(self, folder):
         """An empty archive that begins with the day that this one would have next."""
@@ -63,6 +63,7 @@ class Lifelog:
             sidecar = {"photoTakenTime": {}, "geoData": {"latitude": 53.3, "longitude": -6.2}}
             (self.source / f"{keys[0]}.json").write_text(json.dumps(sidecar))
             (self._add_photos if has_photos else self._add_stand_ins)(day, keys)
+        self.frames += len(new) * FRAMES_PER_DAY
         if new:
             self._log(new).write_csv(self.source / f"u1/minutes-{new.start}.csv")
         self.days = range(self.days.start, new.stop)
@@ -77,9 +78,19 @@ class Lifelog:
         write_parquet(location, prompts_path(self._recipe, prompts), table)
         for day in days:
             # Without its `tables`, a run would begin to load the model.
-            for folder in ("tables", staging := staging_folder(self._recipe)):
-                (store / folder).mkdir(parents=True, exist_ok=True)
-            os.link(self._shards.path(f"{day}.parquet"), store / staging / f"{day}.parquet")
+            (store / "tables").mkdir(exist_ok=True)
+            for area in ("files", "pictures"):
+                (store / (path := self._path(area, day))).parent.mkdir(parents=True, exist_ok=True)
+                os.link(self._shards.path(path), store / path)
+
+    def add_one(self):
+        """Add a picture between two of the last day's, and return what to stage for it."""
+        day, self.frames = self.days[-1], self.frames + 1
+        self._add_stand_ins(name := 10**6 + day, [keys_of(day)[7].replace("_000.", "_500.")])
+        return [name]
+
+    def _path(self, area, day):
+        return f"{staging_folder(self._recipe, area)}/{day}.parquet"
 
     def _add_photos(self, day, keys):
         for key, jpeg in zip(keys, distinct_jpegs(len(keys), seed=self._seed + day), strict=True):
@@ -87,21 +98,31 @@ class Lifelog:
 
     def _add_stand_ins(self, day, keys):
         rng, count = np.random.default_rng([self._seed, day]), len(keys)
-        looks = rng.choice(self._places, count // FRAMES_PER_VISIT).repeat(FRAMES_PER_VISIT, axis=0)
+        looks = rng.choice(self._places, -(-count // FRAMES_PER_VISIT))
+        looks = looks.repeat(FRAMES_PER_VISIT, axis=0)[:count]
         ids = [row.tobytes().hex() for row in rng.integers(256, size=(count, 16), dtype=np.uint8)]
         same = {"state": "ok", "retry": False, "width": 1024, "height": 768, "kind": "picture"}
-        same |= {"colour": [1.0], "brightness": 0.5, "thumbnail": self._thumbnail}
+        same |= {"colour": [1 / 64] * 64, "brightness": 0.5, "thumbnail": self._thumbnail}
         columns = {name: [value] * count for name, value in same.items()} | {
             "key": keys,
             "token": [_touched(f"{self.source}/{key}") for key in keys],
             "content_id": ids,
             "picture_id": ids,
             "pixel_id": ids,
+            "pictures_file": [self._path("pictures", day)] * count,
+            "pixel_id": ids,
             "quality": rng.random(count),
             "embedding": unit_vectors(looks + 0.35 * rng.standard_normal(looks.shape, np.float32)),
         }
         shard = {one.name: columns.get(one.name, pa.nulls(count, one.type)) for one in SHARD}
-        write_parquet(self._shards, f"{day}.parquet", pa.table(shard, SHARD))
+        rows = pa.table(shard, SHARD)
+        with self._shards.writing(self._path("pictures", day)) as file:
+            writer = PicturesWriter(file, PICTURES.file_schema)
+            writer.write(rows.select(PICTURES.file_schema.names))
+            writer.close()
+        for name in ("thumbnail", "embedding", "colour"):
+            shard[name] = pa.nulls(count, SHARD.field(name).type)
+        write_parquet(self._shards, self._path("files", day), pa.table(shard, SHARD))
 
     def _log(self, days):
         """The LSC 2020 layout."""

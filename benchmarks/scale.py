@@ -2,19 +2,21 @@
 
 growth    each stage of a first night, at 42,000 and at 420,000 frames
 commands  the other API calls, on those two stores
-night     one more day in a year's store against an empty one, and a night with nothing new
+night     one more day in a year's store against an empty one, one more picture, and nothing new
 million   the largest process of a first night with a million frames
 keys      the largest process when ten million keys are planned, new and known
 photos    one more day, with its 1,920 photos really extracted; not run unless named
 
 Runs are `stillery run` itself, on one wearer's lifelog. Stood in for:
 - extraction and thumbnails (see lifelog.py), but for the added day of `photos`;
-- the model, by a tiny one with embeddings 64 wide, but for `photos` and with --default-model;
 - the bucket of `keys` (see many_keys.py).
+
+Embeddings and thumbnails have their real sizes, so all parts together need 45 GB of disk.
 """
 
 import json
 import os
+import resource
 import shutil
 import sys
 import tempfile
@@ -23,19 +25,17 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import stillery
-from lifelog import FIRST_DAY, FRAMES_PER_DAY, Lifelog, keys_of
+from lifelog import FIRST_DAY, Lifelog, keys_of
 from many_keys import KEYS_PER_DAY
 from measure import timed, watched
 from results import begin, finish, new_parser, save
+from stand_in import WIDTH
 from stillery.config.settings import Settings
 from stillery.support.threads import ahead
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from archives import save_tiny_model
-
 MONTH, TEN_MONTHS, YEAR, MILLION = 22, 220, 365, 521
 KEY_DAYS = 348
-TINY_WIDTH, DEFAULT_WIDTH = 64, 768
+MOST_MB_FOR_A_PICTURE = 5
 MOST_GROWTH, MOST_FOR_A_DAY, MOST_LISTINGS, MOST_MIB = 12, 1.5, 2, 4e9 / 2**20
 # Below this, a call's time says more of the machine's mood than of its growth, so a
 # smaller time counts as this much.
@@ -69,12 +69,13 @@ class Scale:
     def night(self):
         lifelog, store = self._lifelog, self._first_night(TEN_MONTHS)[0]
         self._night(lifelog, store, lifelog.grow(YEAR), "the rest of a year")
-        alone = self._one_more_day("without extraction", lifelog, store, has_photos=False)
+        listing = min(_seconds(partial(_list_bare, lifelog.source)) for _ in range(REPEATS))
+        alone = self._one_more_day("without extraction", store, listing, has_photos=False)
+        self._one_more_picture(store)
         idle, start_up = (
             min(self._night(*pair, [], "nothing new")["seconds"] for _ in range(REPEATS))
             for pair in ((lifelog, store), alone)
         )
-        listing = min(_seconds(partial(_list_bare, lifelog.source)) for _ in range(REPEATS))
         detail = f"{idle:.1f} s, of which start-up {start_up:.1f} s; a listing {listing:.1f} s"
         self._judge("nothing new, in listings", (idle - start_up) / listing, MOST_LISTINGS, detail)
 
@@ -83,7 +84,7 @@ class Scale:
         self._judge("a million frames, MiB", night["mib"], MOST_MIB, f"{night['seconds']:.0f} s")
 
     def keys(self):
-        script, model = Path(__file__).with_name("many_keys.py"), self._model[0]
+        script, model = Path(__file__).with_name("many_keys.py"), Settings().model
 
         def call(action, store, days):
             return timed([sys.executable, script, action, store, days, model, self._options.seed])
@@ -102,20 +103,15 @@ class Scale:
             self._judge(f"ten million {kind} keys, MiB", peak, MOST_MIB, f"{seconds:.0f} s")
 
     def photos(self):
-        folder = self._scratch / "photos"
-        lifelog = Lifelog(folder, Settings().model, DEFAULT_WIDTH, self._options.seed)
-        self._night(lifelog, folder / "store", lifelog.grow(YEAR), "first night")
-        self._one_more_day("with its photos", lifelog, folder / "store", has_photos=True)
-
-    @cached_property
-    def _model(self):
-        if self._options.default_model:
-            return Settings().model, DEFAULT_WIDTH
-        return save_tiny_model(self._scratch / "model"), TINY_WIDTH
+        self._lifelog.grow(YEAR)
+        self._night(
+            self._lifelog, store := self._scratch / "store", self._lifelog.days, "first night"
+        )
+        self._one_more_day("with its photos", store, 0, has_photos=True)
 
     @cached_property
     def _lifelog(self):
-        return Lifelog(self._scratch, *self._model, self._options.seed)
+        return Lifelog(self._scratch, Settings().model, WIDTH, self._options.seed)
 
     def _first_night(self, days):
         if days not in self._stores:
@@ -125,24 +121,36 @@ class Scale:
             self._stores[days] = store, night
         return self._stores[days]
 
-    def _one_more_day(self, how, lifelog, store, has_photos):
+    def _one_more_day(self, how, store, listing, has_photos):
         """Returns the archive and the store that have only that day."""
-        folder = self._scratch / how
+        folder, lifelog = self._scratch / how, self._lifelog
         alone = lifelog.continued_in(folder), folder / "store"
         seconds = []
         for archive, target in (alone, (lifelog, store)):
             day = archive.grow(len(archive.days) + 1, has_photos=has_photos)
             seconds.append(self._night(archive, target, [] if has_photos else day, how)["seconds"])
         detail = "{:.1f} s in an empty store, {:.1f} s in a year's".format(*seconds)
-        self._judge(f"one more day, {how}", seconds[1] / seconds[0], MOST_FOR_A_DAY, detail)
+        ratio = (seconds[1] - listing) / seconds[0]
+        self._judge(
+            f"one more day, {how}", ratio, MOST_FOR_A_DAY, f"{detail}, less {listing:.1f} s"
+        )
         return alone
+
+    def _one_more_picture(self, store):
+        """By the kernel's count of the bytes written, so that temporary files count too."""
+        before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock
+        self._night(self._lifelog, store, self._lifelog.add_one(), "one more picture")
+        blocks = resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock - before
+        self._judge(
+            "one more picture, MB", blocks * 512 / 1e6, MOST_MB_FOR_A_PICTURE, "in a year's store"
+        )
 
     def _night(self, lifelog, store, staged_days, name):
         lifelog.stage(store, staged_days)
         command = [sys.executable, "-m", "stillery", "run", lifelog.source, "--store", store]
         usage = watched([*command, "--model", lifelog.model, "--json"])
         frames, stages = (json.loads(usage.output)[field] for field in ("frames", "seconds"))
-        assert frames == len(lifelog.days) * FRAMES_PER_DAY
+        assert frames == lifelog.frames
         cost = f"{usage.seconds:6.1f} s {usage.cpu_seconds:6.1f} CPU s {usage.peak_mib:5} MiB"
         print(f"  {frames:9,} frames, {name:18} {cost} {stages}", flush=True)
         night = {"night": name, "frames": frames, "seconds": usage.seconds, "stages": stages}
@@ -208,9 +216,8 @@ def main():
     usual = ["growth", "commands", "night", "million", "keys"]
     parser = new_parser(__doc__)
     parser.add_argument("--parts", nargs="+", choices=[*usual, "photos"], default=usual)
-    parser.add_argument("--default-model", action="store_true", help="needs 20 GB of disk")
     options = parser.parse_args()
-    results = begin(options) | {"default_model": options.default_model, "targets": [], "nights": []}
+    results = begin(options) | {"targets": [], "nights": []}
     with tempfile.TemporaryDirectory() as scratch:
         scale = Scale(Path(scratch), options, results)
         for part in (*usual, "photos"):

@@ -31,15 +31,22 @@ class Heads:
     def open(self, table: Table, *, creates: bool = True) -> None:
         if table.name in self._logs:
             return
-        log = Log.open(self._store, table.name)
-        if not log and creates:
-            log = Log.create(self._store, table.name, table.schema, table.partition)
-        if log:
-            self.listings[table.name, log.version] = by_partition(log.files())
-            self._logs[table.name], self.versions[table.name] = log, log.version
+        if log := Log.open(self._store, table.name):
+            self._note(log)
+        elif creates:
+            self._create(table)
 
     def create(self, table: Table) -> None:
-        self._begin(table.name, partial(self.open, table))
+        if table.name not in self._logs:
+            self._begin(table.name, partial(self._create, table))
+
+    def _create(self, table: Table) -> None:
+        """A log that is there already is only opened."""
+        self._note(Log.create(self._store, table.name, table.schema, table.partition))
+
+    def _note(self, log: Log) -> None:
+        self.listings[log.name, log.version] = by_partition(log.files())
+        self._logs[log.name], self.versions[log.name] = log, log.version
 
     def files(self, table: Table) -> dict[str, Partition]:
         if table.name not in self.versions:

@@ -15,7 +15,7 @@ from stillery.engine.partitions import unchanged, write_file, write_files
 from stillery.engine.runs import RUNS, last_run, read_runs, with_run
 from stillery.engine.store import Snapshot, Store, every_file
 from stillery.engine.table import Table
-from stillery.storage.delta import Log, has_commit
+from stillery.storage.delta import Log, has_commit, log_entries
 from stillery.storage.files import DataFile
 from stillery.storage.lease import Lease
 from stillery.support.threads import ahead
@@ -114,7 +114,11 @@ class Writer:
 
     def _is_past(self, table: Table, version: int | None) -> bool:
         if version is None:
-            self._heads.open(table, creates=False)
+            # Delta takes ten times the CPU time of a listing to find that there is no log.
+            if table.name not in self._heads.versions and log_entries(
+                self.store.location, table.name
+            ):
+                self._heads.open(table, creates=False)
         elif table.name not in self._heads.versions:
             return has_commit(self.store.location, table.name, version + 1)
         return self._heads.versions.get(table.name, 0) > (version or 0)

@@ -119,12 +119,15 @@ class _Shard:
         return None
 
     def _decode(self, data: bytes, key: str, side: int) -> "Picture":
-        from stillery.media.pictures import decode
+        from stillery.media.pictures import decode, left_for_gpu
 
         extractor, guard = self._extractor, self._guard
+        # No decoder runs for that, and the guard's thread would cost as much as the work.
         for_gpu = extractor.decodes_on_gpu and not guard.is_isolating
+        if for_gpu and (picture := left_for_gpu(data, key)):
+            return picture
         with self._decoders:
-            return guard.call(decode, data, key, side, for_gpu=for_gpu)
+            return guard.call(decode, data, key, side)
 
     def _read(self, row: Row) -> bytes | None:
         try:

@@ -1,12 +1,11 @@
 """What a worker is told of the store, so that it embeds no picture twice and changes no id."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from stillery.engine.store import as_frame
 from stillery.ingest.kinds import STEM
@@ -24,11 +23,11 @@ def as_numbers(ids: pl.Series) -> pl.Series:
 
 
 @lru_cache(maxsize=1)
-def _lists(store: Location, path: str, _: str) -> tuple[set[str], NDArray[np.int64], pl.DataFrame]:
+def _lists(store: Location, path: str, _: str) -> tuple[set[str], memoryview, pl.DataFrame]:
     whole = read_parquet(store, path)
     rows = as_frame(whole.filter(whole["held"].is_null()))
     old = rows.drop_nulls("key").with_columns(stem=STEM)
-    return set(rows["content_id"].drop_nulls()), whole["held"].drop_null().to_numpy(), old
+    return set(rows["content_id"].drop_nulls()), whole["held"].drop_null().to_numpy().data, old
 
 
 class Known:
@@ -48,8 +47,8 @@ class Known:
     def holds(self, one_id: str) -> bool:
         """Whether what has this id needs no features, since it is stored or withheld."""
         number = int(one_id[:_PREFIX_DIGITS], 16)
-        at = self._held.searchsorted(number)
-        return bool(at < len(self._held) and self._held[at] == number)
+        at = bisect_left(self._held, number)
+        return at < len(self._held) and self._held[at] == number
 
     def picture_id(self, row: Row, thumbnail: Callable[[], bytes | None]) -> str:
         """A picture of format 3 keeps its id. Its thumbnail stands in for a `pixel_id` it lacks."""

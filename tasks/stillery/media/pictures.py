@@ -4,8 +4,9 @@ import io
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 import pi_heif
@@ -37,6 +38,7 @@ _GPU_PIXELS = 64_000_000
 _LARGE_PIXELS = 26_000_000
 _large_decode = threading.Lock()
 _STRIP_PIXELS = 1 << 20
+_JPEG_START = b"\xff\xd8\xff"
 
 pi_heif.register_heif_opener(thumbnails=False, depth_images=False, decode_threads=1)
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
@@ -64,12 +66,12 @@ class Picture:
     pixel_id: str | None = None
 
 
-def decode(data: bytes, key: str, least_side: int, *, for_gpu: bool = False) -> Picture:
+def decode(data: bytes, key: str, least_side: int) -> Picture:
     """Decode with both sides at least `least_side` long, where the original's are."""
     if not data:
         raise BadFileError("the file is empty")
     try:
-        return _decode(data, key, least_side, for_gpu)
+        return _decode(data, key, least_side)
     except (BadFileError, MemoryError):
         raise
     except UnidentifiedImageError as error:
@@ -80,43 +82,56 @@ def decode(data: bytes, key: str, least_side: int, *, for_gpu: bool = False) -> 
         raise BadFileError(f"damaged picture: {error}") from error
 
 
-def _decode(
-    data: bytes, key: str, least_side: int, for_gpu: bool, is_mended: bool = False
-) -> Picture:
+def left_for_gpu(data: bytes, key: str) -> Picture | None:
+    """A plain JPEG, still compressed. Only its header is read. `decode` names what is wrong."""
+    if not data.startswith(_JPEG_START) or formats.is_raw(key, data):
+        return None
+    with suppress(Exception), Image.open(stream := io.BytesIO(data), formats=["JPEG"]) as image:
+        is_plain = image.mode == "RGB" and image.info.get("adobe_transform") != 0
+        is_whole = data.rfind(JPEG_END) >= stream.tell()
+        if is_plain and is_whole and _is_baseline(image) and prod(image.size) <= _GPU_PIXELS:
+            tags = _tags(image)
+            jpeg = Jpeg(data, image.size, _orientation(image, tags))
+            own_id = pixel_id(image, data, jpeg.orientation, is_raw=False)
+            size = _upright(jpeg.size, jpeg.orientation)
+            return Picture(jpeg, *size, read_metadata(image, tags), own_id)
+    return None
+
+
+def _decode(data: bytes, key: str, least_side: int, is_mended: bool = False) -> Picture:
     container_tags = {}
     if is_raw := formats.is_raw(key, data):
         container_tags = raw.container_tags(data)
-        data, for_gpu = raw.largest_preview(data) or data, False
+        data = raw.largest_preview(data) or data
     with Image.open(stream := io.BytesIO(data), formats=_FORMATS) as image:
-        size = image.size
-        if size[0] * size[1] > MAX_PIXELS:
+        if prod(size := image.size) > MAX_PIXELS:
             raise _too_many_pixels()
-        is_baseline = image.format in {"JPEG", "MPO"} and not image.info.get("progressive")
-        if is_baseline and image.mode != "CMYK" and data.rfind(JPEG_END) < stream.tell():
+        if _is_baseline(image) and image.mode != "CMYK" and data.rfind(JPEG_END) < stream.tell():
             if is_mended:  # The header swallowed the end marker that was added.
                 raise _truncated()
             return _decode_unfinished(data, key, least_side)
-        is_plain = is_baseline and image.mode == "RGB" and image.info.get("adobe_transform") != 0
-        for_gpu = for_gpu and is_plain and size[0] * size[1] <= _GPU_PIXELS
         image.draft("RGB", (least_side, least_side))
-        with _large_decode if image.width * image.height > _LARGE_PIXELS else nullcontext():
+        with _large_decode if prod(image.size) > _LARGE_PIXELS else nullcontext():
             tags = _tags(image) | container_tags
             orientation = _orientation(image, tags)
-            pixels: NDArray[np.uint8] | Jpeg
-            if for_gpu:
-                pixels = Jpeg(data, size, orientation)
-            else:
-                rgb = _as_rgb(image, least_side)
-                pixels = np.asarray(rgb.transpose(_TURNS[orientation]) if orientation > 1 else rgb)
+            rgb = _as_rgb(image, least_side)
+            pixels = np.asarray(rgb.transpose(_TURNS[orientation]) if orientation > 1 else rgb)
             own_id = pixel_id(image, data, orientation, is_raw)
-        width, height = reversed(size) if orientation >= 5 else size
-        return Picture(pixels, width, height, read_metadata(image, tags), own_id)
+        return Picture(pixels, *_upright(size, orientation), read_metadata(image, tags), own_id)
+
+
+def _is_baseline(image: Image.Image) -> bool:
+    return image.format in {"JPEG", "MPO"} and not image.info.get("progressive")
+
+
+def _upright(size: tuple[int, int], orientation: int) -> tuple[int, int]:
+    return size[::-1] if orientation >= 5 else size
 
 
 def _decode_unfinished(data: bytes, key: str, least_side: int) -> Picture:
     """Some cameras leave out a JPEG's end marker. If more is missing, the decoder draws grey."""
     mended = data.rstrip(b"\0") + b"\0" + JPEG_END
-    picture = _decode(mended, key, least_side, for_gpu=False, is_mended=True)
+    picture = _decode(mended, key, least_side, is_mended=True)
     pixels = np.asarray(picture.pixels)
     if any((edge == 128).all() for edge in (pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1])):
         raise _truncated()

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from stillery.errors import BadFileError, StilleryError
 from stillery.media.batches import GpuDecodeError, same_size_batches
-from stillery.media.pictures import Jpeg, Picture, decode
+from stillery.media.pictures import Jpeg, Picture, decode, left_for_gpu
 from stillery.models.encoder import ImageEncoder
 from stillery.models.measures import THUMBNAIL_SIDE, Columns, measure
 from stillery.support.threads import ahead
@@ -53,7 +53,8 @@ class Extractor:
         self.least_side = max(self.encoder.preprocessing.side * 3 // 2, THUMBNAIL_SIDE * 3 // 4)
 
     def decode(self, data: bytes, key: str) -> Picture:
-        return decode(data, key, self.least_side, for_gpu=self.decodes_on_gpu)
+        left = left_for_gpu(data, key) if self.decodes_on_gpu else None
+        return left or decode(data, key, self.least_side)
 
     def fill_rows(
         self, work: Iterable[tuple[Row, Picture]], watcher: Watcher | None = None, side: int = 0

@@ -8,12 +8,14 @@ import asyncio
 import errno
 import uuid
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache
 from typing import Any
 
 from aiohttp import ClientError
 from botocore.exceptions import BotoCoreError
 from botocore.parsers import ResponseParserError
+from botocore.utils import parse_timestamp
 from fsspec.asyn import sync
 from s3fs import S3FileSystem
 
@@ -75,6 +77,12 @@ class S3(S3FileSystem):  # type: ignore[misc]
         answer = sync(self.loop, self._call_s3, "get_object", **request)
         return answer["Body"].data, object_size(answer)
 
+    async def set_session(self, *arguments: Any, **options: Any) -> Any:
+        client = await super().set_session(*arguments, **options)
+        parsers = self.session.get_component("response_parser_factory")
+        parsers.set_parser_defaults(timestamp_parser=_timestamp)
+        return client
+
     async def _call_s3(self, method: str, *arguments: Any, **options: Any) -> Any:
         pauses = list(_PAUSES_S)
         while True:
@@ -89,6 +97,11 @@ class S3(S3FileSystem):  # type: ignore[misc]
 
 
 _bucket = cache(Bucket)
+
+
+def _timestamp(text: str) -> datetime:
+    """botocore's own parser would take half the time of a listing."""
+    return datetime.fromisoformat(text) if str(text).endswith("Z") else parse_timestamp(text)
 
 
 def object_size(answer: dict[str, Any]) -> int:
