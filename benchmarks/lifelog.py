@@ -1,8 +1,8 @@
 """A generated lifelog of any length, whose extraction has been done for it.
 
 The photos are empty files. Their shards are put where a run that died would have left them, with
-seeded embeddings and thumbnails of the real sizes, and no EXIF, so that times come from the names. Each day has a
-sidecar, and there is a log row for every minute.
+seeded embeddings and thumbnails of the real sizes, and no EXIF, so that times come from the names.
+Each day has a sidecar, and there is a log row for every minute.
 """
 
 import json
@@ -110,7 +110,6 @@ class Lifelog:
             "picture_id": ids,
             "pixel_id": ids,
             "pictures_file": [self._path("pictures", day)] * count,
-            "pixel_id": ids,
             "quality": rng.random(count),
             "embedding": unit_vectors(looks + 0.35 * rng.standard_normal(looks.shape, np.float32)),
         }
