@@ -1,6 +1,7 @@
 """A store of any released format opens, whole, and can be carried on. A newer one is refused."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -63,7 +64,10 @@ def kept_by(store):
 
 def test_its_first_run_extracts_nothing(old, run, tmp_path):
     before = kept_by(old)
-    report = run(make_archive(tmp_path / "again").root, **AGAIN)
+    source = make_archive(tmp_path / "again").root
+    # The last run left this old file out because it is forgotten, and not for want of `exclude`.
+    os.utime(source / "bo/2015/04/01/080030.jpg", (0, 0))
+    report = run(source, **AGAIN)
     assert [report[name] for name in ("extracted", "embedded", "withheld")] == [0, 0, 2]
     assert kept_by(old) == before
     assert json.loads((old / "stillery.json").read_text()) == {"format": FORMAT}

@@ -77,7 +77,7 @@ def test_a_range_is_extracted_again(archive, store, run):
 
 def test_downstream_readers_see_changes_until_old_runs_are_cleaned(archive, store, options, run):
     page = (Path(__file__).parents[2] / "docs/downstream.md").read_text()
-    exec(re.search(r"```python(.*?)```", page, re.DOTALL)[1], recipe := {})
+    exec(re.findall(r"```python(.*?)```", page, re.DOTALL)[-1], recipe := {})
     gone, moved, _ = archive.clip(MORNING, 3)
     run()
     ids = {key: row["frame_id"] for key, row in by_key(store).items()}

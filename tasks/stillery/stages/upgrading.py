@@ -1,6 +1,7 @@
 """Stop a run that would take in what `exclude` was meant to keep out."""
 
 import os
+from dataclasses import replace
 from datetime import datetime
 
 import polars as pl
@@ -10,7 +11,10 @@ from stillery.engine.store import Store
 from stillery.errors import UsageError
 from stillery.frames.changes import Changes
 from stillery.ingest.kinds import FILE_NAME, KEY, matches
+from stillery.ingest.listing import without_ctime
 from stillery.privacy.kept_settings import KeptSettings
+from stillery.privacy.remembered import privacy_of
+from stillery.privacy.tables import WITHHELD
 
 
 def check_exclude(build: Build, changes: Changes) -> None:
@@ -22,6 +26,13 @@ def check_exclude(build: Build, changes: Changes) -> None:
     is_unknown = "exclude" not in build.settings.mentioned
     if is_unknown and KeptSettings.read(build.published).is_of_format_3:
         _check_left_out(build, changes, new.join(changes.missing, "size", "anti"))
+
+
+def _not_withheld(build: Build, new: pl.DataFrame) -> pl.DataFrame:
+    """What was withheld is read once more. Its mark is of a token without a ctime."""
+    privacy = replace(privacy_of(build), withheld=build.published.read(WITHHELD))
+    as_marked = new.with_columns(without_ctime(pl.col("token")))
+    return privacy.split(as_marked, new.clear(), build.settings)[0]
 
 
 def _check_moved(pattern: str, missing: pl.DataFrame, new: pl.DataFrame) -> None:
@@ -52,7 +63,7 @@ def _check_left_out(build: Build, changes: Changes, new: pl.DataFrame) -> None:
     started = [run["started"] for run in runs if not run["run_id"].startswith("forget-")][-1]
     # A bucket's times are in whole seconds.
     since = started if build.source.is_local else started.replace(microsecond=0)
-    old = new.filter(pl.col("modified") < since)["key"].to_list()
+    old = _not_withheld(build, new.filter(pl.col("modified") < since))["key"].to_list()
     known = changes.media.join(new, "key", "anti")["key"].head(1)
     # A late copy may keep its modification time, but not its change time. That tells nothing
     # once the whole archive has been restored or given other permissions.
