@@ -178,7 +178,9 @@ def test_wrong_rows_are_named(store, table, change, words):
         assert expected in found["problem"]
 
 
-def test_the_remedy_for_a_lost_day_works(sound, store, run):
+def test_the_remedy_for_a_lost_day_works(sound, store, run, monkeypatch):
+    # A real day's files are large enough to be kept.
+    monkeypatch.setattr("stillery.engine.table.SMALL_FILE_BYTES", 0)
     before = comparable(store)
     for table in ("frames", "pictures"):
         shutil.rmtree(store / f"tables/{table}/day={DAY}")

@@ -38,7 +38,10 @@ def unchanged(
     rows = rows.cast(as_frame(table.file_schema.empty_table().select(rows.columns)).schema)
     kept, hashes, is_new = [], rows.hash_rows(), pl.repeat(True, rows.height, eager=True)
     for file in keepable:
-        held = as_frame(table.read(store, (file.path,), rows.columns)).hash_rows()
+        try:
+            held = as_frame(table.read(store, (file.path,), rows.columns)).hash_rows()
+        except OSError:  # Writing its rows again is what mends a lost or damaged file.
+            continue
         is_held = hashes.is_in(held.implode()) & is_new
         if 0 < is_held.sum() == len(held) == held.n_unique():
             kept.append(file)
