@@ -181,6 +181,14 @@ def test_workers_need_no_copy_and_topics_filter(archive, store, run, own, tmp_pa
     assert red in page and blue not in page
 
 
+def test_nan_meets_no_condition(archive, store, run, own):
+    red = archive.clip(MORNING, 1)
+    archive.clip(LATER, 1, BLUE)
+    run(features=own(result='{"red": [one if one > 0.5 else float("nan") for one in red]}'))
+    for where in ("redness.red > 0.5", "redness.red != 0"):
+        assert [one["key"] for one in stillery.search(store, "a", where=where)] == red
+
+
 def test_a_feature_among_a_stores_settings_is_not_imported(archive, store, run, own):
     archive.clip(MORNING, 1)
     run()

@@ -27,10 +27,16 @@ def pictures_where(tables: Snapshot, text: str) -> pl.Series:
         value = _value(written, item)
     except (ValueError, KeyError) as error:
         raise UsageError(f"{name}.{column} holds {item}, which {written!r} is not.") from error
+
+    def meets(held: pl.Expr) -> pl.Expr:
+        # Polars takes NaN for the greatest of all numbers.
+        result: pl.Expr = compare(held.fill_nan(None) if item.is_float() else held, value)
+        return result
+
     if isinstance(kind, pl.List):
-        each = pl.col(column).list.eval(compare(pl.element(), value)).list
+        each = pl.col(column).list.eval(meets(pl.element())).list
         return rows.filter(each.all() if comparison == "!=" else each.any())["picture_id"]
-    return rows.filter(compare(pl.col(column), value))["picture_id"]
+    return rows.filter(meets(pl.col(column)))["picture_id"]
 
 
 def _value(written: str, kind: Any) -> pl.Expr:
