@@ -15,6 +15,7 @@ from stillery.engine.store import Store
 from stillery.events.editing import merge_events, rename_event, split_event
 from stillery.summaries import corrected
 from stores.make import ZONES, make_archive
+from videos import joined_shots, write_video
 
 XMP = (
     b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF '
@@ -153,6 +154,22 @@ def test_tags_bring_nothing_back(night, store, forget):
     for number, key in enumerate((second, "bo/2015/04/01/080030.jpg", "bo/2015/04/01/230000.jpg")):
         tag(archive, key, f"ann/{number}.jpg", taken=MORNING)
     assert (run()["embedded"], by_key(store).keys()) == (0, kept)
+
+
+def test_a_forgotten_video_stays_out_with_other_tags(archive, store, run, forget):
+    def write(key, seed, title):
+        write_video(archive.root / key, joined_shots([20, 20], seed), metadata={"title": title})
+
+    write("film.mp4", 1, "")
+    write("twin.mp4", 1, "tagged before")
+    write("other.mp4", 2, "")
+    run()
+    assert forget(key="film.mp4") == ["film.mp4", "twin.mp4"]
+    archive.remove("film.mp4")
+    write("starred.mp4", 1, "tagged since")
+    write("new.mp4", 3, "")
+    assert (run()["withheld"], list(by_key(store, "assets"))) == (2, ["new.mp4", "other.mp4"])
+    assert run()["to_read"] == 0
 
 
 def test_other_formats_keep_their_ids(archive, store, run):

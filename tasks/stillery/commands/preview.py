@@ -90,9 +90,10 @@ def preview(tables: Snapshot, rule: Rule, given: Settings) -> dict[str, Any]:
         [*read_rules(tables.location), rule], tables.read(WITHHELD), tables.read(BLACKOUTS)
     )
     assets = tables.read(ASSETS)
+    keyframes = tables.read(KEYFRAMES, ["content_id", "position_s", "picture_id"]).unique()
     held = Inventory(
-        with_likeness(assets, stored_measures(tables, assets, is_erasing=True)),
-        tables.read(KEYFRAMES, ["content_id", "position_s", "picture_id"]).unique(),
+        with_likeness(assets, keyframes, stored_measures(tables, assets, is_erasing=True)),
+        keyframes,
         tables.read(COMPANIONS),
         tables.read(CONTEXT),
         remembered_settings(tables, given),

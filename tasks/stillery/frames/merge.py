@@ -26,7 +26,7 @@ from stillery.ingest.work import (
     TO_READ,
 )
 from stillery.privacy.filtering import Inventory
-from stillery.privacy.likeness import MEASURES, stored_measures, with_likeness
+from stillery.privacy.likeness import MEASURES, staged_measures, stored_measures, with_likeness
 from stillery.privacy.remembered import privacy_of
 from stillery.privacy.withholding import filtered
 
@@ -94,9 +94,12 @@ def _inventory(build: Build, assets: pl.DataFrame, videos: Videos) -> Inventory:
     spans = merged_context(build, companions, everyone)
     is_timed = joins_on_time(build, not spans.is_empty())
     measures = [stored_measures(build.published, assets, bool(build.state.erasures))]
-    if privacy_of(build).withheld["likeness"].count():
+    alike = privacy_of(build).withheld.drop_nulls("likeness")
+    if alike["picture_id"].count():
         measures.append(read_staged(build, MEASURES).select(MEASURES))
-    assets = with_likeness(assets, pl.concat(measures))
+    if alike.height:
+        measures += staged_measures(build.store, videos.keyframes)
+    assets = with_likeness(assets, videos.keyframes, pl.concat(measures))
     held = Inventory(
         *(assets, videos.keyframes, companions, spans, build.settings, build.source.root),
         offsets_for_merge(build) if is_timed else Offsets(),

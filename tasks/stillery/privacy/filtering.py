@@ -200,7 +200,7 @@ class PrivacyFilter:
             is_zone=~KEY.is_in(forgotten.implode()),
             # Null asks for the file to be read once more.
             pixel_id=pl.coalesce("pixel_id", pl.when(~LACKS_PIXEL_ID).then("content_id")),
-            likeness=pl.when(LACKS_PIXEL_ID).then("likeness"),
+            likeness=pl.when(LACKS_PIXEL_ID | (pl.col("kind") == "video")).then("likeness"),
         )
         records = [self.withheld, rows, logs.with_columns(file=_marks("key", logs["key"]))]
         withheld = pl.concat(records, how="diagonal").select(self.withheld.columns)

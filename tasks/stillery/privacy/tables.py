@@ -15,7 +15,7 @@ WITHHELD = Table(
         "content_id": (TEXT, "its content"),
         "picture_id": (TEXT, "its picture"),
         "pixel_id": (TEXT, "a hash of its pixels, or its content if it has no such hash"),
-        "likeness": (TEXT, "a hash of the measures of a picture of format 3"),
+        "likeness": (TEXT, "a hash of the measures of a video, or of a photo of format 3"),
         "name": (TEXT, "a hash of its name"),
         "shot": (TEXT, "a hash that its RAW or Live Photo partners share"),
         "extension": (TEXT, "its extension"),
