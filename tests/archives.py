@@ -137,6 +137,8 @@ def delta(store, name):
 def table(store, name):
     query = QueryBuilder().register("rows", delta(store, name)).execute("select * from rows")
     rows = pa.table(query.read_all()).to_pylist()
+    # Files are scanned in any order, and a video's frames may lie in several.
+    rows.sort(key=lambda row: row.get("position_s") or 0)
     return sorted(rows, key=lambda row: row.get("key") or str(next(iter(row.values()))))
 
 
