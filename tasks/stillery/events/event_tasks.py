@@ -92,23 +92,23 @@ def _events(
     for (first, stop), verdict in zip(pairwise([*starts, len(seconds)]), verdicts, strict=True):
         span = slice(first, stop)
         members = described[span]
-        opening = members[0]
+        earliest = members[0]
         chosen = choose_keyframes(embeddings[span], quality[span], analysis.keyframes)
         keyframes = [members[index] for index in sorted(chosen)]
         place, activity = analysis.vocabulary.describe(embeddings[span], quality[span], prompts)
         centre = np.average(embeddings[span], axis=0, weights=quality[span] + 0.05)
         times = [frame["time"] for frame in members]
-        is_unordered = opening["time_known"] == "none"
+        is_unordered = earliest["time_known"] == "none"
         breaks = [start - first for start in found if first <= start < stop]
         yield {
-            "event_id": event_id(opening["frame_id"]),
-            "owner": opening["owner"],
-            "day": f"{times[0].date()}" if opening["time_known"] == "full" else opening["day"],
+            "event_id": event_id(earliest["frame_id"]),
+            "owner": earliest["owner"],
+            "day": f"{times[0].date()}" if earliest["time_known"] == "full" else earliest["day"],
             "start": min(times) if is_unordered else times[0],
             "end": max(times) if is_unordered else times[-1],
             "start_s": seconds[first],
             "duration_s": seconds[stop - 1] - seconds[first],
-            "time_known": opening["time_known"],
+            "time_known": earliest["time_known"],
             "label": names[first] or title(place, activity),
             "place_label": place,
             "activity_label": activity,
@@ -142,8 +142,8 @@ def _types(
     types, anchors = analysis.vocabulary.types, analysis.vocabulary.type_anchors(prompts)
     session: list[Floats] = []
     for first, stop in pairwise([*starts, len(seconds)]):
-        opening = frames[first]
-        day = opening["time"].date() if opening["time_known"] in {"full", "date"} else None
+        earliest = frames[first]
+        day = earliest["time"].date() if earliest["time_known"] in {"full", "date"} else None
         session.append(types.votes(embeddings[first:stop], anchors, day))
         if stop == len(seconds) or seconds[stop] - seconds[stop - 1] >= analysis.gap_s:
             yield from types.judge(session)
