@@ -84,10 +84,9 @@ class Lifelog:
                 os.link(self._shards.path(path), store / path)
 
     def add_one(self):
-        """Add a picture between two of the last day's, and return what to stage for it."""
+        """Add a real picture between two of the last day's."""
         day, self.frames = self.days[-1], self.frames + 1
-        self._add_stand_ins(name := 10**6 + day, [keys_of(day)[7].replace("_000.", "_500.")])
-        return [name]
+        self._add_photos(day, [keys_of(day)[7].replace("_000.", "_500.")])
 
     def _path(self, area, day):
         return f"{staging_folder(self._recipe, area)}/{day}.parquet"
@@ -98,8 +97,7 @@ class Lifelog:
 
     def _add_stand_ins(self, day, keys):
         rng, count = np.random.default_rng([self._seed, day]), len(keys)
-        looks = rng.choice(self._places, -(-count // FRAMES_PER_VISIT))
-        looks = looks.repeat(FRAMES_PER_VISIT, axis=0)[:count]
+        looks = rng.choice(self._places, count // FRAMES_PER_VISIT).repeat(FRAMES_PER_VISIT, axis=0)
         ids = [row.tobytes().hex() for row in rng.integers(256, size=(count, 16), dtype=np.uint8)]
         same = {"state": "ok", "retry": False, "width": 1024, "height": 768, "kind": "picture"}
         same |= {"colour": [1 / 64] * 64, "brightness": 0.5, "thumbnail": self._thumbnail}

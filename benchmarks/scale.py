@@ -8,7 +8,7 @@ keys      the largest process when ten million keys are planned, new and known
 photos    one more day, with its 1,920 photos really extracted; not run unless named
 
 Runs are `stillery run` itself, on one wearer's lifelog. Stood in for:
-- extraction and thumbnails (see lifelog.py), but for the added day of `photos`;
+- extraction and thumbnails (see lifelog.py), but for the one picture and the day of `photos`;
 - the bucket of `keys` (see many_keys.py).
 
 Embeddings and thumbnails have their real sizes, so all parts together need 45 GB of disk.
@@ -139,7 +139,8 @@ class Scale:
     def _one_more_picture(self, store):
         """By the kernel's count of the bytes written, so that temporary files count too."""
         before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock
-        self._night(self._lifelog, store, self._lifelog.add_one(), "one more picture")
+        self._lifelog.add_one()
+        self._night(self._lifelog, store, [], "one more picture")
         blocks = resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock - before
         self._judge(
             "one more picture, MB", blocks * 512 / 1e6, MOST_MB_FOR_A_PICTURE, "in a year's store"

@@ -2,8 +2,10 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import psutil
+import pyarrow.parquet as pq
 import pytest
 
 import stillery
@@ -26,7 +28,8 @@ def test_a_killed_run_resumes_at_once_without_redoing_shards(archive, store, run
     archive.clip(MORNING, 1000)
     command = [sys.executable, "-m", "stillery", "run", archive.root, "--store", store]
     process = psutil.Popen([*command, "--model", model, "--threads", "1"])
-    wait_for(lambda: len(list(store.glob("staging/*/*/*.parquet"))) >= 3, pause=0.005)
+    shards = partial(store.glob, "staging/*/files/*.parquet")
+    wait_for(lambda: sum(pq.read_metadata(one).num_rows for one in shards()) >= 60, pause=0.005)
     kill_tree(process)
     assert stillery.status(store)["last_run"] is None
 

@@ -12,6 +12,8 @@ from stillery.ingest.tables import ASSETS
 from stillery.ingest.work import KNOWN_CONTENTS, REDONE
 from stillery.privacy.rechecks import surely_withheld
 
+# Sending the workers more ids than this for each file to read costs more than it can save.
+_IDS_WORTH_AN_EMBEDDING = 100_000
 _IDS = ["content_id", "pixel_id", "picture_id"]
 _COLUMNS = ["key", "size", "kind", "day", "width", "height", "exif_time", *_IDS]
 
@@ -29,6 +31,9 @@ def save_known(build: Build, changes: Changes, work: pl.DataFrame, finished: pl.
     # A file can only be a moved or copied one if it has the size of a known one.
     fits = pl.col("size").is_in(work["size"].unique().implode())
     settled = (finished, withheld.drop_nulls("pixel_id"), stored)
+    if stored.height > _IDS_WORTH_AN_EMBEDDING * work.height:
+        # A tagged copy of a file that stays is then embedded again, which does no harm.
+        stored = stored.join(changes.unsettled, on="key", how="semi")
     held = [stored["picture_id"], stored["pixel_id"], withheld["content_id"], withheld["pixel_id"]]
 
     is_namesake = STEM.is_in(work.select(STEM)[:, 0].implode()) & pl.col("exif_time").is_not_null()
