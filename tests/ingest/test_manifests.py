@@ -124,12 +124,13 @@ def test_a_manifest_adds_its_files_and_deletes_nothing(archive, store, run, mani
     run(log_date_order="dmy", keep_expired=True)
     archive.remove(second, "diary.csv", sidecar)
     new, full, _ = archive.clip(MORNING + timedelta(days=1), 3)
-    file = manifest(f"./{new}", str(archive.root / full), "2015", "vanished.jpg")
+    file = manifest(f"./{new}", str(archive.root / full), "2015", "vanished.jpg", "Total")
     flags = [f"--{name}={value}" for name, value in options.items()]
     result = cli("run", archive.root, "--store", store, "--manifest", file, "--json", *flags)
     assert counts(json.loads(result.stdout)) == (2, 2, 0, 1), result.stderr
     assert stillery.run(archive.root, store, manifest=manifest(), dry_run=True)["to_read"] == 0
-    assert counts(run(manifest=manifest(), keep_expired=False)) == (0, 4, 1, 0)
+    report = run(manifest=manifest(), keep_expired=False)
+    assert (counts(report), report["to_retry"], report["problems"]) == ((0, 4, 1, 0), 0, 0)
     frames = by_key(store)
     assert frames.keys() == {first, second, new, full} and frames[first]["lat"] == 53.35
     assert {row["place"] for row in frames.values()} == {"Office"}

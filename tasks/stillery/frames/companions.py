@@ -77,7 +77,9 @@ def update_companions(
     listed = everything.select("key").join(known, on="key", how="semi")
     is_present = KEY.is_in(pl.concat([listed["key"], named["key"]]).implode())
     has_expired = ~kinds.IS_OUTSIDE & pl.col("kind").is_in(["xmp", "takeout", "subtitles", "log"])
-    is_left_out = ~kinds.IS_OUTSIDE & (~kinds.in_scope(settings.include, []) | is_partial)
+    # A manifest of keys removes nothing that was once read.
+    is_unnamed = pl.col("kind").is_not_null() & is_partial
+    is_left_out = ~kinds.IS_OUTSIDE & (~kinds.in_scope(settings.include, []) | is_unnamed)
     is_allowed = kinds.in_scope([], settings.exclude) | KEY.is_in(named["key"].implode())
     kept = kept.filter(is_allowed, is_present | is_left_out | (has_expired & settings.keep_expired))
     # Nothing waits for a log that was removed.
