@@ -72,10 +72,11 @@ class _LinearOntoResidual:
         scale = _smoothing(sample / size[:, None], linear.weight, strength=0.5)
         self._gain, self._zero_point = (1 / scale).numpy(), zero_point
         self._weights = _Weights(linear.weight, scale)
-        # The bias also takes back the mean error of rounding the weights.
-        mean = sample.mean(0)
-        rounded, step = self._product(mean[None])
-        self._bias = (linear.bias + linear.weight @ mean).numpy() - rounded[0] * step
+        # The bias also takes back the mean error of rounding. One row's own rounding would not
+        # average out, and would shift every token alike.
+        rounded, steps = self._product(sample)
+        exact = linear.bias + linear.weight @ sample.mean(0)
+        self._bias = exact.numpy() - steps @ rounded / len(steps)
 
     def add(self, inputs: Tensor, residual: Tensor, gelu: bool = False) -> None:
         kernels.add_product(residual.numpy(), *self._product(inputs, gelu), self._bias)
