@@ -85,7 +85,7 @@ def test_wrong_settings_exit_with_2(archive, store, tmp_path, config, message):
     assert "Traceback" not in result.stderr
 
 
-def test_asking_for_a_gpu_uses_one_or_says_there_is_none(archive, store, model, scheduler):
+def test_questions_for_a_gpu_uses_one_or_says_there_is_none(archive, store, model, scheduler):
     archive.clip(MORNING, 1)
     flags = ("--model", model, "--scheduler", scheduler, "--device", "cuda")
     result = cli("run", archive.root, "--store", store, *flags)

@@ -342,7 +342,7 @@ def test_cover_art_is_not_video(tmp_path):
     assert video.container.streams.video and video.stream is None
 
 
-def test_asking_for_a_gpu_is_harmless_without_one(tmp_path, capfd):
+def test_questions_for_a_gpu_is_harmless_without_one(tmp_path, capfd):
     path = write_video(tmp_path / "a.mp4", joined_shots(LENGTHS))
     assert cut_numbers(whole(opened(path, gpu=True))) == CUTS
     assert not capfd.readouterr().err

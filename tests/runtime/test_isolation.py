@@ -15,6 +15,7 @@ import distributed  # noqa: F401  # Its settings must be there before a test cha
 import psutil
 import pytest
 from aiobotocore.response import StreamingBody
+from distributed import Client, Security
 
 import poison
 import stillery
@@ -211,6 +212,7 @@ from stillery.runtime.cluster import Cluster
 from stillery.storage.location import Location
 from stillery.config.settings import Settings
 cluster = Cluster(Settings(threads=1), Location.parse("."))
+print("at", cluster.pool._client.scheduler.address)
 print("pid", *cluster.run([os.getpid]), flush=True)
 time.sleep(600)
 """
@@ -221,6 +223,11 @@ time.sleep(600)
         )
         sockets = [*driver.net_connections(), *worker.net_connections()]
         assert {one.laddr.ip for one in sockets} == {HOST}
+        # Another user of the machine lacks the key.
+        address = re.search(r"at (tls://\S+)", log.read_text())[1]
+        for protocol, security in (("tcp", None), ("tls", Security.temporary())):
+            with pytest.raises(OSError):
+                Client(address.replace("tls", protocol), security=security, timeout=1)
         driver.kill()
         wait_for(lambda: has_ended(worker), 20)
 

@@ -181,12 +181,15 @@ class Cluster:
 
         from stillery.runtime.embedded import embedded_scheduler
 
-        address, supply = self._settings.scheduler, None
+        address, supply, security = self._settings.scheduler, None, None
         if not address:
-            address = self._resources.enter_context(embedded_scheduler(self._local_workers))
+            embedded = embedded_scheduler(self._local_workers)
+            address, security = self._resources.enter_context(embedded)
             supply = self._local_workers.count
         try:
-            client = Client(address, timeout=self._connect_timeout_s, set_as_default=False)
+            client = Client(
+                address, timeout=self._connect_timeout_s, security=security, set_as_default=False
+            )
         except (OSError, ValueError, TypeError) as error:  # The last: TLS without certificates.
             raise StilleryError(f"No Dask scheduler answers at {address}: {error}") from None
         self._resources.callback(client.close)

@@ -1,4 +1,7 @@
-"""A Dask scheduler in this process, for the workers on this machine. It listens on loopback."""
+"""A Dask scheduler in this process, for the workers on this machine. It listens on loopback.
+
+Whoever reaches a scheduler can run code as this user, so it asks for a key that is new each time.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -6,26 +9,28 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 import dask
-from distributed import LocalCluster, Scheduler, SchedulerPlugin
+from distributed import LocalCluster, Scheduler, SchedulerPlugin, Security
 
 from stillery.runtime.local_workers import LOOPBACK, QUIET_DASK, LocalWorkers
 
 
 @contextmanager
-def embedded_scheduler(workers: LocalWorkers) -> Iterator[str]:
-    """Yield the scheduler's address."""
+def embedded_scheduler(workers: LocalWorkers) -> Iterator[tuple[str, Security]]:
+    """Yield the scheduler's address and its key."""
+    security = Security.temporary()
     with dask.config.set(QUIET_DASK):
         scheduler = LocalCluster(
             n_workers=0,
             host=LOOPBACK,
-            protocol="tcp://",
+            protocol="tls://",
+            security=security,
             dashboard_address=f"{LOOPBACK}:0",
             scheduler_kwargs={"dashboard": False, "plugins": [_Attendance(workers)]},
             silence_logs=logging.CRITICAL,
         )
     with scheduler, closing(workers):
-        workers.send_to(scheduler.scheduler_address)
-        yield scheduler.scheduler_address
+        workers.send_to(scheduler.scheduler_address, security)
+        yield scheduler.scheduler_address, security
 
 
 class _Attendance(SchedulerPlugin):

@@ -1,11 +1,14 @@
-"""A worker of the embedded cluster. Its input gives the scheduler's address, and ends its life."""
+"""A worker of the embedded cluster. Its input names the scheduler, and ends its life."""
 
 import asyncio
 import os
+import pickle
 import signal
 import sys
 import threading
+from contextlib import suppress
 from importlib import import_module
+from typing import Any
 
 from stillery.runtime.local_workers import LOOPBACK, QUIET_DASK
 from stillery.support.imports import uncollected
@@ -27,19 +30,21 @@ def main(tasks: int, *, for_model: bool) -> None:
         import_module(_PRELOADED)
         if for_model:
             worker.import_torch()
-    if address := sys.stdin.readline().strip():
+    with suppress(EOFError):
+        address, security = pickle.load(sys.stdin.buffer)
         threading.Thread(target=_exit_with_driver, daemon=True).start()
         dask.config.set(QUIET_DASK)
-        asyncio.run(_serve(address, tasks))
+        asyncio.run(_serve(address, security, tasks))
     # A task may still be running, and an ordinary exit would wait for it.
     os._exit(0)
 
 
-async def _serve(address: str, tasks: int) -> None:
+async def _serve(address: str, security: Any, tasks: int) -> None:
     from distributed import Worker
 
     async with Worker(
         address,
+        security=security,
         nthreads=tasks,
         host=LOOPBACK,
         dashboard=False,

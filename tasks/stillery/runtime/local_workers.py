@@ -5,6 +5,7 @@ This module is light, so that a run can start them before it imports anything el
 
 import logging
 import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -51,7 +52,7 @@ class LocalWorkers:
         self._keepers: list[threading.Thread] = []
         self._processes: dict[int, psutil.Popen] = {}
         self._joined: set[int] = set()
-        self._address = ""
+        self._invitation = b""
         self._is_closed = False
 
     def start(self, *, for_model: bool = False) -> None:
@@ -64,9 +65,9 @@ class LocalWorkers:
             keeper.start()
             self._keepers.append(keeper)
 
-    def send_to(self, address: str) -> None:
+    def send_to(self, address: str, security: object) -> None:
         with self._changing:
-            self._address = address
+            self._invitation = pickle.dumps((address, security))
             for process in self._processes.values():
                 self._tell_address(process)
 
@@ -141,9 +142,9 @@ class LocalWorkers:
                 process = self._spawn(tasks, gpu)
 
     def _tell_address(self, process: psutil.Popen) -> None:
-        if self._address:
+        if self._invitation:
             with suppress(BrokenPipeError):
-                os.write(process.stdin.fileno(), f"{self._address}\n".encode())
+                os.write(process.stdin.fileno(), self._invitation)
 
 
 def _memory_limit() -> int:

@@ -5,6 +5,8 @@ import os
 import re
 import time
 from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +14,7 @@ from deltalake import DeltaTable, PostCommitHookProperties, Schema
 from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
+from stillery.storage import disk
 from stillery.storage.files import DataFile
 from stillery.storage.location import Location
 
@@ -33,15 +36,15 @@ _CONFIGURATION = {
 class Log:
     """One table's log, at one version."""
 
-    def __init__(self, name: str, table: DeltaTable) -> None:
-        self.name = name
+    def __init__(self, store: Location, name: str, table: DeltaTable) -> None:
+        self._store, self.name = store, name
         self._table = table
         self._columns = _types(table.schema())
 
     @classmethod
     def open(cls, store: Location, name: str, version: int | None = None) -> "Log | None":
         try:
-            return cls(name, DeltaTable(_uri(store, name), version, _storage_options(store)))
+            return cls(store, name, DeltaTable(_uri(store, name), version, _storage_options(store)))
         except TableNotFoundError:
             return None
 
@@ -55,7 +58,8 @@ class Log:
             configuration=_CONFIGURATION,
             storage_options=_storage_options(store),
         )
-        return cls(name, table)
+        (log := cls(store, name, table))._make_durable()
+        return log
 
     @property
     def version(self) -> int:
@@ -68,6 +72,7 @@ class Log:
         """Add the columns that the table lacks. Its files stay as they are."""
         fields = Schema.from_arrow(pa.schema(self.lacks(schema))).fields
         self._table.alter.add_columns(fields, post_commithook_properties=_KEEP_LOG)
+        self._make_durable()
         self._columns = _types(self._table.schema())
 
     def differs(self, schema: pa.Schema) -> bool:
@@ -131,10 +136,21 @@ class Log:
             post_commithook_properties=_KEEP_LOG,
         )
         self._table.update_incremental()
+        self._make_durable()
+
+    def _make_durable(self) -> None:
+        """Delta does not, and a power cut could leave a published run without its entries."""
+        folder = log_folder(self._store, self.name)
+        if folder.is_local:
+            names = [f"{self.version:020}.{end}" for end in ("json", "checkpoint.parquet")]
+            for name in (*names, "_last_checkpoint", "", "..", "../.."):
+                with suppress(OSError):
+                    disk.make_durable(Path(folder.path(name)))
 
     def checkpoint(self) -> None:
         """Make this version and later ones readable without the entries before it."""
         self._table.create_checkpoint()
+        self._make_durable()
 
 
 def has_commit(store: Location, name: str, version: int) -> bool:
