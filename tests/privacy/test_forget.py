@@ -228,7 +228,7 @@ def test_the_next_command_finishes_an_interrupted_one(
     run()
     marks = marks_of(store, keys[:1])
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(publish, step, lambda *_: 1 / 0)
+        patch.setattr(publish, step, lambda *_, **__: 1 / 0)
         forget(key=keys[0])
     assert traces(store, marks)
 
