@@ -7,10 +7,11 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+import numpy as np
 import pyarrow as pa
 from botocore.exceptions import BotoCoreError
 
-from stillery.engine.table import COUNT, PRECISE, TEXT, schema_of
+from stillery.engine.table import COUNT, PRECISE, TEXT, VECTOR, schema_of
 from stillery.frames.tables import PICTURES
 from stillery.ingest.tables import FACTS, OUTCOME
 from stillery.models.recipe import Recipe
@@ -104,7 +105,9 @@ class Extraction:
             if len(day) >= _LEAST_FOR_A_FILE:
                 with self.store.writing(path := self._new_path("pictures")) as file:
                     writer = PicturesWriter(file, PICTURES.file_schema)
-                    writer.write(pa.Table.from_pylist(day, PICTURES.file_schema))
+                    # In slices, so that Arrow uses the same memory again.
+                    for start in range(0, len(day), _LEAST_FOR_A_FILE):
+                        writer.write(_as_pictures(day[start : start + _LEAST_FOR_A_FILE]))
                     writer.close()
                 for row in day:
                     row.update(pictures_file=path, thumbnail=None, embedding=None, colour=None)
@@ -112,6 +115,20 @@ class Extraction:
 
     def _new_path(self, area: Area) -> str:
         return f"{staging_folder(self.recipe, area)}/{uuid.uuid4().hex}.parquet"
+
+
+def _as_pictures(rows: list[Row]) -> pa.Table:
+    """Vectors go in as one matrix, since Arrow would convert them number by number."""
+
+    def column(field: pa.Field) -> pa.Array:
+        values = [row[field.name] for row in rows]
+        if field.type != VECTOR:
+            return pa.array(values, field.type)
+        return pa.FixedSizeListArray.from_arrays(np.concatenate(values), len(values[0])).cast(
+            VECTOR
+        )
+
+    return pa.table(list(map(column, PICTURES.file_schema)), PICTURES.file_schema)
 
 
 def staging_folder(recipe: Recipe, area: Area = "files") -> str:
