@@ -1,5 +1,8 @@
 """Make small videos and sound files whose content is known."""
 
+import os
+import sys
+from contextlib import contextmanager
 from fractions import Fraction
 from itertools import chain
 
@@ -59,7 +62,10 @@ def write_video(
     """
     frames = (_as_frame(frame) for frame in frames)
     first = next(frames)
-    with av.open(str(path), "w", format, container_options=format_options or {}) as container:
+    with (
+        _usual_priority(),
+        av.open(str(path), "w", format, container_options=format_options or {}) as container,
+    ):
         container.metadata.update(metadata or {})
         stream = container.add_stream(codec, rate, _QUICK.get(codec, {}) | (options or {}))
         stream.metadata.update(stream_metadata or {})
@@ -82,6 +88,16 @@ def write_video(
             seconds = frame.time + 1 / rate - start_s if sound is True else sound
             _write_tone(container, tone, seconds, start_s)
     return path
+
+
+@contextmanager
+def _usual_priority():
+    """As root, SVT-AV1 makes its caller a real-time thread, and so every program started later."""
+    try:
+        yield
+    finally:
+        if sys.platform == "linux":
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
 def write_sound(path, seconds, *, codec=None, metadata=None):
