@@ -390,7 +390,9 @@ def _settings(data):
 
 def _labels(data):
     keys = ["u1/a.jpg", "u2/b.jpg"]
-    windows = pl.DataFrame(dict.fromkeys(("key", "window_id", "content_id", "event_id"), keys))
+    windows = pl.DataFrame(
+        dict.fromkeys(("key", "window_id", "content_id", "picture_id", "event_id"), keys)
+    )
     labelled_windows(benchmark_files.read_grouped_labels(_saved("labels.csv", data)), keys, windows)
 
 
