@@ -20,7 +20,7 @@ stack: .venv/with-test .venv/with-airflow
 	PYTHONPATH=tests $(BIN)/python infra/stack.py $(ARGS)
 
 test: .venv/with-test $(ORCHESTRATORS)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/with-lint $(ORCHESTRATORS)
 	$(BIN)/ruff check .

@@ -87,12 +87,13 @@ def test_videos_share_the_tables_and_events_of_photos(archive, store, run, film)
 
 def test_capture_times_follow_the_order_of_trust(archive, store, run, film):
     apple = {"com.apple.quicktime.creationdate": "2015-04-01T06:30:00-0530"}
-    film("zoned.mov", metadata=NOON_UTC | apple)
+    # Those that tell their zone have owners of their own, or the others would borrow it.
+    film("ann/zoned.mov", metadata=NOON_UTC | apple)
     film("utc.mkv", metadata=NOON_UTC, format_options={})
     film("GX01.mp4", metadata=NOON_UTC, stream_metadata={"handler_name": "GoPro AVC"})
     film("dash.mp4", metadata=NOON_UTC | {"make": "Dashy", "model": "One"})
     # Tagged when it ended, four seconds after it began.
-    film("VID_20150401_145956.mp4", metadata=NOON_UTC)
+    film("bo/VID_20150401_145956.mp4", metadata=NOON_UTC)
     film("20150402_101500.mp4", metadata={"creation_time": "1970-01-01T00:00:00Z"})
     film("fixed.mp4", metadata=NOON_UTC)
     archive.write("fixed.mp4.xmp", '<a DateTimeOriginal="2015-04-03T09:00:00+00:00"/>')
@@ -105,13 +106,13 @@ def test_capture_times_follow_the_order_of_trust(archive, store, run, film):
         return datetime(2015, 4, day, *clock)
 
     expected = {
-        "zoned.mov": (april(1, 6, 30), april(1, 12), "container"),
+        "ann/zoned.mov": (april(1, 6, 30), april(1, 12), "container"),
         "utc.mkv": (april(1, 14), april(1, 12), "container"),
         "dated.mp4": (april(1, 14), april(1, 12), "container"),
         "studio.mxf": (april(1, 14), april(1, 12), "container"),
         "GX01.mp4": (april(1, 12), april(1, 10), "container"),
         "dash.mp4": (april(1, 12), april(1, 10), "container"),
-        "VID_20150401_145956.mp4": (april(1, 14, 59, 56), april(1, 11, 59, 56), "container"),
+        "bo/VID_20150401_145956.mp4": (april(1, 14, 59, 56), april(1, 11, 59, 56), "container"),
         "20150402_101500.mp4": (april(2, 10, 15), april(2, 8, 15), "name"),
         "fixed.mp4": (april(3, 9), april(3, 9), "xmp_sidecar"),
         "tape.dv": (april(1, 12), april(1, 10), "container"),
