@@ -1,4 +1,7 @@
-"""A peer: Daft fetches, decodes and resizes JPEGs from S3, and prints how many there were."""
+"""A peer: Daft fetches, decodes and resizes JPEGs from S3, and prints how many there were.
+
+Pillow decodes them at reduced size, which takes about half the time of Daft's own decoder.
+"""
 
 import io
 import os
@@ -28,7 +31,7 @@ def use_loopback_s3(connections):
 @daft.func.batch(return_dtype=daft.DataType.int64(), batch_size=64, use_process=False)
 def card(images):
     """Takes the batch as a model would."""
-    pixels = [_reduced(one) if isinstance(one, bytes) else one for one in images.to_pylist()]
+    pixels = [_reduced(jpeg) for jpeg in images.to_pylist()]
     return [1] * len(np.stack(pixels))
 
 
@@ -39,11 +42,9 @@ def _reduced(jpeg):
 
 
 if __name__ == "__main__":
-    source, decoder = sys.argv[1:]
+    (source,) = sys.argv[1:]
     use_loopback_s3(16)
     daft.set_execution_config(maintain_order=False)
     images = daft.col("path").download()
-    if decoder == "daft":
-        images = images.decode_image(mode="RGB").resize(SIDE, SIDE)
     files = daft.from_glob_path(f"{source}/**/*.jpg").into_batches(64)
     print(files.select(card(images).alias("one")).sum("one").to_pydict()["one"][0])

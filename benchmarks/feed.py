@@ -118,14 +118,9 @@ def _sampled(driver, scheduler, worker):
 
 
 def daft_run(frames):
-    """The better of its two ways to decode."""
-    command = [sys.executable, HERE / "daft_feed.py", f"s3://{BUCKET}/archive"]
-    costs = {}
-    for decoder in ("daft", "pillow"):
-        usage = watched([*command, decoder])
-        assert int(usage.output) == frames
-        costs[decoder] = 1e3 * usage.cpu_seconds / frames
-    return costs
+    usage = watched([sys.executable, HERE / "daft_feed.py", f"s3://{BUCKET}/archive"])
+    assert int(usage.output) == frames
+    return 1e3 * usage.cpu_seconds / frames
 
 
 def show(name, run):
@@ -158,7 +153,7 @@ def main():
             run = stillery_run(scratch, source, f"s3://{BUCKET}/store-{case}", frames)
             results[case] = show(f"from {case}", run)
         results["daft"] = daft_run(frames)
-    s3, daft = results["s3"], min(results["daft"].values())
+    s3, daft = results["s3"], results["daft"]
     print(f"Daft: {daft:.2f} ms a frame, which allows {1e3 * CORES / daft:,.0f} frames/s")
     for target, figure, most in (
         ("ms a frame", s3["total"], MOST_MS),

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import chain
 
 import polars as pl
 import pyarrow as pa
@@ -27,7 +28,7 @@ _GROWTH = 8
 # Shards shrink towards the end, so that no worker waits long for the others.
 _SHARDS_LEFT_PER_SLOT = 4
 _VIDEO_SHARDS, _MOST_VIDEO_COST = 48, 1024
-_SAMPLE_BYTES = 64 << 10
+_SAMPLE_BYTES, _AT_ONCE = 4 << 10, 64
 _VIDEO_PIXELS_PER_UNIT = 40_000_000
 _SECONDS_PER_KEYFRAME = 5
 # A piece's length bounds a task's memory. It depends on the video alone, and so do the results.
@@ -124,12 +125,14 @@ def _likeness(work: pl.DataFrame, source: Location) -> pl.Series:
         return work.select(own.otherwise("token")).to_series()
 
     def sample(key: str) -> str:
-        with suppress(OSError):  # The extract stage reports it.
-            return hashlib.sha256(source.read(key, _SAMPLE_BYTES)).hexdigest()[:16]
+        # The extract stage reports an error.
+        with suppress(OSError), open(source.path(key), "rb", buffering=0) as file:
+            return hashlib.sha256(file.read(_SAMPLE_BYTES)).hexdigest()[:16]
         return key
 
     # A folder's tokens say nothing of content, so files of one size are compared by their start.
-    suspects = work.filter(pl.col("size").is_duplicated(), ~pl.col("is_recording"))["key"]
-    samples = pl.Series(ahead(sample, suspects), dtype=pl.String)
-    start = KEY.replace_strict(suspects, samples, default="", return_dtype=pl.String)
+    suspects = work.filter(pl.col("size").is_duplicated(), ~pl.col("is_recording")).select("key")
+    batches = ahead(lambda some: list(map(sample, some["key"])), suspects.iter_slices(_AT_ONCE))
+    samples = pl.Series(list(chain.from_iterable(batches)), dtype=pl.String)
+    start = KEY.replace_strict(suspects["key"], samples, default="", return_dtype=pl.String)
     return work.select(own.otherwise(pl.format("{}-{}", "size", start))).to_series()
