@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 # Shells leave the ~ in SOURCE=~/Pictures alone.
 override SOURCE := $(patsubst ~/%,$(HOME)/%,$(SOURCE))
@@ -30,8 +30,9 @@ lint: .venv/with-lint $(ORCHESTRATORS)
 
 # Goes on after a miss, and fails at the end.
 bench: .venv/with-bench
-	@# Both report their use if openvino-telemetry is there, and they need nothing else that is not.
-	$(BIN)/pip install --quiet --quiet --no-deps --constraint constraints.txt openvino nncf
+	@# OpenVINO and NNCF report their use if openvino-telemetry is there, and they need nothing else that is not.
+	@# Daft would hold PyArrow back.
+	$(BIN)/pip install --quiet --quiet --no-deps --constraint constraints.txt daft openvino nncf
 	$(BIN)/pip uninstall --quiet --quiet --yes openvino-telemetry
 	@$(BIN)/python -m compileall -q tasks
 	@mkdir -p $(RESULTS); missed=; \
@@ -70,7 +71,7 @@ constraints:
 	$(BIN)/pip list --format=freeze --exclude stillery --exclude pip > constraints.txt
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11, 5) and "The pinned packages need Python 3.11.5 or later. Try: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] != (3, 14) and "The pinned packages need Python 3.14. Try: make PYTHON=python3.14")'
 	$(PYTHON) -m venv .venv
 
 .venv/with-%: pyproject.toml constraints.txt | $(BIN)/pip

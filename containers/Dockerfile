@@ -1,6 +1,6 @@
 # Three images: --target cpu, cuda or airflow. Build from the repository's root.
-# BASE is any image with Python 3.11 and its venv module.
-ARG BASE=docker.io/library/python:3.11-slim-bookworm
+# BASE is any image with Python 3.14 and its venv module.
+ARG BASE=docker.io/library/python:3.14-slim-trixie
 
 FROM ${BASE} AS libraries
 ENV PATH=/opt/venv/bin:$PATH PIP_CONSTRAINT=/src/constraints.txt PIP_NO_CACHE_DIR=1

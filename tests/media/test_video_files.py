@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from stillery.errors import BadFileError
 from stillery.media import video as video_module
 from stillery.media import video_decoders
+from stillery.media.container import read_facts
 from stillery.media.video import Video
 from stillery.video.scan import scan
 from videos import joined_shots, shot_frames, write_sound, write_video
@@ -400,3 +401,9 @@ def test_trouble_with_the_storage_is_not_taken_for_damage(tmp_path, name, capfd)
             whole(Video(Flaky(reads)))
         assert raised.value is trouble
     assert not capfd.readouterr().err
+
+
+def test_a_tag_need_not_be_utf_8(tmp_path):
+    path = write_video(tmp_path / "a.mkv", shot_frames(0, 3), metadata={"make": "Cam-era"})
+    data = path.read_bytes().replace(b"Cam-era", b"Cam\xe9era")
+    assert read_facts(Video(io.BytesIO(data)), data)["make"] == "Cam\ufffdera"

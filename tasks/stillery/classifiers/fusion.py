@@ -102,7 +102,7 @@ def with_collections(
 def means(values: Floats, groups: Indices) -> Floats:
     """The mean row of each group. Groups are numbered from 0, without gaps."""
     sums = np.column_stack([np.bincount(groups, column) for column in values.T])
-    return sums / np.bincount(groups)[:, None]
+    return np.asarray(sums / np.bincount(groups)[:, None])
 
 
 def _answers(scores: Floats) -> Mask:

@@ -6,7 +6,6 @@ implies, and no other shift may come near it.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import scipy
@@ -18,7 +17,6 @@ MOST_DRIFT = 1e-4
 
 # The samples between two positions.
 Listen = Callable[[float, float], NDArray[np.float32]]
-Shift = TypeVar("Shift", float, NDArray[np.float64])
 
 _LEAST_OVERLAP_S = 4
 # One long recording may end with the jingle that another starts with.
@@ -51,7 +49,9 @@ class Alignment:
     strength: float
 
 
-def overlap(shift_s: Shift, first_s: float, second_s: float) -> tuple[Shift, Shift]:
+def overlap[Shift: (float, NDArray[np.float64])](
+    shift_s: Shift, first_s: float, second_s: float
+) -> tuple[Shift, Shift]:
     """The positions in the second recording that the first has too."""
     return np.maximum(-shift_s, 0), np.minimum(second_s, first_s - shift_s)
 

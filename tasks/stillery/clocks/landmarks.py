@@ -117,7 +117,7 @@ def _winner(
     rivals = (apart * _STEP_S > REACH_S) & (votes >= _LEAST_VOTES)
     starts_s, ends_s = overlap(shifts[rivals] * _STEP_S, *lengths_s)
     shares = np.maximum(ends_s - starts_s, 1) / (end_s - start_s)
-    won = min(votes.max(), _AMPLE_VOTES_PER_SECOND * (end_s - start_s))
+    won = min(float(votes.max()), _AMPLE_VOTES_PER_SECOND * (end_s - start_s))
     has_rival = (votes[rivals] > _MOST_RIVAL * won * shares).any()
     spread_s = np.ptp(steps[apart <= 1 + drift]) * _STEP_S
     is_clear = not has_rival and spread_s >= _LEAST_SPREAD * (end_s - start_s)

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from pydantic_settings import NoDecode
@@ -17,8 +17,6 @@ from stillery.support.wording import near_matches
 _PAST_TOML_LIMITS = re.compile(
     r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}|\b0[xob]\w{1000}"""
 )
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def as_list(value: Any) -> Any:
@@ -36,7 +34,7 @@ Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
 Texts = Annotated[list[Text], NoDecode, BeforeValidator(as_list)]
 
 
-def validated(model: type[Model], values: Mapping[str, Any], kind: str) -> Model:
+def validated[Model: BaseModel](model: type[Model], values: Mapping[str, Any], kind: str) -> Model:
     """Build a model, or say which field is unknown or wrong."""
     _check_names(model, values, kind)
     try:

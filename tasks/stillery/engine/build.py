@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pkgutil import resolve_name
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
@@ -22,8 +22,6 @@ from stillery.runtime.cluster import Cluster
 from stillery.storage.files import DataFile
 from stillery.storage.location import Location
 from stillery.support.hashing import digest
-
-Result = TypeVar("Result")
 
 _MONTH = len("2015-04")
 _ROWS_PER_TASK = 4096
@@ -76,7 +74,7 @@ class Build:
         """The tables as this run has left them so far."""
         return replace(self._writer.snapshot(self.state.versions), features=self.state.features)
 
-    def once(self, function: Callable[["Build"], Result]) -> Result:
+    def once[Result](self, function: Callable[["Build"], Result]) -> Result:
         """For what several functions need, and takes requests to work out."""
         if function not in self._results:
             self._results[function] = function(self)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -16,7 +16,6 @@ from stillery.storage.files import DataFile, read_parquet
 from stillery.storage.location import Location
 from stillery.support.threads import ahead
 
-Result = TypeVar("Result")
 Row = dict[str, Any]
 
 _ROWS_PER_COMMIT = 8192
@@ -94,7 +93,7 @@ class Cache:
         return write_file(store, self.table.new_file("", self.table.revision), rows)
 
 
-def _retried(attempt: Callable[[], Result]) -> Result:
+def _retried[Result](attempt: Callable[[], Result]) -> Result:
     """Others may commit to the log, or trim it, while it is open here."""
     for _ in range(_ATTEMPTS - 1):
         with suppress(DeltaError, FileNotFoundError):

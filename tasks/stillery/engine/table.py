@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
@@ -14,7 +14,6 @@ from stillery.storage.files import DataFile, Partition, Paths, read_parquet
 from stillery.storage.location import Location
 from stillery.support.hashing import digest
 
-Result = TypeVar("Result")
 # Each column's type and meaning, by its name.
 Columns = Mapping[str, tuple[pa.DataType, str]]
 
@@ -140,7 +139,9 @@ class Table:
             rows = rows.sort_by(ascending)
         return rows.select(list(columns))
 
-    def task(self, function: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
+    def task[Result](
+        self, function: Callable[..., Result], *arguments: Any
+    ) -> Callable[[], Result]:
         """Work on this table's rows for Dask, which places it on a GPU if the table wants one."""
         return (GpuTask if self.wants_gpu else partial)(function, *arguments)
 

@@ -26,7 +26,12 @@ def read_facts(video: Video, head: bytes) -> dict[str, Any]:
     """Each tag's own claim. Choosing between them is left to the merge stage."""
     container, stream = video.container, video.stream
     parts = [container.metadata, *(track.metadata for track in container.streams)]
-    tags = {name.lower(): value for part in reversed(parts) for name, value in part.items()}
+    tags = {
+        # PyAV escapes bytes that are not UTF-8, and no table could hold those.
+        name.lower(): value.encode(errors="surrogateescape").decode(errors="replace")
+        for part in reversed(parts)
+        for name, value in part.items()
+    }
     place = _first(tags, f"{_APPLE}location.iso6709", "location", "location-eng")
     degrees = _ISO_6709.match(place or "")
     lat, lon = stamps.position(*map(float, degrees.groups())) if degrees else (None, None)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, repeat
-from typing import IO, Self, TypeVar
+from typing import IO, Self
 
 import av
 import numpy as np
@@ -20,8 +20,6 @@ from stillery.media.video_pixels import Display, Kept
 from stillery.media.video_reading import REORDER_S, Clock, Reading, Step
 from stillery.media.video_skimming import runs, sparing
 from stillery.support.threads import ahead
-
-Seen = TypeVar("Seen")
 
 _USUAL_RATE = 25
 _MOST_RATE = 1000  # Some containers give the rate of their clock instead.
@@ -84,7 +82,7 @@ class Video:
             raise BadFileError(f"no frame can be decoded at {position_s:.2f} s")
         return self._shown[-1 if self._shown[-1][0] <= position_s else 0][1]
 
-    def skim(
+    def skim[Seen](
         self,
         start_s: float,
         end_s: float,
@@ -146,7 +144,7 @@ class Video:
         has_fields = first[1].interlaced_frame and self._decoders.codec == "h264"
         self._may_skip = has_pts and not has_fields and _pixels(stream) >= _LARGE_PIXELS
 
-    def _skim_shared(
+    def _skim_shared[Seen](
         self,
         start_s: float,
         end_s: float,
@@ -189,4 +187,4 @@ class Video:
 
 
 def _pixels(stream: av.VideoStream) -> int:
-    return stream.width * stream.height if stream.codec_context else 0
+    return stream.cctx.width * stream.cctx.height if stream.codec_context else 0

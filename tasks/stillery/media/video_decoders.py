@@ -31,7 +31,7 @@ class Decoders:
         self._threads, self._sample = threads, sample
         self._exact = _limited(stream.codec_context, threads)
         self.codec = self._exact.codec.canonical_name
-        is_large = stream.width * stream.height >= _UNFILTERED_PIXELS
+        is_large = self._exact.width * self._exact.height >= _UNFILTERED_PIXELS
         self._is_unfiltered = is_large and self.codec in _MPEG_CODECS
         self._own = threading.local()
 

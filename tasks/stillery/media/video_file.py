@@ -3,14 +3,14 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import av
 from av.container import InputContainer
 
 from stillery.errors import BadFileError
 
-Packet: TypeAlias = "av.Packet[Any]"
+type Packet = av.Packet[Any]
 
 MAX_PIXELS = 2 * 8192 * 4320
 
@@ -80,7 +80,6 @@ class Source:
                     "r",
                     options={"max_pixels": str(MAX_PIXELS)},
                     container_options=_OPTIONS,
-                    metadata_errors="replace",
                 )
         except av.FFmpegError as error:
             is_mp4 = self.peek(4, 4) in {b"ftyp", b"mdat", b"wide"}

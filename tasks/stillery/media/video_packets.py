@@ -39,7 +39,7 @@ class Packets:
         )
         self._joins = None
         if format in _MPEG_STREAMS:
-            is_delayed = isinstance(stream, av.VideoStream) and bool(stream.has_b_frames)
+            is_delayed = isinstance(stream, av.VideoStream) and bool(stream.cctx.has_b_frames)
             self._joins = Joins(self._from_byte, source.size, self.tick_s, is_delayed)
         self.end_s = self._promised_end_s() or self._measured_end_s()
 

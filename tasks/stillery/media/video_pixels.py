@@ -1,7 +1,6 @@
 """Turn decoded frames into pixels as a player shows them, or into tiny glimpses."""
 
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 import av
@@ -46,8 +45,8 @@ class Kept:
 class Display:
     """How a video's frames are shown, learnt from its first."""
 
-    def __init__(self, first: av.VideoFrame, pixel_aspect: Fraction | None) -> None:
-        self._pixel_aspect = pixel_aspect or Fraction(1)
+    def __init__(self, first: av.VideoFrame, pixel_aspect: av.AVRational) -> None:
+        self._pixel_aspect = pixel_aspect or av.AVRational(1, 1)
         self._aspect = self._pixel_aspect * first.width / first.height
         matrix = first.side_data.get(Type.DISPLAYMATRIX)
         a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)

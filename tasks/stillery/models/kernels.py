@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -12,7 +12,6 @@ Floats = NDArray[np.float32]
 Levels = NDArray[np.uint8]
 # The bits of bfloat16 numbers, which are the upper half of a float32's.
 Bfloats = NDArray[np.int16]
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _F = np.float32
 _LOG2_E = _F(np.log2(np.e))
@@ -22,11 +21,11 @@ _GELU = _F(2.3022082), _F(0.10294324)
 _POWER = _F(1.0017247), _F(0.6576363), _F(0.3371894)
 
 
-def _kernel(function: _Function) -> _Function:
+def _kernel[Function: Callable[..., Any]](function: Function) -> Function:
     compiled: Any = numba.njit(nogil=True, fastmath=True, error_model="numpy")(function)
     with suppress(RuntimeError):  # With nowhere to write, each process compiles for itself.
         compiled.enable_caching()
-    return cast(_Function, compiled)
+    return cast(Function, compiled)
 
 
 @_kernel

@@ -7,14 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
 
 from stillery.runtime import subprocesses
 from stillery.runtime.heartbeat import Call
-
-Result = TypeVar("Result")
 
 # Enough for the largest picture that is within the limits.
 _MOST_BYTES = 4 << 30
@@ -41,7 +39,7 @@ class Child:
     def close(self) -> None:
         subprocesses.stop(self._process, self._pipe)
 
-    def call(self, work: Callable[[], Result]) -> Result:
+    def call[Result](self, work: Callable[[], Result]) -> Result:
         has_begun = False
         try:
             self._is_ready = self._is_ready or self._pipe.recv()

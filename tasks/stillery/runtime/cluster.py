@@ -10,7 +10,7 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from stillery.config.settings import Settings
 from stillery.errors import StilleryError
@@ -26,7 +26,6 @@ from stillery.version import __version__
 if TYPE_CHECKING:
     from distributed import Client
 
-Result = TypeVar("Result")
 # For each future, its task and the workers that it is bound to, if it is.
 _Running = dict[Any, tuple[Callable[[], Any], set[str] | None]]
 
@@ -73,7 +72,7 @@ class Cluster:
             for count in self.run(tasks):
                 advance(count)
 
-    def run(self, tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    def run[Result](self, tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
         """Yield results as they come. Tasks are drawn from `tasks` only as workers get free."""
         waiting = iter(tasks)
         if not (queue := deque(islice(waiting, 1))):

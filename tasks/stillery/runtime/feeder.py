@@ -9,7 +9,6 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import TypeVar
 
 import cloudpickle
 
@@ -17,15 +16,13 @@ from stillery.errors import StilleryError
 from stillery.runtime import subprocesses
 from stillery.runtime.heartbeat import Call
 
-Result = TypeVar("Result")
-
 _ATTEMPTS = 3
 # As long as Dask waits for a silent worker.
 _FROZEN_S = 300
 _own = threading.local()
 
 
-def in_feeder(work: Callable[[], Result]) -> Result:
+def in_feeder[Result](work: Callable[[], Result]) -> Result:
     """The calling thread keeps its process, and so its loaded model, for the next call."""
     for _ in range(_ATTEMPTS):
         _own.feeder = process, pipe = getattr(_own, "feeder", None) or subprocesses.start(__name__)
@@ -43,7 +40,9 @@ def in_feeder(work: Callable[[], Result]) -> Result:
     )
 
 
-def _ask(pipe: Connection, work: Callable[[], Result]) -> tuple[Result, Exception | None] | None:
+def _ask[Result](
+    pipe: Connection, work: Callable[[], Result]
+) -> tuple[Result, Exception | None] | None:
     """None if the process has died or is frozen."""
     answer = None
     with suppress(EOFError, ConnectionError):

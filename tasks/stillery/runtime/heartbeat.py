@@ -7,9 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import IO, Generic, TypeVar, cast
-
-Result = TypeVar("Result")
+from typing import IO, cast
 
 _LOOKS_PER_DEADLINE = 10
 _PLACE_BYTES = 32 << 10
@@ -38,7 +36,7 @@ class Heartbeat:
 _heartbeat: ContextVar[Heartbeat] = ContextVar("heartbeat")
 
 
-class Call(threading.Thread, Generic[Result]):
+class Call[Result](threading.Thread):
     """Work on a thread of its own, so that the caller can walk away from it."""
 
     def __init__(self, work: Callable[[], Result]) -> None:

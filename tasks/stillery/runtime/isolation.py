@@ -12,16 +12,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import ParamSpec, TypeVar
 
 from stillery.errors import BadFileError
 from stillery.runtime.child import Child, DecoderFaultError
 from stillery.runtime.heartbeat import Call
 from stillery.storage.location import Location
 from stillery.support.hashing import digest
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 # How the error of a file that was set aside begins.
 QUARANTINED = "quarantined: it "
@@ -57,7 +53,7 @@ class DecodeGuard:
         self._child: Child | None = None
         self._turn = threading.Lock()
 
-    def call(
+    def call[**Arguments, Result](
         self, decode: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
         """`decode` may be repeated in another process, so its result must be all that it gives.
@@ -85,7 +81,7 @@ class DecodeGuard:
             self._child.close()
             self._child = None
 
-    def _in_child(self, work: Callable[[], Result]) -> Result:
+    def _in_child[Result](self, work: Callable[[], Result]) -> Result:
         """A fault counts once a fresh child, which has seen no other file, has repeated it."""
         faults = 0
         for _ in range(_ATTEMPTS):

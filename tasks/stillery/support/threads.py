@@ -4,15 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 IO_THREADS = 16
 
 
-def ahead(
+def ahead[Item, Result](
     work: Callable[[Item], Result],
     items: Iterable[Item],
     threads: int = IO_THREADS,

@@ -50,7 +50,7 @@ def salient_dictionary(descriptors: Descriptors, count: int, tolerance: float = 
     frames. Errors are weighted by saliency, or long stretches would outvote brief ones.
     """
     centred = descriptors - descriptors.mean(0, dtype=np.float64)
-    products = centred @ centred.T
+    products = np.asarray(centred @ centred.T, np.float64)
     # A shared extra coordinate, without which two opposite frames would rebuild each other.
     products += products.diagonal().mean() + tolerance**2
     saliency = _saliency(products, rank=max(1, count // 2))
