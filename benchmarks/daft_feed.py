@@ -4,28 +4,14 @@ Pillow decodes them at reduced size, which takes about half the time of Daft's o
 """
 
 import io
-import os
 import sys
 
-os.environ.update(DO_NOT_TRACK="1", DAFT_ANALYTICS_ENABLED="0", DAFT_PROGRESS_BAR="0")
-
-import daft
 import numpy as np
 from PIL import Image
 
+from daft_s3 import daft, use_loopback_s3
+
 SIDE = 224
-
-
-def use_loopback_s3(connections):
-    s3 = daft.io.S3Config(
-        endpoint_url=os.environ["AWS_ENDPOINT_URL"],
-        region_name=os.environ["AWS_DEFAULT_REGION"],
-        key_id=os.environ["AWS_ACCESS_KEY_ID"],
-        access_key=os.environ["AWS_SECRET_ACCESS_KEY"],
-        use_ssl=False,
-        max_connections=connections,
-    )
-    daft.set_planning_config(default_io_config=daft.io.IOConfig(s3=s3))
 
 
 @daft.func.batch(return_dtype=daft.DataType.int64(), batch_size=64, use_process=False)

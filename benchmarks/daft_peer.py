@@ -3,11 +3,9 @@
 import argparse
 import os
 
-os.environ.update(DO_NOT_TRACK="1", DAFT_ANALYTICS_ENABLED="0", DAFT_PROGRESS_BAR="0")
-
-import daft
 import torch
 
+from daft_s3 import daft, use_loopback_s3
 from peer_model import SIDE, decode, shared_model
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -35,15 +33,7 @@ def embed(images):
 
 
 if options.source.startswith("s3://"):
-    s3 = daft.io.S3Config(
-        endpoint_url=os.environ["AWS_ENDPOINT_URL"],
-        region_name=os.environ["AWS_DEFAULT_REGION"],
-        key_id=os.environ["AWS_ACCESS_KEY_ID"],
-        access_key=os.environ["AWS_SECRET_ACCESS_KEY"],
-        use_ssl=False,
-        max_connections=options.reads,
-    )
-    daft.set_planning_config(default_io_config=daft.io.IOConfig(s3=s3))
+    use_loopback_s3(options.reads)
 daft.set_execution_config(maintain_order=False)
 images = daft.col("path").download()
 if options.decoder == "daft":

@@ -4,6 +4,7 @@ import uuid
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 import services
@@ -75,12 +76,16 @@ def data():
 @pytest.fixture(scope="session")
 def real_day(data, scheduler, tmp_path_factory):
     """A wearable camera's day, laid out as a Narrative Clip writes it, and its store."""
-    folder = tmp_path_factory.mktemp("real")
-    archive = Archive(folder / "archive")
-    (day := archive.root / "2015/04/01").mkdir(parents=True)
-    for photo in (data / "edub-seg-day/images").iterdir():
-        shutil.copyfile(photo, day / photo.name)
-    stillery.run(archive.root, folder / "store", scheduler=scheduler)
+    # It takes minutes, so the processes of one test run share it.
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "real"
+    with FileLock(f"{folder}.lock"):
+        archive = Archive(folder / "archive")
+        if not (folder / "store").exists():
+            (day := archive.root / "2015/04/01").mkdir(parents=True)
+            for photo in (data / "edub-seg-day/images").iterdir():
+                shutil.copyfile(photo, day / photo.name)
+            stillery.run(archive.root, folder / "store", scheduler=scheduler)
     return archive, folder / "store"
 
 

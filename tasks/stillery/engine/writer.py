@@ -114,7 +114,7 @@ class Writer:
 
     def _is_past(self, table: Table, version: int | None) -> bool:
         if version is None:
-            # Delta takes ten times the CPU time of a listing to find that there is no log.
+            # Delta would first set up a client of its own, only to find that there is no log.
             if table.name not in self._heads.versions and log_entries(
                 self.store.location, table.name
             ):

@@ -104,11 +104,7 @@ def _serve(pipe: Connection, deadline_s: float) -> None:
         for stuck_s in call.looks(deadline_s):
             if not stuck_s:
                 pipe.send(None)
-        try:
-            answer: tuple[Any, Exception | None] = call.result(), None
-        except Exception as error:
-            answer = None, error
-        pipe.send(answer)
+        pipe.send(call.outcome())
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from stillery.errors import StilleryError
 from stillery.runtime.isolation import Precautions
 from stillery.runtime.local_workers import LocalWorkers
 from stillery.runtime.pool import Worker, WorkerPool, scheduler_lost
-from stillery.runtime.task import GpuTask
+from stillery.runtime.task import GpuTask, kept_dying
 from stillery.runtime.worker import Host, run_task
 from stillery.storage.location import Location
 from stillery.support.progress import progress
@@ -122,10 +122,7 @@ class Cluster:
         except (CancelledError, CommClosedError, ClosedClientError) as error:
             raise scheduler_lost() from error
         except KilledWorker as error:
-            raise StilleryError(
-                "Workers kept dying on one task, most likely for lack of memory. Finished shards "
-                "are kept, so running again resumes."
-            ) from error
+            raise kept_dying() from error
         finally:
             with suppress(Exception):  # The scheduler may be what failed.
                 client.cancel(list(running))

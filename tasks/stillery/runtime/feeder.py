@@ -1,6 +1,6 @@
 """Run a GPU worker's tasks in a process for each of its threads.
 
-One interpreter can fetch and parse about a tenth of the pictures that a large card can embed.
+One interpreter can fetch and parse only a part of the pictures that a large card can embed.
 Dask's `--nworkers` would do as well, but its Kubernetes operator scales only pods of one worker.
 """
 
@@ -12,9 +12,9 @@ from multiprocessing.connection import Connection
 
 import cloudpickle
 
-from stillery.errors import StilleryError
 from stillery.runtime import subprocesses
 from stillery.runtime.heartbeat import Call
+from stillery.runtime.task import kept_dying
 
 _ATTEMPTS = 3
 # As long as Dask waits for a silent worker.
@@ -34,10 +34,7 @@ def in_feeder[Result](work: Callable[[], Result]) -> Result:
         # The next attempt finds this one's mark in the store, and isolates its files.
         subprocesses.stop(process, pipe)
         del _own.feeder
-    raise StilleryError(
-        "Workers kept dying on one task, most likely for lack of memory. Finished shards are "
-        "kept, so running again resumes."
-    )
+    raise kept_dying()
 
 
 def _ask[Result](
@@ -57,11 +54,8 @@ def _serve(pipe: Connection) -> None:
         call = Call(pipe.recv())
         for _ in call.looks(_FROZEN_S):
             pipe.send(None)
-        try:
-            answer: tuple[object, Exception | None] = call.result(), None
-        except Exception as error:
+        if error := (answer := call.outcome())[1]:
             error.add_note("".join(traceback.format_tb(error.__traceback__)))
-            answer = None, error
         pipe.send_bytes(cloudpickle.dumps(answer))
 
 

@@ -56,6 +56,13 @@ class Call[Result](threading.Thread):
         """Given only once: if it were kept, an error's traceback would keep the file in memory."""
         return self._outcomes.pop().result()
 
+    def outcome(self) -> tuple[Result | None, Exception | None]:
+        """The result or the error, for another process."""
+        try:
+            return self.result(), None
+        except Exception as error:
+            return None, error
+
     def looks(self, deadline_s: float) -> Iterator[float]:
         """Until the work ends, and now and then: for how long it has shown no progress."""
         pause_s, stuck_s = deadline_s / _LOOKS_PER_DEADLINE, 0.0

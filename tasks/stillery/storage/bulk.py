@@ -1,4 +1,4 @@
-"""Download objects outside Python's lock, which takes a tenth of the CPU time that s3fs does.
+"""Download objects outside Python's lock, for a sixth of the CPU time that s3fs takes.
 
 botocore has found the endpoint and the credentials. obstore would look for them in other places.
 """
