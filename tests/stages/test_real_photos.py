@@ -37,8 +37,11 @@ def test_events_are_named_and_grouped_as_a_person_would(real_day):
     assert len({walk["scene_id"], drive["scene_id"], kitchen["scene_id"]}) == 3
 
 
-def test_s3_gives_the_same_tables_as_a_folder(real_day, s3, bucket):
-    archive, store = real_day
+def test_s3_gives_the_same_tables_as_a_folder(data, archive, store, s3, bucket, scheduler):
+    """On a part of the day. tests/orchestration takes the whole of it through S3."""
+    for photo in sorted((data / "edub-seg-day/images").iterdir())[::20]:
+        archive.write(f"2015/04/01/{photo.name}", photo.read_bytes())
+    stillery.run(archive.root, store, scheduler=scheduler)
     stillery.run(archive.upload(s3, f"{bucket}/archive"), f"{bucket}/store")
     assert comparable(f"{bucket}/store") == comparable(store)
 
