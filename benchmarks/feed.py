@@ -14,7 +14,6 @@ import tempfile
 import time
 from collections import defaultdict
 from contextlib import ExitStack, suppress
-from itertools import cycle
 from pathlib import Path
 
 import obstore
@@ -24,7 +23,7 @@ from distributed import Client
 from obstore.store import S3Store
 
 from measure import cpu_seconds, peak_mib, watched
-from photos import INTERVAL, MORNING, distinct_jpegs
+from photos import month
 from results import begin, finish, new_parser
 from slow_s3 import BUCKET, find_weed
 from stillery.support.threads import ahead
@@ -33,25 +32,12 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from services import BIN, HOST, free_ports, running, s3_environment, seaweedfs
 
 HERE = Path(__file__).parent
-CORES, FEEDERS, FRAMES_PER_DAY = 16, 2, 1920
+CORES, FEEDERS = 16, 2
 MOST_MS, MOST_OF_DAFT, MOST_ALONE_MS, MOST_FOR_S3_MS, MOST_MIB = 1.5, 0.5, 0.15, 0.6, 4e9 / 2**20
 STAGES = ("plan", "extract", "merge", "analyze", "export")
 # A card can have any number of feeders, and a cluster any number of workers without a card.
 ALONE = ("driver", "scheduler")
 CUDA_BUILD = "import stillery.runtime.survey as survey; survey.version = lambda _: '2.0'"
-
-
-def month(count, seed):
-    """Keys and JPEGs. Encoding is slow, so 256 pictures recur with other quantization tables."""
-    stamp = f"{MORNING:%Y:%m:%d %H:%M:%S}".encode()
-    exif = next(distinct_jpegs(1, seed=seed, start=MORNING)).partition(b"\xff\xdb")[0]
-    scans = [jpeg[jpeg.index(b"\xff\xdb") :] for jpeg in distinct_jpegs(256, seed=seed)]
-    for number, scan in zip(range(count), cycle(scans)):
-        day, frame = divmod(number, FRAMES_PER_DAY)
-        taken = MORNING + 2880 * day * INTERVAL + frame * INTERVAL
-        finest = bytes(8 + digit for digit in divmod(number // len(scans), 64))
-        head = exif.replace(stamp, f"{taken:%Y:%m:%d %H:%M:%S}".encode())
-        yield f"{taken:%Y/%m/%d/%H%M%S}.jpg", head + scan[:67] + finest + scan[69:]
 
 
 def write_month(folder, count, seed):

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from photos import distinct_jpegs
+from photos import FRAMES_PER_DAY, distinct_jpegs
 from stand_in import thumbnail_of
 from stillery.engine.store import Store
 from stillery.engine.table import VECTOR
@@ -27,7 +27,7 @@ from stillery.storage.files import PicturesWriter, write_parquet
 from stillery.storage.location import Location
 
 FIRST_DAY = datetime(2024, 1, 1)
-FRAMES_PER_DAY, FRAMES_PER_VISIT, PLACES = 1920, 96, 200
+FRAMES_PER_VISIT, PLACES = 96, 200
 _CLOCKS = [f"{timedelta(hours=7, seconds=30 * n)}".zfill(8) for n in range(FRAMES_PER_DAY)]
 
 
@@ -39,6 +39,14 @@ def unit_vectors(values):
 def keys_of(day, owner="u1"):
     folder = f"{owner}/{FIRST_DAY + timedelta(day):%Y-%m-%d/%Y%m%d}"
     return [f"{folder}_{clock.replace(':', '')}_000.jpg" for clock in _CLOCKS]
+
+
+def stage_prompts(store, recipe, width, seed):
+    location = Store.open_or_create(Location.parse(store)).location
+    prompts = Vocabulary.of([], []).prompts
+    vectors = np.random.default_rng(seed).normal(size=(len(prompts), width))
+    table = pa.table({"embedding": unit_vectors(vectors)})
+    write_parquet(location, prompts_path(recipe, prompts), table)
 
 
 class Lifelog:
@@ -71,11 +79,7 @@ class Lifelog:
 
     def stage(self, store, days):
         """Give a store these days' shards, and seeded embeddings of the vocabulary."""
-        location = Store.open_or_create(Location.parse(store)).location
-        prompts, width = Vocabulary.of([], []).prompts, self._places.shape[1]
-        vectors = np.random.default_rng(self._seed).normal(size=(len(prompts), width))
-        table = pa.table({"embedding": unit_vectors(vectors)})
-        write_parquet(location, prompts_path(self._recipe, prompts), table)
+        stage_prompts(store, self._recipe, self._places.shape[1], self._seed)
         for day in days:
             # Without its `tables`, a run would begin to load the model.
             (store / "tables").mkdir(exist_ok=True)

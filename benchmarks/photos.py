@@ -3,6 +3,7 @@
 import io
 import random
 from datetime import datetime, timedelta
+from itertools import cycle
 
 import numpy as np
 from PIL import Image
@@ -13,6 +14,8 @@ from stillery.models.samples import sample_photo
 FRAME, PHOTO = (1024, 768), (4032, 3024)
 NAMES = ("astronaut.png", "coffee.png", "chelsea.png", "rocket.jpg", "motorcycle_left.png")
 MORNING, INTERVAL = datetime(2026, 6, 1, 7), timedelta(seconds=30)
+
+FRAMES_PER_DAY = 1920
 
 _ZOOMS = (1.15, 1.4, 1.7)
 # Sensor noise, in levels. It is what makes a 12 MP file 3 to 4 MB, and slow to decode.
@@ -45,6 +48,19 @@ def write_archive(folder, count, size=FRAME, seed=0, start=MORNING):
         (folder / key).parent.mkdir(parents=True, exist_ok=True)
         (folder / key).write_bytes(jpeg)
     return keys
+
+
+def month(count, seed):
+    """Keys and JPEGs. Encoding is slow, so 256 pictures recur with other quantization tables."""
+    stamp = f"{MORNING:%Y:%m:%d %H:%M:%S}".encode()
+    exif = next(distinct_jpegs(1, seed=seed, start=MORNING)).partition(b"\xff\xdb")[0]
+    scans = [jpeg[jpeg.index(b"\xff\xdb") :] for jpeg in distinct_jpegs(256, seed=seed)]
+    for number, scan in zip(range(count), cycle(scans)):
+        day, frame = divmod(number, FRAMES_PER_DAY)
+        taken = MORNING + 2880 * day * INTERVAL + frame * INTERVAL
+        finest = bytes(8 + digit for digit in divmod(number // len(scans), 64))
+        head = exif.replace(stamp, f"{taken:%Y:%m:%d %H:%M:%S}".encode())
+        yield f"{taken:%Y/%m/%d/%H%M%S}.jpg", head + scan[:67] + finest + scan[69:]
 
 
 def _scenes(tile, rng):
