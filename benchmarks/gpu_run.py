@@ -28,6 +28,7 @@ with tempfile.TemporaryDirectory() as scratch:
         (source / key).parent.mkdir(parents=True, exist_ok=True)
         (source / key).write_bytes(jpeg)
     save_random_model(model, options.seed)
+    (model / "tokenizer.json").write_text("{}")  # Only its presence is checked.
     stage_prompts(store, resolve(str(model), None, None), WIDTH, options.seed)
     command = [sys.executable, "-m", "stillery", "run", source, "--store", store, "--json"]
     usage = watched([*command, "--model", model, "--device", options.device])
