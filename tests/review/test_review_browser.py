@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 
+import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -179,3 +180,20 @@ def test_every_page_fits_a_phone(visit):
         expect(page.locator(".results")).to_have_attribute("aria-busy", "false")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
     expect(page.get_by_role("cell", name=f"bob/{MARKUP}-bad.jpg")).to_be_visible()
+
+
+def test_a_browsers_cookie_is_useless_alone_and_a_new_tab_works(browser, url):
+    root = url.partition("/?")[0]
+    with browser.new_context() as context:
+        first, second = context.new_page(), context.new_page()
+        first.goto(url)
+        frame_id, *_ = frames_in(first, "Frames")
+        assert first.url == f"{root}/"
+        second.goto(f"{root}/?frame={frame_id}")
+        expect(second.locator(".stage img")).to_have_js_property("naturalWidth", 96)
+        ((name, value),) = ((one["name"], one["value"]) for one in context.cookies())
+    with httpx.Client(base_url=root, cookies={name: value}, trust_env=False) as other:
+        for query in ({}, {"access": value}, {"token": value}):
+            assert other.post("/api/explore", params=query, json={}).status_code == 401
+            wanted = query | {"frame_id": frame_id}
+            assert other.get("/media/picture", params=wanted).status_code == 401

@@ -1,6 +1,5 @@
 """Put the app together, and serve it on this machine only."""
 
-import secrets
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,11 +14,10 @@ from fastapi.staticfiles import StaticFiles
 from stillery.errors import StilleryError, UsageError
 from stillery.pages.render import render
 from stillery.review import browsing, events, media, summaries
-from stillery.review.access import LOOPBACK, AccessCheck
+from stillery.review.access import LOOPBACK, PAGES, AccessCheck, new_secret
 from stillery.review.reviewed import Reviewed
 
 _STATIC = Path(__file__).with_name("static")
-_PAGES = ("/", "/summary", "/events", "/operations")
 _LAST_PORT = 65_535
 # A paused video keeps its response open for good.
 _SHUTDOWN_S = 2
@@ -28,7 +26,7 @@ _SHUTDOWN_S = 2
 def serve(reviewed: Reviewed, port: int, on_ready: Callable[[str], object]) -> None:
     reviewed.check()
     with _listening(port) as listener:
-        port, token = listener.getsockname()[1], secrets.token_urlsafe(32)
+        port, token = listener.getsockname()[1], new_secret()
         config = uvicorn.Config(
             AccessCheck(_app(reviewed), port, token),
             # An access log would hold the token, and what people search for.
@@ -59,7 +57,7 @@ def _app(reviewed: Reviewed) -> FastAPI:
     app.state.reviewed = reviewed
     for part in (browsing, summaries, events, media):
         app.include_router(part.router)
-    for page in _PAGES:
+    for page in PAGES:
         app.get(page)(lambda: FileResponse(_STATIC / "index.html"))
     app.get("/site.css")(lambda: Response(render("style.css"), media_type="text/css"))
     app.mount("/static", StaticFiles(directory=_STATIC))

@@ -3,7 +3,7 @@
 import { changed, current, go } from "./address.js";
 import { button, el, fill, loader } from "./dom.js";
 import { picture } from "./frames.js";
-import { ask } from "./server.js";
+import { ask, withKey } from "./server.js";
 import { capital, clock, hasClock, hasDate, joined, longDay, position, when } from "./words.js";
 
 const dialog = document.getElementById("viewer");
@@ -36,7 +36,7 @@ export function showFrame(frameId) {
 }
 
 function media(frame) {
-  const url = (kind) => `/media/${kind}?${new URLSearchParams({ frame_id: frame.frame_id })}`;
+  const url = (kind) => withKey(`/media/${kind}`, { frame_id: frame.frame_id });
   if (frame.position_s == null)
     return el("img", { src: url("picture"), alt: frame.event?.label ?? frame.key });
   const original =
