@@ -20,8 +20,9 @@ from stillery.engine.cleaning import clean_store
 from stillery.engine.store import Store
 from stillery.stages.catalog import CATALOG
 from stillery.storage import lease, s3
+from stillery.storage.delta import Log
 from stillery.storage.failures import storage_errors
-from stillery.storage.files import read_parquet, write_parquet
+from stillery.storage.files import DataFile, read_parquet, write_parquet
 from stillery.storage.lease import Lease
 from stillery.storage.location import Location
 
@@ -83,6 +84,13 @@ def test_a_create_whose_answer_was_lost_is_known_as_ours(spoilt, fault):
     place = spoilt("^PUT", fault, fault)
     assert place.create("a", b"")
     assert not place.create("a", b"")
+
+
+def test_a_commit_whose_answer_was_lost_is_made_once(spoilt):
+    place = spoilt("^PUT.*01.json", "500 after")
+    log = Log.create(place, "one", pa.schema({"a": pa.int64()}), None)
+    log.swap([DataFile("one", "", "a.parquet", 1, 1)], [])
+    assert (log.version, len(log.files())) == (1, 1)
 
 
 def test_a_server_that_ignores_conditions_is_refused(spoilt, archive):

@@ -2,6 +2,7 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 import psutil
@@ -13,7 +14,10 @@ from archives import BLUE, MORNING, comparable, counts, table
 from services import dask_cluster, kill_tree, wait_for
 from stillery import StilleryError, UsageError
 from stillery.api import STAGES
+from stillery.frames import merge
+from stillery.stages import runner
 from stillery.storage import lease
+from stillery.storage.delta import Log
 
 
 @pytest.fixture
@@ -71,6 +75,53 @@ def test_an_unpublished_run_is_invisible_and_is_undone(
     assert comparable(store) == tables
     with pytest.raises(StilleryError, match="taken over"):
         stage(STAGES[stages_done])
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "wakes_before"),
+    [("frames", "swap", "merge"), ("runs", "overwrite", "extract")],
+)
+def test_a_commit_that_lands_after_a_takeover_is_never_published(
+    archive, store, run, stage, monkeypatch, name, method, wakes_before
+):
+    kept = archive.clip(MORNING, 2)
+    run()
+    extra = archive.clip(MORNING.replace(day=2), 2, BLUE)
+    commit, paused = getattr(Log, method), []
+
+    def pause(log, *arguments):
+        if log.name != name:
+            return commit(log, *arguments)
+        paused.append(partial(commit, log, *arguments))
+        patch.setattr(lease.Lease, "_write", lambda *_: None)
+        raise StilleryError("paused")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Log, method, pause)
+        with pytest.raises(StilleryError, match="paused"):
+            run()
+
+    def waking(function):
+        def wake(*arguments):
+            while paused:
+                with suppress(StilleryError):
+                    paused.pop()()
+            return function(*arguments)
+
+        return wake
+
+    # In merge, it lands once `restore` has looked, and before the log is opened.
+    monkeypatch.setattr(merge, "filtered", waking(merge.filtered))
+    if wakes_before == "extract":
+        monkeypatch.setitem(runner.STAGES, "extract", waking(runner.extract))
+    archive.remove(*extra)
+    kept += archive.clip(MORNING.replace(day=3), 1)
+    for one in STAGES:
+        stage(one)
+    assert not paused
+    assert sorted(stillery.table(store, "frames").collect()["key"]) == kept
+    assert [row["run_id"] for row in table(store, "runs")][1:] == ["night"]
+    assert stillery.verify(store)["ok"]
 
 
 def test_a_store_is_reserved_between_stages(archive, run, stage):

@@ -170,7 +170,7 @@ def _sweep_the_rest(
 ) -> None:
     """What idle nights and questions add to."""
     if runs := Log.open(store.location, "runs"):
-        # Each run is one commit. A reader may have opened the log before the last of them.
+        # Each run is a commit. A reader may have opened the log before the last of them.
         versions = [runs.version - back for back in reversed(range(len(kept)))]
         _sweep_table(pruner, catalog, "runs", versions)
     if compacts:

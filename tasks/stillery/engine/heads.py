@@ -1,7 +1,7 @@
 """The newest version of each table, as the lease's holder knows it.
 
-Nobody else commits while the lease is held, so each log is opened once. In a bucket, opening one
-takes four round trips and a commit takes eight, which is why both can run side by side.
+Each log is opened once, and a commit fails if anyone else has made one since. In a bucket, opening
+one takes four round trips and a commit takes eight, which is why both can run side by side.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -11,7 +11,6 @@ from functools import cache, partial
 
 from stillery.engine.store import Listings, Store, by_partition, every_file
 from stillery.engine.table import Table
-from stillery.errors import StilleryError
 from stillery.storage.delta import Log
 from stillery.storage.files import DataFile, Partition
 from stillery.storage.lease import Lease
@@ -61,6 +60,7 @@ class Heads:
         if log.differs(table.schema) if table.may_change_columns else log.lacks(table.schema):
             self._upgrade()
             self._await(name)
+            self._lease.check()
             (log.redefine if table.may_change_columns else log.widen)(table.schema)
             self.versions[name] = log.version
             self.listings[name, self.versions[name]] = held
@@ -69,7 +69,7 @@ class Heads:
             version = self.versions[name] + 1
             kept = {partition: own for partition, own in held.items() if partition not in emptied}
             before, after = set(every_file(held)), set(every_file(kept | by_partition(added)))
-            self._begin(name, partial(self._commit, name, version, after - before, before - after))
+            self._begin(name, partial(self._commit, name, after - before, before - after))
             self.listings[name, version] = by_partition(after)
             self.versions[name] = version
         return self.versions[name]
@@ -96,13 +96,6 @@ class Heads:
         if commit := self._commits.pop(name, None):
             commit.result()
 
-    def _commit(
-        self, name: str, version: int, added: set[DataFile], removed: set[DataFile]
-    ) -> None:
+    def _commit(self, name: str, added: set[DataFile], removed: set[DataFile]) -> None:
         self._lease.check()
-        self._logs[name].commit(added, removed)
-        if self._logs[name].version != version:
-            raise StilleryError(
-                f"Something else wrote to the table {name} during the run. Running again "
-                "undoes that."
-            )
+        self._logs[name].swap(added, removed)

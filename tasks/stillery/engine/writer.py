@@ -16,7 +16,7 @@ from stillery.engine.runs import RUNS, last_run, read_runs, with_run
 from stillery.engine.store import Snapshot, Store, every_file
 from stillery.engine.table import Table
 from stillery.storage.delta import Log, has_commit, log_entries
-from stillery.storage.files import DataFile
+from stillery.storage.files import DataFile, Partition
 from stillery.storage.lease import Lease
 from stillery.support.threads import ahead
 
@@ -29,6 +29,8 @@ class Writer:
         self.store = store
         self.lease = lease
         self._heads = Heads(store, lease)
+        # The tables that were restored and have not been written to since.
+        self._restored: dict[str, Snapshot] = {}
 
     @cached_property
     def published(self) -> Snapshot:
@@ -59,16 +61,14 @@ class Writer:
         """Undo what unpublished runs committed."""
 
         def restore_one(table: Table) -> None:
-            version = published.versions.get(table.name)
-            if self._is_past(table, version):
-                held, wanted = self._heads.files(table), published.files(table)
-                lost = {name: own for name, own in wanted.items() if own != held.get(name)}
-                self.swap(table, every_file(lost), held.keys() - wanted.keys())
+            self._undo(table, published)
+            self._restored[table.name] = published
 
         list(ahead(restore_one, tables, len(tables)))
 
     def swap(self, table: Table, added: Sequence[DataFile], emptied: Collection[str]) -> int:
         """Replace and drop partitions in one commit, and return the table's version."""
+        self._files(table)
         return self._heads.swap(table, added, emptied)
 
     def replace(
@@ -81,7 +81,7 @@ class Writer:
         """Make the table, or some partitions of it, hold `rows`. Only what differs is written."""
         rows = rows.select(table.schema.names)
         wanted = {name: revision + own for name, own in fingerprints(rows, table.partition).items()}
-        held = self._heads.files(table)
+        held = self._files(table)
 
         def write(name: str) -> list[DataFile]:
             part = rows.filter(pl.col(table.partition) == name).drop(table.partition)
@@ -111,6 +111,19 @@ class Writer:
     def _runs(self) -> tuple[Log | None, pa.Table]:
         log = Log.open(self.store.location, "runs")
         return log, read_runs(self.store.location, log)
+
+    def _files(self, table: Table) -> dict[str, Partition]:
+        """A paused writer's commit may land between `restore` and the opening of the log."""
+        if published := self._restored.pop(table.name, None):
+            self._heads.files(table)
+            self._undo(table, published)
+        return self._heads.files(table)
+
+    def _undo(self, table: Table, published: Snapshot) -> None:
+        if self._is_past(table, published.versions.get(table.name)):
+            held, wanted = self._heads.files(table), published.files(table)
+            lost = {name: own for name, own in wanted.items() if own != held.get(name)}
+            self._heads.swap(table, every_file(lost), held.keys() - wanted.keys())
 
     def _is_past(self, table: Table, version: int | None) -> bool:
         if version is None:

@@ -4,16 +4,18 @@ import json
 import os
 import re
 import time
-from collections.abc import Collection
-from contextlib import suppress
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from deltalake import DeltaTable, PostCommitHookProperties, Schema
-from deltalake.exceptions import DeltaError, TableNotFoundError
+from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties, Schema
+from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
+from stillery.errors import StilleryError
 from stillery.storage import disk
 from stillery.storage.files import DataFile
 from stillery.storage.location import Location
@@ -71,8 +73,10 @@ class Log:
     def widen(self, schema: pa.Schema) -> None:
         """Add the columns that the table lacks. Its files stay as they are."""
         fields = Schema.from_arrow(pa.schema(self.lacks(schema))).fields
-        self._table.alter.add_columns(fields, post_commithook_properties=_KEEP_LOG)
-        self._make_durable()
+        with self._committing() as properties:
+            self._table.alter.add_columns(
+                fields, commit_properties=properties, post_commithook_properties=_KEEP_LOG
+            )
         self._columns = _types(self._table.schema())
 
     def differs(self, schema: pa.Schema) -> bool:
@@ -98,7 +102,15 @@ class Log:
 
     def commit(self, added: Collection[DataFile], removed: Collection[DataFile] = ()) -> None:
         """This does not conflict with what others add meanwhile."""
+        self._commit(added, "append", removed=removed, is_shared=True)
+
+    def swap(self, added: Collection[DataFile], removed: Collection[DataFile]) -> None:
+        """For a table with one writer."""
         self._commit(added, "append", removed=removed)
+
+    def fence(self) -> None:
+        """Use up the next version, so that nobody who opened the log earlier can commit."""
+        self._commit([], "append", is_shared=True)
 
     def _commit(
         self,
@@ -107,6 +119,7 @@ class Log:
         replaced: Any = None,
         removed: Collection[DataFile] = (),
         schema: pa.Schema | None = None,
+        is_shared: bool = False,
     ) -> None:
         columns = self._table.metadata().partition_columns
         now_ms = time.time_ns() // 10**6
@@ -127,16 +140,43 @@ class Log:
             )
             for file in removed
         ]
-        self._table.create_write_transaction(
-            [*actions, *removals],
-            mode,
-            Schema.from_arrow(schema) if schema and self.differs(schema) else self._table.schema(),
-            partition_by=columns,
-            partition_filters=replaced,
-            post_commithook_properties=_KEEP_LOG,
-        )
+        new = Schema.from_arrow(schema) if schema and self.differs(schema) else self._table.schema()
+        with self._committing(is_shared) as properties:
+            self._table.create_write_transaction(
+                [*actions, *removals],
+                mode,
+                new,
+                partition_by=columns,
+                partition_filters=replaced,
+                commit_properties=properties,
+                post_commithook_properties=_KEEP_LOG,
+            )
+
+    @contextmanager
+    def _committing(self, is_shared: bool = False) -> Iterator[CommitProperties | None]:
+        """Unless the table is shared, a commit becomes the very next version or fails.
+
+        Delta would put it after whatever came between, even from a writer that has lost the lease.
+        """
+        version, own = self.version + 1, uuid.uuid4().hex
+        try:
+            yield None if is_shared else CommitProperties({"attempt": own}, max_commit_retries=0)
+        except CommitFailedError as error:
+            if is_shared or not has_commit(self._store, self.name, version):
+                raise
+            # It is ours if only the answer was lost.
+            if own.encode() not in log_folder(self._store, self.name).read(f"{version:020}.json"):
+                raise self._overtaken() from error
         self._table.update_incremental()
+        if not is_shared and self.version != version:
+            raise self._overtaken()
         self._make_durable()
+
+    def _overtaken(self) -> StilleryError:
+        return StilleryError(
+            f"Something else wrote to the table {self.name} during the run. Running again "
+            "undoes that."
+        )
 
     def _make_durable(self) -> None:
         """Delta does not, and a power cut could leave a published run without its entries."""

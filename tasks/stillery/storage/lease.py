@@ -2,6 +2,7 @@
 
 Each takeover creates the next numbered file, which only one contender can do. The highest number
 is the lease. A holder that was paused until its time ran short must win the next number too.
+One that was paused in the very act of publishing finds that its version of `runs` is taken.
 """
 
 import json
@@ -19,6 +20,7 @@ from dataclasses import asdict, dataclass
 import psutil
 
 from stillery.errors import StilleryError
+from stillery.storage.delta import Log
 from stillery.storage.failures import storage_errors
 from stillery.storage.location import Location
 
@@ -57,7 +59,8 @@ class _Claim:
 
 class Lease:
     def __init__(self, store: Location, run_id: str) -> None:
-        self._folder = store / "lease"
+        self._store, self._folder = store, store / "lease"
+        self._is_fenced = False
         self._run_id = run_id
         self._holder = uuid.uuid4().hex
         self._name = ""
@@ -90,7 +93,9 @@ class Lease:
                 renewer.join()
             with suppress(OSError, StilleryError):  # It expires by itself.
                 if self._name:
-                    self._write(_Claim(self._run_id, expires))
+                    # Without a fence, the next holder must not take it for given back.
+                    holder = None if self._is_fenced else self._holder
+                    self._write(_Claim(self._run_id, expires, holder=holder))
             _held_here.discard(self._holder)
 
     def check(self) -> None:
@@ -117,6 +122,10 @@ class Lease:
         if not self._follow(names):
             raise StilleryError("Another run has just started on this store.")
         check_conditional_writes(self._folder, self._name, _encoded(self._own_claim()))
+        was_given_back = claim.holder is None if claim else not names
+        if not was_given_back and (runs := Log.open(self._store, "runs")):
+            runs.fence()
+        self._is_fenced = True
 
     def _follow(self, names: list[str]) -> bool:
         """Contend for the number after these."""
