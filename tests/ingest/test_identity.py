@@ -15,7 +15,7 @@ from stillery.engine.store import Store
 from stillery.events.editing import merge_events, rename_event, split_event
 from stillery.summaries import corrected
 from stores.make import ZONES, make_archive
-from videos import joined_shots, write_video
+from videos import joined_shots, write_sound, write_video
 
 XMP = (
     b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF '
@@ -170,6 +170,32 @@ def test_a_forgotten_video_stays_out_with_other_tags(archive, store, run, forget
     write("new.mp4", 3, "")
     assert (run()["withheld"], list(by_key(store, "assets"))) == (2, ["new.mp4", "other.mp4"])
     assert run()["to_read"] == 0
+
+
+def test_sounds_animations_and_turned_photos_stay_forgotten(archive, store, run, forget):
+    def write(folder, seed, title):
+        for end in ("wav", "mp3", "flac", "m4a"):
+            (archive.root / folder).mkdir(exist_ok=True)
+            write_sound(archive.root / folder / f"sound.{end}", seed, metadata={"title": title})
+        if title:
+            with (archive.root / folder / "sound.mp3").open("ab") as file:
+                file.write(b"TAG" + title.encode().ljust(125))
+        film = {"save_all": True, "append_images": [picture(seed)], "comment": title}
+        tags = exif(Orientation=6 if title else 1, Artist=title)
+        for format in ("GIF", "PNG", "WEBP"):
+            data = encode(picture(0), format, exif=tags, **film)
+            archive.write(f"{folder}/film {format}.{format}", data)
+        for format in ("JPEG", "PNG", "TIFF"):
+            data = encode(picture((seed, format)), format, exif=tags)
+            archive.write(f"{folder}/still {format}.{format}", data)
+
+    write("gone", 1, ""), write("other", 2, "")
+    run()
+    assert len(forget(key="gone")) == 10
+    kept = by_key(store, "assets").keys()
+    shutil.rmtree(archive.root / "gone")
+    write("other/back", 1, "tagged")
+    assert (run()["withheld"], by_key(store, "assets").keys()) == (10, kept)
 
 
 def test_other_formats_keep_their_ids(archive, store, run):

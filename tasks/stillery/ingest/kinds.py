@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from stillery.errors import UsageError
-from stillery.media.formats import PICTURE_EXTENSIONS, RECORDING_EXTENSIONS
+from stillery.media.formats import PICTURE_EXTENSIONS, RECORDING_EXTENSIONS, SOUND_EXTENSIONS
 
 _LITTER_FOLDER = (
     r"@eaDir|\.?@__thumb|@Recycle|@Recently-Snapshot|#recycle|#snapshot|\.snapshots?|\.zfs"
@@ -35,6 +35,7 @@ def has_extension(extensions: Iterable[str]) -> pl.Expr:
 
 
 IS_NAMED_AS_RECORDING = has_extension(RECORDING_EXTENSIONS)
+IS_NAMED_AS_VIDEO = has_extension(RECORDING_EXTENSIONS - SOUND_EXTENSIONS)
 IS_NAMED_AS_MEDIA = has_extension(PICTURE_EXTENSIONS | RECORDING_EXTENSIONS)
 
 

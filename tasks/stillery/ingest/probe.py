@@ -41,9 +41,14 @@ def _probed(guard: DecodeGuard, source: Location, row: Row) -> Row:
 
 def _facts(version: Version, head: bytes) -> Row:
     from stillery.media.container import read_facts
+    from stillery.media.sound_ids import sound_id
     from stillery.media.video import Video
 
     with watched(version.reading(_HEADER_BLOCK_BYTES)) as file, Video(file) as video:
         if video.duration_s > MAX_DURATION_S:
             raise BadFileError(f"longer than the limit of {MAX_DURATION_S // 86400} days")
-        return read_facts(video, head)
+        facts = read_facts(video, head)
+    if facts["kind"] == "sound":
+        with watched(version.reading()) as file:
+            facts["sound_id"] = sound_id(file)
+    return facts

@@ -31,6 +31,7 @@ CAMERA_SETTINGS = {
 FACTS = {
     "kind": (TEXT, "`picture`, `video` or `sound`; null if it could not be read"),
     "pixel_id": (TEXT, "a hash of a photo without its metadata; null if format 3 read it last"),
+    "sound_id": (TEXT, "a hash of a sound file without its tags; null if format 3 read it last"),
     "generation": (SMALL, "how often it has been extracted again; null if never"),
     "width": (SMALL, "upright, in pixels"),
     "height": (SMALL, "upright, in pixels"),

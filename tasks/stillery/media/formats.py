@@ -9,10 +9,10 @@ RAW_EXTENSIONS = frozenset(
 PICTURE_EXTENSIONS = RAW_EXTENSIONS | frozenset(
     "avif bmp gif heic heif hif jfif jpe jpeg jpg mpo png tif tiff webp".split()
 )
+SOUND_EXTENSIONS = frozenset("aac aif aiff amr flac m4a mka mp3 oga ogg opus wav wma".split())
 # Video and sound. What such a file holds is known only once it is opened.
-RECORDING_EXTENSIONS = frozenset(
-    "3g2 3gp avi dv flv m2t m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv vob webm wmv "
-    "aac aif aiff amr flac m4a mka mp3 oga ogg opus wav wma".split()
+RECORDING_EXTENSIONS = SOUND_EXTENSIONS | frozenset(
+    "3g2 3gp avi dv flv m2t m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv vob webm wmv".split()
 )
 SIGNATURE_BYTES = 800
 

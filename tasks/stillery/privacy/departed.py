@@ -123,7 +123,8 @@ def with_departed(privacy: PrivacyFilter, tables: Snapshot) -> PrivacyFilter:
     contents = [content for rule in privacy.rules for content in rule.contents]
     if not (contents and unfinished(tables.location)):
         return privacy
-    rows = _former_assets(tables, ["key", "token", "size", "content_id", "picture_id", "pixel_id"])
+    ids = ["content_id", "picture_id", "pixel_id", "sound_id"]
+    rows = _former_assets(tables, ["key", "token", "size", *ids])
     rows = rows.filter(files.has_content(contents)).drop_nulls(["key", "token"])
     rows = rows.join(tables.read(ASSETS, ["key", "content_id"]), ["key", "content_id"], "anti")
     if rows.is_empty():

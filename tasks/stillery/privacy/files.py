@@ -12,10 +12,14 @@ from stillery.ingest.timeline import Timeline, as_shown
 from stillery.ingest.towns import PLACES, with_towns
 from stillery.privacy.rules import DAY_US, Rule, is_marked, mark
 from stillery.privacy.spans import bounds
+from stillery.support.hashing import HELD_DIGITS
 from stillery.support.intervals import Windows
 
 # Files that share any of these are the same to a rule.
-SAMENESS = ("content_id", "picture_id", "pixel_id", "likeness")
+SAMENESS = (
+    *map(pl.col, ("content_id", "picture_id", "sound_id", "likeness")),
+    pl.col("pixel_id").str.tail(HELD_DIGITS),
+)
 
 # A Live Photo's clip starts a little before its still.
 _SAME_SHOT_S = 10
@@ -93,14 +97,20 @@ def followed(keys: pl.Series, assets: pl.DataFrame, members: pl.DataFrame) -> pl
     """These files, their copies, and the other files of the same moments."""
     while True:
         count = keys.n_unique()
-        for rows, shared in (*((assets, name) for name in SAMENESS), (members, "moment")):
-            values = rows.filter(KEY.is_in(keys.implode()))[shared].drop_nulls().implode()
-            keys = pl.concat([keys, rows.filter(pl.col(shared).is_in(values))["key"]]).unique()
+        for rows, shared in (*((assets, one) for one in SAMENESS), (members, pl.col("moment"))):
+            keys = pl.concat([keys, sharing(rows, rows.filter(KEY.is_in(keys.implode())), shared)])
+            keys = keys.unique()
         if len(keys) == count:
             break
     # A partner that could not be read has no time, and is known by its name alone.
     unread = assets.filter(pl.col("kind").is_null())
     return pl.concat([keys, unread.filter(is_namesake(keys))["key"]])
+
+
+def sharing(files: pl.DataFrame, others: pl.DataFrame, trait: pl.Expr) -> pl.Series:
+    """The keys of the files that have this in common with any of the others."""
+    values = others.select(trait).to_series().drop_nulls().implode()
+    return files.filter(trait.is_in(values))["key"]
 
 
 def is_namesake(keys: pl.Series) -> pl.Expr:
@@ -110,8 +120,10 @@ def is_namesake(keys: pl.Series) -> pl.Expr:
 
 
 def has_content(contents: Collection[str]) -> pl.Expr:
-    """A rule's `contents` name files by their bytes or by their picture."""
-    return pl.any_horizontal(pl.col("content_id", "picture_id").is_in(list(contents)))
+    """A rule's `contents` name files by their bytes or by their picture, however it is turned."""
+    held = [one[-HELD_DIGITS:] for one in contents]
+    is_shown = pl.col("picture_id").str.tail(HELD_DIGITS).is_in(held)
+    return pl.col("content_id").is_in(list(contents)) | is_shown
 
 
 def file_names(files: pl.DataFrame) -> pl.Series:

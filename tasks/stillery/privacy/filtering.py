@@ -13,7 +13,7 @@ from stillery.ingest.assets import LACKS_PIXEL_ID, PICTURE
 from stillery.ingest.kinds import (
     EXTENSION,
     IS_NAMED_AS_MEDIA,
-    IS_NAMED_AS_RECORDING,
+    IS_NAMED_AS_VIDEO,
     IS_OUTSIDE,
     KEY,
     STEM,
@@ -38,6 +38,9 @@ from stillery.privacy.stays import in_stays
 from stillery.privacy.unread import awaiting_fixes
 
 _IS_SIDECAR = EXTENSION.is_in(["xmp", "json", "srt", "vtt"]) & pl.col("kind").ne_missing("log")
+_IS_OF_FORMAT_3 = LACKS_PIXEL_ID | (
+    pl.col("kind").eq_missing("sound") & pl.col("sound_id").is_null()
+)
 
 
 @dataclass(frozen=True)
@@ -147,11 +150,11 @@ class PrivacyFilter:
         return listing.join(hidden, on="key", how="anti", maintain_order="left"), hidden
 
     def to_identify(self, hidden: pl.DataFrame) -> pl.DataFrame:
-        """Withheld photos without a `pixel_id` are read once more, or a tag would let them in."""
+        """Photos and sounds that format 3 read are read once more, or a tag would let them in."""
         identified = self.withheld.drop_nulls("pixel_id")
         lacking = self.withheld.drop_nulls("content_id").join(identified, "content_id", "anti")
         rows = hidden.filter(
-            EXTENSION.is_in(lacking["extension"].implode()), ~IS_NAMED_AS_RECORDING, ~pl.col("cold")
+            EXTENSION.is_in(lacking["extension"].implode()), ~IS_NAMED_AS_VIDEO, ~pl.col("cold")
         )
         rows = rows.filter(is_marked(rows.select(STEM).to_series(), "name", lacking["name"]))
         return rows.filter(~is_marked(files.file_names(rows), "file", identified["file"]))
@@ -199,7 +202,7 @@ class PrivacyFilter:
             name=_marks("name", gone.select(STEM).to_series()),
             is_zone=~KEY.is_in(forgotten.implode()),
             # Null asks for the file to be read once more.
-            pixel_id=pl.coalesce("pixel_id", pl.when(~LACKS_PIXEL_ID).then("content_id")),
+            pixel_id=pl.coalesce("pixel_id", pl.when(~_IS_OF_FORMAT_3).then("content_id")),
             likeness=pl.when(LACKS_PIXEL_ID | (pl.col("kind") == "video")).then("likeness"),
         )
         records = [self.withheld, rows, logs.with_columns(file=_marks("key", logs["key"]))]
@@ -256,7 +259,8 @@ class PrivacyFilter:
                 unread.filter(is_marked(files.file_names(unread), "file", withheld["file"]))["key"],
                 held.assets.filter(files.named(held.assets, rules))["key"],
                 held.assets.filter(files.has_content(contents))["key"],
-                *(held.assets.join(withheld, name, "semi")["key"] for name in files.SAMENESS),
+                held.assets.filter(pl.col("sound_id").is_in(contents))["key"],
+                *(files.sharing(held.assets, withheld, trait) for trait in files.SAMENESS),
                 files.late_partners(seen.join(new, on="key", how="semi"), withheld),
                 files.in_blackouts(
                     seen, blackouts.filter(pl.col("place_id").is_null(), is_zone=is_zone)

@@ -8,7 +8,13 @@ from stillery.engine.store import Snapshot
 from stillery.errors import BadFileError, StilleryError
 from stillery.ingest.contents import picture_content_id, recording_ids
 from stillery.ingest.extract import MAX_FILE_BYTES
-from stillery.ingest.kinds import IS_LITTER, IS_NAMED_AS_MEDIA, IS_NAMED_AS_RECORDING, KEY
+from stillery.ingest.kinds import (
+    IS_LITTER,
+    IS_NAMED_AS_MEDIA,
+    IS_NAMED_AS_RECORDING,
+    IS_NAMED_AS_VIDEO,
+    KEY,
+)
 from stillery.ingest.listing import list_objects
 from stillery.ingest.tables import ASSETS, COMPANIONS
 from stillery.ingest.versions import Version
@@ -41,15 +47,24 @@ def held_back(tables: Snapshot, rule: Rule) -> pl.DataFrame:
 def source_contents(tables: Snapshot, waiting: pl.DataFrame) -> set[str]:
     """The ids that a run would give these files, by which they stay out if they are moved."""
     from stillery.media.pictures import decode
+    from stillery.media.sound_ids import sound_id
 
     assert tables.run is not None
     source, ids = Location.parse(tables.run["source"]), set()
-    kinds = waiting.select(KEY, "size", media=IS_NAMED_AS_MEDIA, recording=IS_NAMED_AS_RECORDING)
-    for key, size, is_media, is_recording in kinds.iter_rows():
+    kinds = waiting.select(
+        KEY,
+        "size",
+        media=IS_NAMED_AS_MEDIA,
+        recording=IS_NAMED_AS_RECORDING,
+        video=IS_NAMED_AS_VIDEO,
+    )
+    for key, size, is_media, is_recording, is_video in kinds.iter_rows():
         # The rule keeps out by its key what cannot be read now.
         with suppress(BadFileError, OSError):
             if is_recording or not is_media:
-                ids.add(recording_ids(Version.current(source, key)).checksum)
+                ids.add(recording_ids(version := Version.current(source, key)).checksum)
+                with suppress(BadFileError), version.reading() as file:
+                    ids.update(filter(None, [None if is_video else sound_id(file)]))
             if not is_recording and size <= MAX_FILE_BYTES:
                 ids.add(picture_content_id(data := source.read(key)))
                 ids.add(str(decode(data, key, _LEAST_SIDE).pixel_id))
