@@ -81,6 +81,18 @@ def test_a_pin_may_name_a_camera_that_is_wholly_in_a_zone(archive, store, run):
         assert by_key(store).keys() == {kept}
 
 
+@pytest.mark.parametrize("zones", [{}, {"ward": {"hours": "08-09"}}])
+def test_a_pin_that_names_a_renamed_owner_stops_the_run(archive, store, run, zones):
+    archive.photo("ann/a.jpg", taken=MORNING - 2 * HOUR, Model="Slow")
+    archive.photo("bo/b.jpg", GREEN, taken=EVENING)
+    run(private_zones=zones, clock_offsets={"ann/Slow": 7200})
+    archive.move("ann", "mother")
+    with pytest.raises(UsageError, match=r"clock_offsets names 'ann/Slow'.* 'mother"):
+        run(private_zones=zones)
+    assert run(private_zones=zones, clock_offsets={"mother/Slow": 7200})["withheld"] == len(zones)
+    assert [row["offset_s"] for row in table(store, "corrections")] == ([] if zones else [7200])
+
+
 def test_a_first_run_says_how_to_drop_its_bad_pin(archive, store, run):
     (key,) = archive.clip(MORNING, 1)
     for pins in ({"clock_offsets": {"nobody/*": 60}}, {}):
@@ -129,6 +141,10 @@ def test_a_measured_offset_frees_files_and_outlasts_its_erased_evidence(
     run()
     later = archive.photo("bob/c.jpg", GREEN, taken=MORNING + 6 * HOUR, Model="camera")
     assert run() == (1, rest | {later: 2})
+    if eraser == "forget":
+        archive.move("bob", "rob")
+        assert run()[1] == {key.replace("bob", "rob"): 2 for key in (dinner, lunch, later)}
+        archive.move("rob", "bob")
     assert run(clock_offsets={"bob/*": 3 * 3600})[1].items() >= {dinner: 3, lunch: 3}.items()
 
 

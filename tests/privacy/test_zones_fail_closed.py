@@ -1,5 +1,6 @@
 """In doubt, a private zone withholds a file, holds it back, or stops the run."""
 
+import shutil
 from datetime import timedelta
 
 import pytest
@@ -309,6 +310,54 @@ def test_a_newcomer_with_one_file_of_a_forgotten_owner_is_not_them(archive, stor
     kept.append(photo(archive, 20, owner="cy"))
     run()
     assert stored(store) == set(kept)
+
+
+def copy(archive, old, new):
+    shutil.copytree(archive.root / old, archive.root / new, copy_function=shutil.copyfile)
+
+
+def test_a_zone_stops_at_a_copy_of_its_owners_folder(archive, store, run):
+    zones = {"hers": {"owner": "ann", "hours": "08-09"}}
+    photo(archive, 30), photo(archive, 120), photo(archive, 0, owner="bo")
+    run(private_zones=zones)
+    copy(archive, "ann", "mother")
+    run(private_zones=zones)
+    before, new = stored(store), photo(archive, 40, owner="mother")
+    with pytest.raises(UsageError, match=r"owner 'ann'.* 'mother' has copies"):
+        run(private_zones=zones)
+    shutil.rmtree(archive.root / "ann")
+    with pytest.raises(UsageError, match=r"owner 'ann'.* Did you mean mother"):
+        run(private_zones=zones, confirm_removals=True)
+    assert stored(store) == before
+
+    copy(archive, "mother", "ann")
+    archive.remove(new.replace("mother", "ann"))
+    run(private_zones=zones, confirm_fewer_zones=True)
+    later = photo(archive, 50, owner="mother")
+    run(private_zones=zones)
+    assert {new, later} <= stored(store)
+
+
+def test_forget_follows_a_whole_copy_and_not_a_friends_few(archive, store, run, forget):
+    hers = [photo(archive, minutes) for minutes in range(3)]
+    kept = [photo(archive, 10, owner="bo")]
+    run()
+    forget(owner="ann")
+    photo(archive, 5)
+    run()
+    copy(archive, "ann", "mother")
+    for key in hers:
+        archive.write(key.replace("ann", "cy"), (archive.root / key).read_bytes())
+    kept.append(photo(archive, 20, owner="cy"))
+    run()
+    assert stored(store) == set(kept)
+    shutil.rmtree(archive.root / "ann")
+    for minutes in (30, 40):
+        photo(archive, minutes, owner="mother")
+        kept.append(photo(archive, minutes, owner="cy"))
+        run()
+        assert stored(store) == set(kept)
+    assert traces(store, ["mother"]) == []
 
 
 def test_a_photo_waits_for_neighbours_that_include_leaves_out(archive, store, run):

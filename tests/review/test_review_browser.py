@@ -186,9 +186,9 @@ def test_a_browsers_cookie_is_useless_alone_and_a_new_tab_works(browser, url):
     root = url.partition("/?")[0]
     with browser.new_context() as context:
         first, second = context.new_page(), context.new_page()
-        first.goto(url)
+        first.goto(f"{url}&owner=ann")
         frame_id, *_ = frames_in(first, "Frames")
-        assert first.url == f"{root}/"
+        assert first.url == f"{root}/?owner=ann"
         second.goto(f"{root}/?frame={frame_id}")
         expect(second.locator(".stage img")).to_have_js_property("naturalWidth", 96)
         ((name, value),) = ((one["name"], one["value"]) for one in context.cookies())

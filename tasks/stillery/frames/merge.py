@@ -12,6 +12,7 @@ from stillery.frames.tables import PICTURES
 from stillery.frames.videos import Videos
 from stillery.ingest.assets import HAS_FACTS, as_redone, count_assets, updated_assets
 from stillery.ingest.kinds import KEY
+from stillery.ingest.moved_cameras import check_camera_settings
 from stillery.ingest.offsets import Offsets
 from stillery.ingest.tables import ASSETS, FACTS, OUTCOME
 from stillery.ingest.timeline import month
@@ -36,6 +37,7 @@ def merge_files(build: Build) -> None:
     videos = Videos.gather(build)
     assets, listed, staged = _assets(build, videos)
     held, companions, doubts = filtered(build, _inventory(build, assets, videos))
+    check_camera_settings(build.published, assets, build.settings)
     state.counts |= count_assets(held.assets, listed, build.work.load(TO_READ), staged)
     state.counts["to_retry"] = sum(int(rows["retry"].sum()) for rows in (held.assets, companions))
     frames, members = _frames(build, held, companions, doubts)
@@ -102,7 +104,7 @@ def _inventory(build: Build, assets: pl.DataFrame, videos: Videos) -> Inventory:
     assets = with_likeness(assets, videos.keyframes, pl.concat(measures))
     held = Inventory(
         *(assets, videos.keyframes, companions, spans, build.settings, build.source.root),
-        offsets_for_merge(build) if is_timed else Offsets(),
+        offsets_for_merge(build, assets) if is_timed else Offsets(),
         privacy_of(build).withheld,
         everyone,
     )

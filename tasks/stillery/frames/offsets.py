@@ -10,6 +10,7 @@ from stillery.engine.build import Build
 from stillery.engine.store import Snapshot
 from stillery.engine.work import WorkFile
 from stillery.ingest.kinds import KEY
+from stillery.ingest.moved_cameras import moved_files
 from stillery.ingest.offsets import Offsets
 from stillery.ingest.tables import ASSETS, CONTEXT
 from stillery.privacy.remembered import privacy_of
@@ -28,14 +29,23 @@ def read_offsets(tables: Snapshot) -> Offsets:
     return Offsets(files.select("key", pl.col("offset_s").fill_null(0)), cameras)
 
 
+def published_offsets(build: Build, assets: pl.DataFrame) -> Offsets:
+    """A camera that has a new name among these assets has its offsets under that name too."""
+    offsets = read_offsets(build.published)
+    if offsets.cameras is None:
+        return offsets
+    moved = moved_files(build.published, assets)
+    return offsets.following(moved.filter("is_new", pl.col("has_most") | pl.col("is_most")))
+
+
 def joins_on_time(build: Build, has_logs: bool) -> bool:
     return has_logs or any(rule.is_by_time or rule.is_by_place for rule in privacy_of(build).rules)
 
 
-def offsets_for_merge(build: Build) -> Offsets:
+def offsets_for_merge(build: Build, assets: pl.DataFrame) -> Offsets:
     if build.work.has(_MEASURED):
         return Offsets(build.work.load(_MEASURED).select("key", "offset_s"))
-    return read_offsets(build.published)
+    return published_offsets(build, assets)
 
 
 def record_offsets(build: Build, clocks: pl.DataFrame) -> None:

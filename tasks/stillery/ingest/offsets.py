@@ -20,6 +20,19 @@ class Offsets:
     files: pl.DataFrame = field(default_factory=_FILES.to_frame)
     cameras: pl.DataFrame | None = None
 
+    def following(self, moved: pl.DataFrame) -> "Offsets":
+        """With the new keys and cameras of these `moved_files`."""
+        assert self.cameras is not None
+
+        def with_new(rows: pl.DataFrame, name: str) -> pl.DataFrame:
+            new = rows.join(moved.select(name, f"{name}_new").drop_nulls().unique(), on=name)
+            return pl.concat(
+                [rows, new.with_columns(pl.col(f"{name}_new").alias(name))[rows.columns]]
+            )
+
+        files = with_new(self.files, "key").unique("key", keep="last")
+        return Offsets(files, with_new(self.cameras, "camera"))
+
     def of(self, files: pl.DataFrame, settings: Settings) -> pl.Series:
         """A pin, or else the file's measured offset, or else its camera's nearest in time."""
         rows = files.select("key", "camera", "local_time")

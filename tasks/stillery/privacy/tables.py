@@ -7,14 +7,15 @@ _IS_ZONE = {"is_zone": (FLAG, "whether a private zone did it, and not `forget`")
 
 WITHHELD = Table(
     "withheld",
-    "One row per file that is [kept out or held back](privacy.md), per renamed owner, and per name "
-    "that a zone has matched.",
+    "One row per file that is [kept out or held back](privacy.md), per renamed or copied owner, "
+    "and per name that a zone has matched.",
     {
         "file": (TEXT, "a hash of the file's key and token, or of the name that was matched"),
         "size": (COUNT, "its size"),
         "content_id": (TEXT, "its content"),
         "picture_id": (TEXT, "its picture"),
         "pixel_id": (TEXT, "a hash of its pixels, or its content if it has no such hash"),
+        "sound_id": (TEXT, "a hash of a sound file without its tags"),
         "likeness": (TEXT, "a hash of the measures of a video, or of a photo of format 3"),
         "name": (TEXT, "a hash of its name"),
         "shot": (TEXT, "a hash that its RAW or Live Photo partners share"),
@@ -28,6 +29,8 @@ WITHHELD = Table(
         "clock": (TEXT, "a hash of what was known of that clock; if it changes, the file is read"),
         "pin_s": (PRECISE, "the offset that the file was pinned to"),
         "former_owner": (TEXT, "a hash of the name that the owner had before"),
+        "copied_owner": (TEXT, "a hash of the owner whose folder this owner's began as a copy of"),
+        "files_to_copy": (COUNT, "how many files that folder had; 0 once the copy is complete"),
         "waiting": (TEXT, "a hash of a file that was read and held back"),
     },
     subject=Subject.STORE,

@@ -8,12 +8,14 @@ import polars as pl
 
 from stillery.engine.build import Build
 from stillery.errors import UsageError
+from stillery.ingest.moved_cameras import CAMERA_SETTINGS, outdated_setting
 from stillery.ingest.tables import ASSETS
 from stillery.ingest.towns import PLACES, town_names, towns_also_called, with_towns
 from stillery.privacy.doubts import HOLDS_BACK
 from stillery.privacy.filtering import Inventory, PrivacyFilter
+from stillery.privacy.kept_settings import names_owner
 from stillery.privacy.remembered import privacy_of
-from stillery.privacy.renames import renamed_owners
+from stillery.privacy.renames import Renames, find_renames
 from stillery.privacy.rules import Kind, mark, marks
 from stillery.privacy.spelling import resembling
 from stillery.privacy.unread import hidden_records
@@ -50,26 +52,68 @@ def checked_filter(
     build: Build, held: Inventory, known: pl.DataFrame, media: pl.DataFrame
 ) -> PrivacyFilter:
     """The run's rules, with their owners' new names and a record of what they have matched."""
-    renames = renamed_owners(known, privacy_of(build).withheld, media)
-    _check_renames(build, renames)
+    privacy, has_source = privacy_of(build), build.state.has_source
+    # `forget` does not list the source, so it cannot tell that a folder has gone.
+    named = {owner for rule in privacy.rules for owner in rule.owners if has_source}
+    renames = find_renames(known, privacy.withheld, media, named)
+    _check_renames(build, renames.sure)
+    _check_settings(build, renames.sure)
+    watched = _checked_copies(build, renames)
     owners = {mark("owner", name) for _, name in _names(build, "owner")}
-    privacy = privacy_of(build).renaming(renames).remembering(owners | _matched_places(build, held))
-    hidden = hidden_records(media, privacy.withheld, privacy.rules)
-    return replace(privacy, withheld=pl.concat([privacy.withheld, hidden], how="diagonal"))
+    privacy = privacy.renaming(renames.sure).remembering(owners | _matched_places(build, held))
+    records = privacy.withheld.filter(pl.col("copied_owner").is_null() | (not has_source))
+    hidden = hidden_records(media, records, privacy.rules)
+    parts = [records, hidden, watched, renames.contents]
+    return replace(privacy, withheld=pl.concat(parts, how="diagonal"))
+
+
+def _checked_copies(build: Build, renames: Renames) -> pl.DataFrame:
+    """The copies to go on watching: not those that the user has declared another person's."""
+    watched = renames.watched
+    for zone, name, copies in _uncovered(build, renames.doubtful):
+        if not build.settings.confirm_fewer_zones:
+            (build.store / "staging").clear()
+            raise UsageError(
+                f"The private zone {zone!r} names the owner {name!r}, and the newer owner "
+                f"{copies['name'][0]!r} has copies of most of their files. Nothing was changed. If "
+                "both are one person, list both in the zone. In either case, pass "
+                "--confirm-fewer-zones once."
+            )
+        pairs = copies.select("owner", copied_owner="former_owner")
+        watched = watched.join(pairs, pairs.columns, "anti", maintain_order="left")
+    return watched
+
+
+def _uncovered(build: Build, pairs: pl.DataFrame) -> Iterator[tuple[str, str, pl.DataFrame]]:
+    """Each zone and owner of it, with those of that owner's new names that the zone lacks."""
+    for zone, name in _names(build, "owner"):
+        covered = [mark("owner", one) for one in build.settings.private_zones[zone].owner]
+        lost = pairs.filter(~pl.col("owner").is_in(covered), former_owner=mark("owner", name))
+        if lost.height and mark("owner", name) not in _forgotten(privacy_of(build), "owner"):
+            yield zone, name, lost
+
+
+def _check_settings(build: Build, renames: pl.DataFrame) -> None:
+    """Zones go by these settings, and may have left no stored file to know the camera by."""
+    forgotten = _forgotten(privacy_of(build), "owner")
+    for former, owner, name in renames.select("former_owner", "owner", "name").iter_rows():
+        for setting in CAMERA_SETTINGS if former not in forgotten else ():
+            patterns = list(getattr(build.settings, setting))
+            old = [one for one in patterns if names_owner(one, [former])]
+            if old and not any(names_owner(one, [owner]) for one in patterns):
+                (build.store / "staging").clear()
+                raise outdated_setting(setting, old[0], name)
 
 
 def _check_renames(build: Build, renames: pl.DataFrame) -> None:
     privacy = privacy_of(build)
-    for zone, name in _names(build, "owner"):
-        covered = [mark("owner", one) for one in build.settings.private_zones[zone].owner]
-        lost = renames.filter(~pl.col("owner").is_in(covered), former_owner=mark("owner", name))
-        if lost.height and mark("owner", name) not in _forgotten(privacy, "owner"):
-            # Withheld contents were not decoded, and the corrected zone will have to see them.
-            (build.store / "staging").clear()
-            raise UsageError(
-                f"The private zone {zone!r} names the owner {name!r}, whose files now have another "
-                f"owner, so the zone would not keep them out.{_hint(lost['name'])} {_THEN}"
-            )
+    for zone, name, lost in _uncovered(build, renames):
+        # Withheld contents were not decoded, and the corrected zone will have to see them.
+        (build.store / "staging").clear()
+        raise UsageError(
+            f"The private zone {zone!r} names the owner {name!r}, whose files now have another "
+            f"owner, so the zone would not keep them out.{_hint(lost['name'])} {_THEN}"
+        )
     named = {owner for rule in privacy.rules if not rule.is_zone for owner in rule.owners}
     named |= set(privacy.blackouts.filter(is_zone=False)["owner"])
     if (mixed := renames.filter("is_shared", pl.col("former_owner").is_in(list(named)))).height:
