@@ -3,9 +3,12 @@
 import hashlib
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 _Edges = NDArray[np.int64]
@@ -17,39 +20,40 @@ def fingerprints(rows: pl.DataFrame, by: str) -> dict[str, str]:
         return {}
     flat = [name for name, kind in rows.schema.items() if name != by and not kind.is_nested()]
     order = rows.select(pl.arg_sort_by(by, *flat)).to_series()
-    groups = rows[by].gather(order).rle().struct
-    hashes = [hashlib.sha256() for _ in groups.field("len")]
+    groups = rows[by].gather(order).rle().struct.unnest()
+    hashes, starts = (
+        [hashlib.sha256() for _ in range(groups.height)],
+        _starts(groups["len"].to_numpy()),
+    )
     for column in rows.drop(by):
-        for data, edges in _buffers(column.gather(order), _starts(groups.field("len"))):
-            for own, (start, end) in zip(hashes, pairwise(edges.tolist()), strict=True):
-                own.update(data[start:end])
-    return {
-        group: own.hexdigest()[:16]
-        for group, own in zip(groups.field("value"), hashes, strict=True)
-    }
+        # Each call of Polars has a fixed cost, which most tables are too small to outweigh.
+        values = column.gather(order).to_arrow(compat_level=pl.CompatLevel.oldest())
+        for data, edges in _buffers(values, starts):
+            flat_bytes = data.view(np.uint8).data
+            for own, (start, end) in zip(hashes, pairwise(edges * data.itemsize), strict=True):
+                own.update(flat_bytes[start:end])
+    return {group: own.hexdigest()[:16] for group, own in zip(groups["value"], hashes, strict=True)}
 
 
-def _buffers(values: pl.Series, edges: _Edges) -> Iterator[tuple[memoryview, _Edges]]:
+def _buffers(values: pa.Array, edges: _Edges) -> Iterator[tuple[NDArray[Any], _Edges]]:
     """A column as plain arrays, each with the places at which the groups start in it."""
-    yield values.is_null().to_numpy().view(np.uint8).data, edges
-    if values.dtype == pl.Struct:
-        for field in values.struct.unnest():
+    kind = values.type
+    yield values.is_null().to_numpy(zero_copy_only=False), edges
+    if pa.types.is_struct(kind):
+        for field in values.flatten():
             yield from _buffers(field, edges)
-    elif values.dtype == pl.List:
-        yield from _buffers(lengths := values.list.len().cast(pl.Int64).fill_null(0), edges)
-        yield from _buffers(values.filter(lengths > 0).explode(), _starts(lengths)[edges])
-    elif values.dtype in (pl.String, pl.Binary):
-        values = values.cast(pl.Binary).fill_null(b"").rechunk()
-        yield from _buffers(lengths := values.bin.size().cast(pl.Int64), edges)
-        data = values.to_arrow(compat_level=pl.CompatLevel.oldest()).buffers()[2]
-        yield memoryview(data or b""), _starts(lengths)[edges]
-    else:
-        wide = pl.Float64 if values.dtype.is_float() else pl.Int64
-        yield (
-            values.to_physical().cast(wide, wrap_numerical=True).fill_null(0).to_numpy().data,
-            edges,
-        )
+    elif pa.types.is_large_list(kind):
+        yield (lengths := values.value_lengths().fill_null(0).to_numpy()), edges
+        yield from _buffers(values.flatten(), _starts(lengths)[edges])
+    elif kind in (pa.large_string(), pa.large_binary()):
+        values = values.cast(pa.large_binary()).fill_null(b"")
+        yield (lengths := pc.binary_length(values).to_numpy()), edges
+        yield np.frombuffer(values.buffers()[2] or b"", np.uint8), _starts(lengths)[edges]
+    elif not pa.types.is_null(kind):
+        values = values.cast(pa.int32()) if kind == pa.date32() else values
+        wide = pa.float64() if pa.types.is_floating(kind) else pa.int64()
+        yield values.cast(wide, safe=False).fill_null(0).to_numpy(), edges
 
 
-def _starts(lengths: pl.Series) -> _Edges:
-    return np.concatenate([[0], lengths.to_numpy().cumsum(dtype=np.int64)])
+def _starts(lengths: NDArray[Any]) -> _Edges:
+    return np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
