@@ -43,13 +43,16 @@ def _buffers(values: pa.Array, edges: _Edges) -> Iterator[tuple[NDArray[Any], _E
         for field in values.flatten():
             yield from _buffers(field, edges)
     elif pa.types.is_large_list(kind):
-        yield (lengths := values.value_lengths().fill_null(0).to_numpy()), edges
-        yield from _buffers(values.flatten(), _starts(lengths)[edges])
+        yield from _buffers(lengths := values.value_lengths().fill_null(0), edges)
+        yield from _buffers(values.flatten(), _starts(lengths.to_numpy())[edges])
     elif kind in (pa.large_string(), pa.large_binary()):
         values = values.cast(pa.large_binary()).fill_null(b"")
-        yield (lengths := pc.binary_length(values).to_numpy()), edges
-        yield np.frombuffer(values.buffers()[2] or b"", np.uint8), _starts(lengths)[edges]
-    elif not pa.types.is_null(kind):
+        yield from _buffers(lengths := pc.binary_length(values), edges)
+        yield (
+            np.frombuffer(values.buffers()[2] or b"", np.uint8),
+            _starts(lengths.to_numpy())[edges],
+        )
+    else:
         values = values.cast(pa.int32()) if kind == pa.date32() else values
         wide = pa.float64() if pa.types.is_floating(kind) else pa.int64()
         yield values.cast(wide, safe=False).fill_null(0).to_numpy(), edges
