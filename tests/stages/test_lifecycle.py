@@ -1,7 +1,9 @@
 """Whatever happens to an archive and its runs, the store ends as a fresh build would."""
 
+import json
+import logging
 import shutil
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatch
 from itertools import count
 
@@ -16,8 +18,21 @@ from hypothesis.stateful import (
 )
 
 import stillery
-from archives import BLUE, GREEN, MORNING, RED, Archive, encode, exif, picture, table
+from archives import (
+    BLUE,
+    GREEN,
+    HOME,
+    MORNING,
+    RED,
+    Archive,
+    encode,
+    exif,
+    picture,
+    raw_file,
+    table,
+)
 from stillery.api import STAGES
+from videos import joined_shots, write_sound, write_video
 
 OWNERS = st.sampled_from(["ann", "bo"])
 # Minutes that make bursts, pauses, an evening past midnight, and further days.
@@ -155,3 +170,148 @@ class Nights(RuleBasedStateMachine):
 def test_any_history_agrees_with_a_fresh_build(tmp_path_factory, options):
     few = settings(max_examples=4, stateful_step_count=14, suppress_health_check=list(HealthCheck))
     run_state_machine_as_test(lambda: Nights(tmp_path_factory.mktemp("n"), options), settings=few)
+
+
+# Around the ends of two months, far from all else, and in the hour that Dublin has twice.
+TIMES = st.builds(
+    lambda start, minutes: start + timedelta(minutes=minutes),
+    st.sampled_from(
+        [
+            datetime(2015, *day)
+            for day in ((1, 31, 23, 59, 55), (4, 30, 20), (7, 9, 12), (10, 25, 1))
+        ]
+    ),
+    st.sampled_from([0, 0, 0, 5, 50, 300, 700, 1500, -1500, 9000]),
+)
+FOLDERS = st.sampled_from(["ann", "ann", "ann/trip", "bo"])
+# Partners and sidecars go by names, and six digits may be a count or a time of day.
+NAMES = st.sampled_from(["IMG_1", "IMG_1", "IMG_2", "000001", "000002", "000300"])
+STEMS = st.builds("{}/{}".format, FOLDERS, NAMES)
+ZONES = st.sampled_from([None, None, "+09:00", "-05:00"])
+CHANGES = st.one_of(
+    st.tuples(st.sampled_from(["photo", "raw", "clip", "sound", "sidecar"]), STEMS, TIMES, ZONES),
+    st.tuples(st.sampled_from(["named_photo", "log"]), FOLDERS, TIMES, ZONES),
+    st.tuples(st.sampled_from(["copy", "tag"]), STEMS, TIMES, ONE),
+    st.tuples(st.just("delete"), ONE),
+)
+KEPT = st.fixed_dictionaries(
+    {},
+    optional={
+        "timezone": st.just("Europe/Dublin"),
+        "clock_offsets": st.just({"bo/*": 9000 * 60}),
+    },
+)
+
+
+class Months(RuleBasedStateMachine):
+    """A year's archive with steady settings, so that most nights have a narrow scope."""
+
+    def __init__(self, folder, options):
+        super().__init__()
+        self.archive, self.store = Archive(folder / "archive"), folder / "store"
+        self.options = options | {"confirm_removals": True}
+        self.numbers, self.keys, self.seeds = count(), set(), {}
+
+    def put(self, key, data):
+        self.keys.add(self.archive.write(key, data))
+
+    def one(self, which):
+        return sorted(self.keys)[which % len(self.keys)]
+
+    def photo(self, stem, time, zone, seed=None):
+        self.seeds[stem] = next(self.numbers) if seed is None else seed
+        tags = exif(None if stem.endswith("00") else time, zone)
+        self.put(f"{stem}.jpg", encode(picture(self.seeds[stem]), exif=tags))
+
+    def tag(self, stem, time, which):
+        """The same pixels with another time."""
+        seeds = sorted(self.seeds.values()) or [None]
+        self.photo(stem, time, None, seeds[which % len(seeds)])
+
+    def named_photo(self, folder, time, zone):
+        """Its name gives the instant alone, or it has a time of day or a count."""
+        number = next(self.numbers)
+        name = f"{time:%Y-%m-%d}/{number % 7:06}" if zone else f"PXL_{time:%Y%m%d_%H%M%S}000"
+        self.put(f"{folder}/{name}.jpg", encode(picture(number)))
+
+    def raw(self, stem, time, zone):
+        self.put(f"{stem}.dng", raw_file(picture(next(self.numbers)), exif(time, zone)))
+
+    def clip(self, stem, time, zone):
+        """Of a Live Photo, if there is a still. With a zone, it is too long for that."""
+        frames = joined_shots([10, 10] if zone else [10], next(self.numbers))
+        tags = {"creation_time": f"{time:%Y-%m-%dT%H:%M:%S}Z"}
+        path = write_video(self.scratch(".mp4"), frames, rate=1 if zone else 25, metadata=tags)
+        self.put(f"{stem}.mp4", path.read_bytes())
+
+    def sound(self, stem, time, zone):
+        tags = {"creation_time": f"{time:%Y-%m-%dT%H:%M:%S}Z"}
+        self.put(f"{stem}.m4a", write_sound(self.scratch(".m4a"), 1, metadata=tags).read_bytes())
+
+    def scratch(self, suffix):
+        return self.store.with_name(f"scratch{suffix}")
+
+    def sidecar(self, stem, time, zone):
+        said = {"photoTakenTime": {"timestamp": time.replace(tzinfo=UTC).timestamp()}}
+        said |= {"geoData": {"latitude": HOME[0], "longitude": HOME[1]}} if zone else {}
+        self.put(f"{stem}.jpg.json", json.dumps(said))
+
+    def log(self, folder, time, zone):
+        """One more row."""
+        path, end = self.archive.root / folder / "log.csv", time + timedelta(days=8 if zone else 1)
+        rows = path.read_text() if path.exists() else "start,end,place\n"
+        start, end = (f"{one:%Y-%m-%dT%H:%M:%S}{zone or ''}" for one in (time, end))
+        self.put(f"{folder}/log.csv", f"{rows}{start},{end},Place {next(self.numbers)}\n")
+
+    def copy(self, stem, time, which):
+        if self.keys:
+            path = self.archive.root / self.one(which)
+            self.put(stem + "".join(path.suffixes), path.read_bytes())
+
+    def delete(self, which):
+        if self.keys:
+            self.archive.remove(key := self.one(which))
+            self.keys.remove(key)
+
+    @initialize(changes=st.lists(CHANGES, min_size=8, max_size=12), kept=KEPT)
+    def start(self, changes, kept):
+        self.options |= kept
+        for week in range(48):
+            taken = datetime(2015, 1, 2, 9) + timedelta(weeks=week)
+            self.archive.photo(f"{('ann', 'bo')[week % 2]}/week{week}.jpg", taken=taken)
+        self.night(changes, 0)
+
+    @rule(changes=st.lists(CHANGES, min_size=1, max_size=3), crash=st.sampled_from([0, 0, 0, 3]))
+    def night(self, changes, crash):
+        for name, *arguments in changes:
+            getattr(self, name)(*arguments)
+        for stage in STAGES[:crash]:
+            run_id = f"crash-{len(self.keys)}"
+            stillery.run_stage(stage, run_id, self.archive.root, self.store, **self.options)
+        if crash:
+            shutil.rmtree(self.store / "lease")
+        else:
+            self.report = stillery.run(self.archive.root, self.store, **self.options)
+
+    def teardown(self):
+        if not self.store.exists():
+            return
+        self.night([], 0)
+        expected = self.store.with_name("expected")
+        report = stillery.run(self.archive.root, expected, **self.options)
+        assert outcome(self.store) == outcome(expected)
+        for name in ("timeline", "context", "companions", "keyframes", "shots", "cameras"):
+            ours, theirs = (sorted(table(one, name), key=str) for one in (self.store, expected))
+            assert ours == theirs
+        for counts in (self.report, report):
+            counts["usable"] = counts["extracted"] + counts["unchanged"]
+        assert all(self.report[name] == report[name] for name in ("frames", "usable", "failed"))
+        assert stillery.verify(self.store)["problems"] == []
+
+
+def test_nights_with_a_narrow_scope_agree_with_a_fresh_build(tmp_path_factory, options, caplog):
+    caplog.set_level(logging.INFO, "stillery")
+    few = settings(max_examples=2, stateful_step_count=3, suppress_health_check=list(HealthCheck))
+    run_state_machine_as_test(lambda: Months(tmp_path_factory.mktemp("m"), options), settings=few)
+    narrow = caplog.text.count("merge: the changes reach")
+    assert narrow >= caplog.text.count("merge: started") / 3

@@ -22,9 +22,9 @@ from stillery.engine.build import Build
 from stillery.engine.store import as_frame
 from stillery.errors import UsageError
 from stillery.frames.offsets import merged_cameras
+from stillery.frames.timeline import read_timeline
 from stillery.ingest.kinds import matches
 from stillery.ingest.tables import ASSETS, COMPANIONS
-from stillery.ingest.work import RECORDINGS, TIMELINE
 from stillery.privacy.remembered import remembered
 from stillery.support.wording import near_matches
 from stillery.video.tables import SHOTS
@@ -35,8 +35,8 @@ _EVIDENCE_OF_HALF = 3
 
 
 def update_clocks(build: Build) -> None:
-    frames = build.work.load(TIMELINE).filter(time_known="full")
-    recordings = build.work.load(RECORDINGS)
+    frames, recordings = read_timeline(build)
+    frames = frames.filter(time_known="full")
     for setting in CAMERAS.settings:
         _check_camera_names(build, setting, [frames["camera"], recordings["camera"]])
     tables = build.tables

@@ -60,6 +60,7 @@ class Build:
         self.published = writer.published
         self._writer = writer
         self._results: dict[Callable[[Build], Any], Any] = {}
+        self._rows: dict[tuple[str, int | None], pl.DataFrame] = {}
 
     @cached_property
     def state(self) -> State:
@@ -81,9 +82,17 @@ class Build:
         result: Result = self._results[function]
         return result
 
+    def read_once(self, table: Table) -> pl.DataFrame:
+        """A large table as it is now, for the functions that need all of it one after the other."""
+        wanted = table.name, self.state.versions.get(table.name)
+        if wanted not in self._rows:
+            self._rows = {wanted: self.tables.read(table)}
+        return self._rows[wanted]
+
     def update(self, tables: Sequence[Table]) -> None:
         """Call each table's function, once and in order. An earlier attempt is undone first."""
         self.restore(tables)
+        self._rows = {}
         for function in dict.fromkeys(table.function for table in tables if table.function):
             resolve_name(function)(self)
 
@@ -128,11 +137,15 @@ class Build:
         self.state.versions[table.name] = self._writer.replace(table, rows, partitions, revision)
 
     def parts(
-        self, table: Table, inputs: Mapping[str, object], redone: Collection[str] = ()
+        self,
+        table: Table,
+        inputs: Mapping[str, object],
+        redone: Collection[str] = (),
+        within: Collection[str] | None = None,
     ) -> Parts:
         """`inputs` has, for each partition that there should be, what it is made from.
 
-        Those that are `redone` are stale in any case.
+        Those that are `redone` are stale in any case. With `within`, no other partition is dropped.
         """
         wanted, held = self._wanted(table, inputs), self.published.files(table)
         usable = {} if self.is_outdated(table) else held
@@ -145,7 +158,8 @@ class Build:
 
         def commit(files: Iterable[DataFile]) -> None:
             own = [file for file in files if file.table == table.name]
-            self.state.versions[table.name] = self._writer.swap(table, own, held.keys() - wanted)
+            dropped = (held.keys() if within is None else held.keys() & within) - wanted.keys()
+            self.state.versions[table.name] = self._writer.swap(table, own, dropped)
 
         return Parts(stale, keepable, commit)
 

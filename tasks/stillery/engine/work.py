@@ -36,6 +36,8 @@ class State:
     erases: bool = False
     # Whether it erased stored files before it had measured any clock.
     may_erase_evidence: bool = False
+    # Whether the published run differs in its listing alone: not in settings, rules or versions.
+    has_same_rules: bool = False
     # `forget` works from the tables alone.
     has_source: bool = True
     changed_settings: list[str] = field(default_factory=list)

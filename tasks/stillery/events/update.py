@@ -18,8 +18,8 @@ from stillery.events.scenes import updated_scenes
 from stillery.events.sub_events import update_sub_events
 from stillery.events.tables import EVENTS, SCENES
 from stillery.frames.tables import FRAMES
+from stillery.frames.timeline import read_timeline
 from stillery.ingest.streams import corrected, with_periods
-from stillery.ingest.work import TIMELINE
 from stillery.recognition.prompts import prompt_tasks, vocabulary_of
 from stillery.support.hashing import digest
 
@@ -29,7 +29,7 @@ _FOUND = WorkFile("events", pl.Schema(EVENTS.file_schema))
 
 
 def update_events(build: Build) -> None:
-    settings, timeline = build.settings, build.work.load(TIMELINE)
+    settings, timeline = build.settings, read_timeline(build)[0]
     analysis = Analysis(
         build.recipe,
         vocabulary_of(settings),

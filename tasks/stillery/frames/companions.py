@@ -16,6 +16,7 @@ from stillery.ingest.companion_files import Reading, open_companion, worth_openi
 from stillery.ingest.kinds import KEY
 from stillery.ingest.listing import describe_file
 from stillery.ingest.logs import gpx, reader
+from stillery.ingest.logs.join import LOG_MONTH
 from stillery.ingest.logs.ownership import with_owners
 from stillery.ingest.logs.spans import SPANS
 from stillery.ingest.subtitles import CUES
@@ -158,12 +159,11 @@ def named_logs(build: Build) -> pl.DataFrame:
 
 
 def merged_context(
-    build: Build, companions: pl.DataFrame, everyone: Collection[str]
+    build: Build, stored: pl.DataFrame, companions: pl.DataFrame, everyone: Collection[str]
 ) -> pl.DataFrame:
     """Every log's spans with their owners: from this run where it read the log, or else stored."""
     logs = companions.filter(kind="log")
-    stored = build.published.read(CONTEXT, [*SPANS, "key"])
-    stored = stored.join(
+    stored = stored.select(*SPANS, "key").join(
         logs.filter(~pl.col("reread")), on="key", how="semi", maintain_order="left"
     )
     spans = pl.concat([stored, build.work.load(NEW_SPANS)])
@@ -172,11 +172,12 @@ def merged_context(
 
 
 def with_notes(
-    companions: pl.DataFrame, spans: pl.DataFrame, frames: pl.DataFrame, doubts: pl.DataFrame
+    companions: pl.DataFrame, spans: pl.DataFrame, frames: pl.LazyFrame, doubts: pl.DataFrame
 ) -> pl.DataFrame:
     """Say why a log that was read well is not applied, and which logs hold files back."""
     timed = frames.filter(time_known="full").group_by("owner")
-    zoneless = timed.agg(is_zoneless=pl.col("utc_time").is_null().all()).filter("is_zoneless")
+    by_owner = timed.agg(is_zoneless=pl.col("utc_time").is_null().all())
+    zoneless = by_owner.filter("is_zoneless").collect()
     is_unplaced = (
         pl.col("owner").is_in(zoneless["owner"].implode()) & pl.col("local_start").is_null()
     )
@@ -199,11 +200,15 @@ def with_notes(
     return companions.drop("note").join(notes, on="key", how="left", maintain_order="left")
 
 
-def write_companions(build: Build, companions: pl.DataFrame, spans: pl.DataFrame) -> None:
+def write_companions(
+    build: Build, companions: pl.DataFrame, spans: pl.DataFrame, months: Collection[str] | None
+) -> None:
+    """`months` are those in which the spans have changed, if that is known."""
     problems = companions.select("key", problem=PROBLEM).drop_nulls()
     for key, problem in problems.head(_PROBLEMS_LOGGED).iter_rows():
         log.warning("%r: %r", key, problem)
     build.state.counts["problems"] = problems.height
-    month = pl.coalesce("local_start", "utc_start").dt.strftime("%Y-%m")
     build.put(COMPANIONS, companions)
-    build.put(CONTEXT, spans.with_columns(month=month))
+    if months is not None:
+        spans = spans.filter(LOG_MONTH.is_in(list(months)))
+    build.put(CONTEXT, spans.with_columns(month=LOG_MONTH), months)

@@ -1,6 +1,6 @@
 """Bring the days of the `pictures` and `frames` tables up to date, on Dask."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
 import polars as pl
@@ -22,8 +22,12 @@ def rebuild_touched_days(
     assets: pl.DataFrame,
     members: pl.DataFrame,
     fresh: pl.DataFrame,
+    within: Collection[str] | None,
 ) -> None:
-    """`fresh` names the staged `source` file of each key frame that this run has embedded."""
+    """`fresh` names the staged `source` file of each key frame that this run has embedded.
+
+    Only the days `within` go if they have no frames.
+    """
     contents = members.select("day", "picture_id").unique()
     # What was extracted again has the same ids, and other features.
     redone = members.join(assets.select("key", "generation").drop_nulls(), on="key")
@@ -32,7 +36,8 @@ def rebuild_touched_days(
     def inputs(rows: pl.DataFrame) -> dict[str, object]:
         return {day: (own, generations.get(day)) for day, own in fingerprints(rows, "day").items()}
 
-    packed, described = build.parts(PICTURES, inputs(contents)), build.parts(FRAMES, inputs(frames))
+    packed = build.parts(PICTURES, inputs(contents), within=within)
+    described = build.parts(FRAMES, inputs(frames), within=within)
     touched = packed.stale.keys() | described.stale.keys()
     contents = with_sources(build, contents.filter(pl.col("day").is_in(list(touched))), fresh)
     contents, whole, to_write = with_whole_files(build, contents, packed)

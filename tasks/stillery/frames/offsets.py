@@ -48,9 +48,9 @@ def offsets_for_merge(build: Build, assets: pl.DataFrame) -> Offsets:
     return published_offsets(build, assets)
 
 
-def record_offsets(build: Build, clocks: pl.DataFrame) -> None:
+def record_offsets(build: Build, *clocks: pl.LazyFrame) -> None:
     """Those that merge went by, of withheld files too."""
-    build.work.save(_USED, clocks)
+    build.work.save(_USED, pl.concat(rows.select(*_USED.columns) for rows in clocks).collect())
 
 
 def merged_cameras(build: Build) -> list[pl.Series]:

@@ -2,6 +2,8 @@
 
 from stillery.engine.table import (
     BYTES,
+    COUNT,
+    FLAG,
     INSTANT,
     PRECISE,
     REAL,
@@ -12,7 +14,7 @@ from stillery.engine.table import (
     Subject,
     Table,
 )
-from stillery.ingest.tables import ASSETS, CAMERA_SETTINGS, CONTEXT, MERGE
+from stillery.ingest.tables import ASSETS, CAMERA_SETTINGS, CONTEXT, FACTS, MERGE
 from stillery.video.tables import KEYFRAMES
 
 FEATURES = {
@@ -51,6 +53,10 @@ FRAME_METADATA = {
     "context": (TEXT, "a log's other columns, as JSON"),
     **CAMERA_SETTINGS,
 }
+_IN_TIMELINE = (
+    *("key", "owner", "camera", "local_time", "utc_time", "time_source", "time_known"),
+    *("zone_source", "position_s", "place", "town", "country"),
+)
 
 PICTURES = Table(
     "pictures",
@@ -86,4 +92,26 @@ FRAMES = Table(
     order=("local_time", "key"),
     function=MERGE,
     inputs=(PICTURES, KEYFRAMES, CONTEXT),
+)
+TIMELINE = Table(
+    "timeline",
+    "One row per frame, and per recording whose time is known. A night reads it in place of "
+    "`frames`, so that only the files that it can affect are worked out again.",
+    {
+        **{name: FRAME_METADATA[name] for name in _IN_TIMELINE},
+        "frame_id": (TEXT, "its row in `frames`; null for a recording as a whole"),
+        "day": (TEXT, "the frame's day, or that on which the recording starts"),
+        "generation": FACTS["generation"],
+        "offset_s": (PRECISE, "the clock offset with which it was joined to logs"),
+        "lent_s": (COUNT, "the offset from UTC that it lends to files without a zone"),
+        "content_id": (TEXT, "a recording's, as in `assets`"),
+        "duration_s": FACTS["duration_s"],
+        "has_sound": (FLAG, "whether a recording has sound"),
+        "is_readable": (FLAG, "whether a recording's original is at hand"),
+    },
+    subject=Subject.OWNER,
+    partition="month",
+    order=("key",),
+    function=MERGE,
+    inputs=(FRAMES,),
 )

@@ -3,7 +3,7 @@
 import polars as pl
 
 from stillery.config.settings import Settings
-from stillery.ingest.kinds import FOLDER, STEM, matches
+from stillery.ingest.kinds import KEY, STEM, matches
 
 _PUT_BACK_S, _YEAR_S = 600, 365 * 86400
 # More steps back than this mean that the numbers do not follow the order of shooting.
@@ -13,10 +13,12 @@ _MOST_RESETS, _SHORTEST_RUN = 2, 3
 def with_epochs(moments: pl.DataFrame) -> pl.DataFrame:
     """Add `epoch`, which rises by one after each such reset of the `camera`."""
     series = ("camera", "series")
+    start = KEY.str.replace(r"\d*\.[^./]*$|\d+$", "")
+    files = moments.select("camera", "key", "seconds", series=start.hash())
+    files = files.filter(pl.col("series").is_duplicated())
     counter = STEM.str.extract(r"(?:^|\D)(\d{1,5})$").cast(pl.Int64)
-    files = moments.select("camera", "key", "seconds", counter=counter).drop_nulls("counter")
-    files = files.group_by("camera", "key").agg(pl.col("seconds", "counter").min())
-    files = files.with_columns(series=(FOLDER + STEM.str.replace(r"\d+$", "")).hash())
+    files = files.with_columns(counter=counter).drop_nulls("counter")
+    files = files.group_by(*series, "key").agg(pl.col("seconds", "counter").min())
     # Where names hold a time, each file is a series of its own. Those are too short for a reset.
     files = files.filter(pl.len().over(series) >= 2 * _SHORTEST_RUN).sort(*series, "counter")
     went_back = (pl.col("seconds").diff() < -_PUT_BACK_S).fill_null(False)

@@ -20,8 +20,8 @@ _LITTER_FILE = (
 )
 
 KEY = pl.col("key")
-FILE_NAME = KEY.str.extract(r"([^/]*)$")
-FOLDER = KEY.str.extract(r"(?s)^(.*/)").fill_null("")
+FILE_NAME = KEY.str.extract(r"[^/]*$", 0)
+FOLDER = KEY.str.extract(r"(?s)^.*/", 0).fill_null("")
 STEM = FILE_NAME.str.replace(r"\.[^.]*$", "")
 EXTENSION = KEY.str.extract(r"\.([^./]*)$").str.to_lowercase().fill_null("")
 IS_LITTER = KEY.str.contains(rf"(?i)(?:^|/)(?:(?:{_LITTER_FOLDER})/|(?:{_LITTER_FILE})$)")

@@ -10,6 +10,8 @@ from stillery.media.formats import RAW_EXTENSIONS
 
 # What the stems of partners may have beyond the name that they share.
 RAW_SUFFIX, LIVE_SUFFIX = r"\.raw-\d+\..*", r"(?:_hevc|\.heic|\.jpe?g)$"
+# However partners are named, this much is the same.
+PARTNERS_NAME = STEM.str.to_lowercase().str.replace_all(r"(?s)_hevc|\..*", "")
 
 _SAME_SHOT = timedelta(seconds=2)
 _LONGEST_LIVE_S, _SAME_LIVE_S = 6, 10

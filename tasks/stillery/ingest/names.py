@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from stillery.ingest.kinds import FOLDER, STEM
+from stillery.ingest.kinds import FOLDER, KEY, STEM
 
 _DATE = r"((?:19|20)[0-9]{2})[-_.]?([01][0-9])[-_.]?([0-3][0-9])"
 _DATE_AND_TIME = (
@@ -18,6 +18,8 @@ _TIME_OF_DAY = r"^([0-9]{2})[-_.:]?([0-9]{2})[-_.:]?([0-9]{2})(?:[-_.][0-9]{1,3}
 _NO_SECONDS = rf"((?:^|[^0-9]){_DATE}(?: [0-2][0-9][.:h]|[T_][0-2][0-9][-.:h])[0-5][0-9])$"
 _HASH = r"(?i)^(?:(?:[0-9]*[a-f]){3}[0-9a-f]*|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})$"
 _UNIX_MILLISECONDS = r"^(?:[A-Za-z_]+[-_])?(1[2-9][0-9]{11})$"
+# How such a name is read depends on the others in its folder.
+MAY_BE_COUNTER = KEY.str.contains(rf"(?:^|/){_TIME_OF_DAY[1:-1]}(?:\.[^./]*)?$")
 
 
 def times_in_names(keys: pl.DataFrame, source_root: str) -> pl.DataFrame:

@@ -19,6 +19,7 @@ KNOWN_ZONES = pl.Schema(
 _NEAR = timedelta(hours=12)
 _SOURCE = pl.col("zone_source")
 _UTC = pl.col("utc_time").dt.replace_time_zone(None)
+UTC_HOUR = _UTC.dt.truncate("1h")
 _MIDDLE = pl.col("hour") + timedelta(minutes=30)
 # These say where the owner was. A camera's zone or a log's may still be that of home.
 _IS_FIRST_HAND = _SOURCE.is_in(["file", "position"])
@@ -29,7 +30,7 @@ def known_zones(files: pl.DataFrame) -> pl.DataFrame:
     return files.filter(_IS_FIRST_HAND | _SOURCE.is_in(["camera", "log"])).select(
         "key",
         "owner",
-        hour=_UTC.dt.truncate("1h"),
+        hour=UTC_HOUR,
         utc_offset_s=(pl.col("local_time") - _UTC).dt.total_seconds(),
         zone_source=_SOURCE,
     )
@@ -58,6 +59,12 @@ def with_neighbours_zones(
         files["local_time"].clone().scatter(rows["row"], rows["local"]),
         files["zone_source"].clone().scatter(rows["row"], "neighbour"),
     )
+
+
+def nearest_offsets(files: pl.DataFrame, known: pl.DataFrame) -> pl.Series:
+    """The offset from UTC that each file borrows if nothing else gives it a zone."""
+    rows = files.select("owner", time=_UTC)
+    return _nearest(rows, known.with_columns(time=_MIDDLE), None)["utc_offset_s"]
 
 
 def zone_by_wall_clock(files: pl.DataFrame, known: pl.DataFrame) -> pl.Series:

@@ -80,15 +80,20 @@ def _first_match(
         offers = offers.unique(["folder", "name"], keep="first")
         kin = pl.struct(folder.alias("folder"), _SHARED_START).hash()
         is_near = kin.is_in(sidecars.select(kin).to_series().implode())
-        keys, starts = pictures.lazy().select("key"), sidecars.select(_SHARED_START).to_series()
+        keys, starts = pictures.select("key"), sidecars.select(_SHARED_START).to_series()
         if len(starts) < _FEW_SIDECARS:  # This is far quicker than taking every key apart.
-            keys = keys.filter(pl.col("key").str.to_lowercase().str.contains_any(starts.to_list()))
-        left = named(keys.filter(is_near).collect(engine="streaming"))
+            keys = _kept(keys, pl.col("key").str.to_lowercase().str.contains_any(starts.to_list()))
+        left = named(_kept(keys, is_near))
         for name in wanted:
             found = left.with_columns(name=name).join(offers, on=["folder", "name"])
             matched.append(found.select("key", "sidecar"))
             left = left.join(found, on="key", how="anti")
     return pl.concat(matched)
+
+
+def _kept(keys: pl.DataFrame, condition: pl.Expr) -> pl.DataFrame:
+    """One condition at a time, or Polars would test every key for both."""
+    return keys.lazy().filter(condition).collect(engine="streaming")
 
 
 def read_xmp_sidecar(data: bytes) -> dict[str, Any]:

@@ -48,7 +48,8 @@ class Timeline(NamedTuple):
     members: pl.DataFrame
     # The videos and sounds whose time is known.
     recordings: pl.DataFrame
-    # Each timed file's `offset_s`, and how far its shown wall clock is `ahead` of UTC.
+    # Each timed file's `offset_s`, how far its shown wall clock is `ahead` of UTC, and the offset
+    # from UTC that it has `lent_s` to others.
     clocks: pl.DataFrame
 
 
@@ -60,9 +61,9 @@ def derive_frames(
     settings: Settings,
     source_root: str,
     offsets: Offsets | None = None,
-    withheld_zones: pl.DataFrame | None = None,
+    other_zones: pl.DataFrame | None = None,
 ) -> Timeline:
-    """`withheld_zones` are the `KNOWN_ZONES` of files that the store no longer holds."""
+    """`other_zones` are the `KNOWN_ZONES` of files that are not among these."""
     is_seen = pl.col("kind") != "sound"
     # Each step drops the columns that it has used up, since this holds a row for every file.
     files = files.select(*_IDENTITY, *_CLAIMS, camera=owners.camera(), still_id=PICTURE)
@@ -74,17 +75,19 @@ def derive_frames(
 
     unzoned = frames.select(_CLOCK).filter(_IS_TIMED, ~pl.col("recorded_in_utc"))
     frames = with_zones(with_log_zones(frames, spans), settings)
-    known = known_zones(frames.filter(_IS_TIMED)).select(*KNOWN_ZONES)
-    known = pl.concat([known] if withheld_zones is None else [known, withheld_zones]).unique()
+    known = known_zones(frames.filter(_IS_TIMED))
+    lent, known = known.select("key", lent_s="utc_offset_s"), known.select(*KNOWN_ZONES)
+    known = pl.concat([known] if other_zones is None else [known, other_zones]).unique()
     frames = with_neighbours_zones(frames, known, settings.timezone).drop("recorded_in_utc")
     clocks = frames.filter(_IS_TIMED).select(
         *("key", "owner", "camera", "local_time", "utc_time", "zone_source"),
         has_fix=pl.col("lat").is_not_null(),
         ahead=_AHEAD,
     )
+    clocks = clocks.join(lent, on="key", how="left", maintain_order="left")
     clocks = clocks.with_columns((offsets or Offsets()).of(clocks, settings))
     clocks = _with_corrected_zones(clocks, unzoned, spans, known, settings)
-    del unzoned
+    del unzoned, lent
 
     recordings = frames.filter(_IS_TIMED, pl.col("kind") != "picture")
     frames = _at_keyframes(frames.filter(is_seen).drop("duration_s"), keyframes)

@@ -10,8 +10,6 @@ from stillery.ingest.tables import COMPANIONS
 _KEY, _CONTENT = {"key": pl.String}, {"content_id": pl.String}
 _FILE = {**_KEY, "size": pl.Int64, "token": pl.String, "modified": pl.Datetime("us", "UTC")}
 _FILE |= {"cold": pl.Boolean, "is_recording": pl.Boolean}
-_TIMES = {"local_time": pl.Datetime("us"), "utc_time": pl.Datetime("us", "UTC")}
-_CLOCK = dict.fromkeys(("key", "owner", "camera", "time_source", "zone_source"), pl.String) | _TIMES
 
 # From plan: the media, those to read, and the contents that need no decoding or need it anew.
 LISTED = WorkFile("listed", {**_FILE, "due": pl.Boolean})
@@ -38,23 +36,3 @@ NEW_SPANS = WorkFile("new_spans", {**SPANS, **_KEY})
 NEW_CUES = WorkFile("new_cues", {**CUES, **_KEY})
 # From extract: the files that the budget has let it start on.
 BEGUN = WorkFile("begun", _KEY)
-# From merge: every frame's times and places, and every timed recording's.
-TIMELINE = WorkFile(
-    "timeline",
-    {
-        **dict.fromkeys(("frame_id", "day", "time_known", "place", "town", "country"), pl.String),
-        "generation": pl.Int64,
-        "position_s": pl.Float64,
-        **_CLOCK,
-    },
-)
-RECORDINGS = WorkFile(
-    "recordings",
-    {
-        **_CONTENT,
-        "duration_s": pl.Float64,
-        "has_sound": pl.Boolean,
-        "is_readable": pl.Boolean,
-        **_CLOCK,
-    },
-)

@@ -1,7 +1,7 @@
 """Take what is private out of what a store is about to hold."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -58,6 +58,8 @@ class Inventory:
     withheld: pl.DataFrame
     # The archive's owners, with those of whom no file is held.
     everyone: Collection[str]
+    # The `KNOWN_ZONES` of stored files that are left out of `assets`, as no change reaches them.
+    other_zones: pl.DataFrame = field(default_factory=KNOWN_ZONES.to_frame)
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -65,9 +67,10 @@ class Inventory:
         zones = names.with_columns(mark=marked(names)).join(
             self.withheld.drop_nulls("hour"), left_on="mark", right_on="owner"
         )
+        zones = pl.concat([zones.select(*KNOWN_ZONES), self.other_zones])
         return derive_frames(
             *(self.assets.drop_nulls("kind"), self.keyframes, self.companions, self.spans),
-            *(self.settings, self.source_root, self.offsets, zones.select(*KNOWN_ZONES)),
+            *(self.settings, self.source_root, self.offsets, zones),
         )
 
 

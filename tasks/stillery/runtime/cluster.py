@@ -54,6 +54,9 @@ class Cluster:
         """Workers on this machine, if those are to be used, get ready in the background."""
         self._local_workers.start(for_model=True)
 
+    def expect_work(self) -> None:
+        self._local_workers.start()
+
     def close(self) -> None:
         self._resources.close()
 

@@ -5,7 +5,7 @@ from stillery.clocks.tables import ALIGNMENTS, ANCHORS, CAMERAS, CORRECTIONS, LI
 from stillery.engine.table import Catalog
 from stillery.events.tables import EVENTS, SCENES, SUB_EVENTS, TIME_USE
 from stillery.features.tables import Records, feature_tables
-from stillery.frames.tables import FRAMES, PICTURES
+from stillery.frames.tables import FRAMES, PICTURES, TIMELINE
 from stillery.ingest.tables import ASSETS, COMPANIONS, CONTEXT
 from stillery.privacy.tables import BLACKOUTS, SETTINGS, WITHHELD
 from stillery.recognition.tables import DETECTIONS
@@ -14,7 +14,7 @@ from stillery.video.tables import KEYFRAMES, SHOTS, SUBTITLES
 BY_STAGE = {
     "plan": (SETTINGS,),
     "merge": (
-        *(ASSETS, COMPANIONS, CONTEXT, PICTURES, FRAMES),
+        *(ASSETS, COMPANIONS, CONTEXT, PICTURES, FRAMES, TIMELINE),
         *(SHOTS, KEYFRAMES, SUBTITLES, WITHHELD, BLACKOUTS),
     ),
     "analyze": (

@@ -77,6 +77,7 @@ def plan(build: Build) -> None:
         recipe=asdict(chosen),
         inputs=inputs,
         changed=inputs != before or has_other_work,
+        has_same_rules=before.startswith(f"{mark}-") and not erasures,
         versions=dict(build.published.versions),
         revisions=catalog_of(features).revisions,
         features=features,

@@ -12,6 +12,9 @@ from stillery.media.stamps import LARGEST_OFFSET_S
 
 # A log's zone holds for frames this near to one of its rows.
 _ZONE_REACH = timedelta(hours=12)
+# A row has no effect on frames that are further from it, whatever the zones of the two.
+NEAR_DAYS = 2
+LOG_MONTH = pl.coalesce("local_start", "utc_start").dt.strftime("%Y-%m")
 _VALUES = ("place", "activity", "heart_rate", "steps", "context")
 
 _IS_TIMED = pl.col("time_known") == "full"
@@ -19,6 +22,7 @@ _IS_TIMED = pl.col("time_known") == "full"
 
 def with_log_zones(frames: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFrame:
     """Add `log_zone`, from logs that know the wall clock, and `track_zone`, from those in UTC."""
+    spans = _near(spans, frames.select(pl.when(_IS_TIMED).then("recorded")).to_series())
     local, utc = pl.col("local_start"), pl.col("utc_start")
     apart_s = (local - utc).dt.total_seconds()
     # A row with a wrong date in one of its clocks must not move pictures by days or centuries.
@@ -54,6 +58,7 @@ def with_log_zones(frames: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFrame:
 
 def with_context(frames: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFrame:
     """Fill each value from the shortest span that covers the frame and has that value."""
+    spans = _near(spans, frames.select(pl.when(_IS_TIMED).then("local_time")).to_series())
     clocks = frames.select(
         "owner",
         local=pl.when(_IS_TIMED).then("local_time").dt.epoch("us"),
@@ -82,6 +87,18 @@ def with_context(frames: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFrame:
         lat=pl.coalesce("lat", fixes["lat"]),
         lon=pl.coalesce("lon", fixes["lon"]),
     )
+
+
+def longest_days(spans: pl.DataFrame) -> int:
+    return int(spans.select(pl.col("duration_s").max().fill_null(0) // 86400 + 1).item())
+
+
+def _near(spans: pl.DataFrame, times: pl.Series) -> pl.DataFrame:
+    """A few days' frames do not need a year's logs."""
+    seconds, reach_s = pl.lit(times).dt.epoch("s"), NEAR_DAYS * 86400
+    first, last = seconds.min() - reach_s - longest_days(spans) * 86400.0, seconds.max() + reach_s
+    starts = pl.col("local_start", "utc_start").dt.epoch("s")
+    return spans.filter(pl.any_horizontal(starts.is_between(first, last)))
 
 
 def _covering_rows(frames: pl.DataFrame, spans: pl.DataFrame) -> pl.Series:
