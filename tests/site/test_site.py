@@ -50,6 +50,23 @@ def test_every_link_and_picture_works_from_disk(archive, store, run):
     assert day.xpath("//div[@class='when']/text()") == ["08:00", "11:00"]
 
 
+def test_a_long_day_keeps_most_key_frames_in_files_that_a_change_leaves_alone(archive, store, run):
+    keys = [archive.photo(f"{n}.jpg", taken=MORNING + timedelta(minutes=15 * n)) for n in range(50)]
+    run(event_gap_minutes=10)
+    before = files_in(store / "site/stills")
+    assert len(before) == 10
+
+    archive.remove(keys[-1])
+    archive.photo("late.jpg", taken=MORNING + timedelta(hours=14))
+    run()
+    after = files_in(store / "site/stills")
+    assert len(after) == 10 and len(before.items() & after.items()) == 9
+
+    min(after).unlink()
+    run()
+    assert len(linked_pages(store)[store / "site/days/2015-04-01.html"].xpath("//img")) == 50
+
+
 def test_cameras_that_were_together_get_lanes_and_clocks(archive, store, run):
     archive.clip(MORNING, 4, owner="alice/")
     run(owner_level=1)

@@ -4,7 +4,7 @@ import base64
 import io
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, time
 from typing import Any
 
@@ -15,8 +15,12 @@ from stillery.privacy.blur import Blur
 from stillery.privacy.pictures import outgoing_thumbnails
 from stillery.storage.files import Paths
 from stillery.storage.location import Location
+from stillery.support.threads import ahead
 
 Event = dict[str, Any]
+
+# A page holds this many key frames. Further ones are files, which a change to the day leaves alone.
+MOST_INLINE = 40
 
 _MOST_HOUR_MARKS = 8
 _MOST_LANES = 30
@@ -30,17 +34,28 @@ def write_day_pages(
     sub_events: Sequence[list[Event]],
     picture_files: Mapping[str, Paths],
     blur: Blur,
+    stills_folder: str,
+    missing: Collection[str],
 ) -> int:
+    """Of the site's `stills_folder`, only the `missing` files are written."""
     for events, shared in zip(pages, sub_events, strict=True):
         stills = [still for event in events for still in event["stills"]]
         wanted = defaultdict(list)
         for still in stills:
             wanted[picture_files[still["day"]]].append(still["picture_id"])
         thumbnails = outgoing_thumbnails(store, wanted, blur)
-        for still in stills:
+        files = {}
+        for number, still in enumerate(stills):
             jpeg = thumbnails[still["picture_id"]]
             width, height = Image.open(io.BytesIO(jpeg)).size
-            still.update(data=base64.b64encode(jpeg).decode(), shape=round(width / height, 2))
+            if number < MOST_INLINE:
+                source = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+            else:
+                name = f"{stills_folder}{still['picture_id']}.jpg"
+                source, files[name] = f"../{name}", jpeg
+            still.update(source=source, shape=round(width / height, 2))
+        new = {f"site/{name}": jpeg for name, jpeg in files.items() if name in missing}
+        list(ahead(lambda file: store.write(*file), new.items()))
         for event in events:
             # One colour per kind of place, on every page.
             event["hue"] = zlib.crc32(event["place_label"].encode()) % 360

@@ -18,14 +18,14 @@ from stillery.pages.render import design, render
 from stillery.privacy.blur import Blur
 from stillery.runtime.cluster import Cluster
 from stillery.site.charts import time_use_page
-from stillery.site.days import write_day_pages
+from stillery.site.days import MOST_INLINE, write_day_pages
 from stillery.site.overviews import MOST_SCENES, overview_pages
 from stillery.site.together import sub_events_on_pages
 from stillery.site.videos import VideoPages
 from stillery.support.hashing import digest
 from stillery.support.threads import ahead
 
-_FOLDERS = ("clocks/", "days/", "months/", "videos/")
+_FOLDERS = ("clocks/", "days/", "months/", "stills/", "videos/")
 _EVENTS_PER_PAGE = 120
 _PAGES_PER_TASK = 8
 _SHOWN = (
@@ -78,9 +78,13 @@ def update_site(
     wanted |= videos.fingerprints() | clocks.fingerprints()
     made_with = design(), blur.face_model, blur.people_model
     wanted = {name: digest(mark, made_with) for name, mark in wanted.items()}
-    with folder.updating(inputs, wanted, _FOLDERS) as stale:
+    stills_folder = f"stills/{digest(made_with)}/"
+    stills = _linked_stills(events, stills_folder)
+    with folder.updating(inputs, wanted, _FOLDERS, stills["name"].to_list()) as stale:
+        missing = stills.filter(pl.col("name").is_in(list(stale)))
         days = {PurePosixPath(name).stem for name in stale if name.startswith("days/")}
-        _write_days(tables, cluster, events.filter(pl.col("page").is_in(list(days))), shared, blur)
+        due = events.filter(pl.col("page").is_in([*days, *missing["page"].unique()]))
+        _write_days(tables, cluster, due, shared, blur, stills_folder, missing)
         clocks.write(stale, cluster, blur)
         videos.write(stale, cluster, blur)
         list(ahead(lambda name: site.write(name, overviews[name]), stale & overviews.keys()))
@@ -120,8 +124,21 @@ def _page_sizes(ids: list[str]) -> list[int]:
     return _page_sizes(ids[:cut]) + _page_sizes(ids[cut:])
 
 
+def _linked_stills(events: pl.DataFrame, folder: str) -> pl.DataFrame:
+    """The `name` of each key frame that its `page` does not hold itself."""
+    stills = events.select("page", "stills").explode("stills")
+    stills = stills.filter(pl.int_range(pl.len()).over("page") >= MOST_INLINE)
+    return stills.select("page", name=folder + pl.col("stills").struct["picture_id"] + ".jpg")
+
+
 def _write_days(
-    tables: Snapshot, cluster: Cluster, events: pl.DataFrame, shared: pl.DataFrame, blur: Blur
+    tables: Snapshot,
+    cluster: Cluster,
+    events: pl.DataFrame,
+    shared: pl.DataFrame,
+    blur: Blur,
+    stills_folder: str,
+    missing: pl.DataFrame,
 ) -> None:
     pages = events.partition_by("page")
     shared_on = shared.partition_by("page", as_dict=True)
@@ -135,6 +152,8 @@ def _write_days(
             sub_events = [
                 shared_on.get((page[0]["page"],), shared.clear()).to_dicts() for page in group
             ]
-            yield partial(write_day_pages, tables.location, group, sub_events, paths, blur)
+            own = missing.filter(pl.col("page").is_in([page[0]["page"] for page in group]))
+            work = (group, sub_events, paths, blur, stills_folder, set(own["name"]))
+            yield partial(write_day_pages, tables.location, *work)
 
     cluster.finish(tasks(), "export", len(pages), "pages")
