@@ -57,7 +57,8 @@ def as_format_3(monkeypatch):
 
     def sampled(_, rows):
         content_id = pl.coalesce("sample_id", "content_id")
-        return rows.with_columns(content_id=content_id, checksum=pl.lit(None, pl.String))
+        lacking = {name: pl.lit(None, pl.String) for name in ("checksum", "sound_id")}
+        return rows.with_columns(content_id=content_id, **lacking)
 
     @contextmanager
     def patched():
