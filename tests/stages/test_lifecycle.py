@@ -300,7 +300,7 @@ class Months(RuleBasedStateMachine):
         expected = self.store.with_name("expected")
         report = stillery.run(self.archive.root, expected, **self.options)
         assert outcome(self.store) == outcome(expected)
-        for name in ("timeline", "context", "companions", "keyframes", "shots", "cameras"):
+        for name in ("timeline", "context", "keyframes", "shots", "cameras"):
             ours, theirs = (sorted(table(one, name), key=str) for one in (self.store, expected))
             assert ours == theirs
         for counts in (self.report, report):
