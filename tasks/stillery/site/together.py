@@ -20,15 +20,21 @@ def sub_events_on_pages(tables: Snapshot, events: pl.DataFrame) -> pl.DataFrame:
         .join(events.select(*_LINK, "frame_count", "start_s"), on="event_id")
         .sort("frame_count", "event_id", descending=True)
     )
+    # With plenty to choose from, a page shows its own events, so that others' changes leave it be.
+    is_few = pl.len().over("sub_event_id") <= _LINKS_PER_SUB_EVENT
+    pages = members.filter(is_few).select("sub_event_id", on_page="page").unique()
+    offered = members.join(pages, on="sub_event_id", how="left", maintain_order="left")
+    offered = offered.with_columns(on_page=pl.coalesce("on_page", "page"))
     # Every owner is linked once before any is linked twice.
-    turn = pl.int_range(pl.len()).over("sub_event_id", "owner")
+    turn = pl.int_range(pl.len()).over("sub_event_id", "on_page", "owner")
     linked = (
-        members.sort(turn, maintain_order=True)
-        .group_by("sub_event_id")
+        offered.sort(turn, maintain_order=True)
+        .group_by("sub_event_id", "on_page")
         .head(_LINKS_PER_SUB_EVENT)
         .sort("owner", "start_s", "event_id")
-        .group_by("sub_event_id")
+        .group_by("sub_event_id", "on_page")
         .agg(links=pl.struct(_LINK))
+        .rename({"on_page": "page"})
     )
     described = members.group_by("sub_event_id").agg(pl.col("label").first(), events=pl.len())
     return (
@@ -38,6 +44,7 @@ def sub_events_on_pages(tables: Snapshot, events: pl.DataFrame) -> pl.DataFrame:
         .sort(pl.col("cameras").list.len(), "duration_s", "sub_event_id", descending=True)
         .group_by("page")
         .head(_SUB_EVENTS_PER_PAGE)
-        .join(described.join(linked, on="sub_event_id"), on="sub_event_id")
+        .join(described, on="sub_event_id")
+        .join(linked, on=["sub_event_id", "page"])
         .sort("page", "start", "sub_event_id")
     )
