@@ -138,6 +138,15 @@ def test_a_manifest_adds_its_files_and_deletes_nothing(archive, store, run, mani
     assert counts(run(confirm_removals=True)) == (1, 3, 1, 0)
 
 
+@pytest.mark.parametrize("limit", [{"budget_gigabytes": 1e-6}, {"include": ["*30.jpg"]}])
+def test_an_empty_manifest_hides_no_file_from_a_listing(archive, store, run, manifest, limit):
+    keys = archive.clip(MORNING, 3)
+    assert run(**limit)["extracted"] < 3
+    run(manifest=manifest())
+    run()
+    assert by_key(store).keys() == set(keys)
+
+
 def test_a_zone_sees_the_log_that_a_manifest_leaves_out(archive, store, run, manifest):
     zones = {"home": {"lat": HOME[0], "lon": HOME[1], "radius_m": 100}}
     inside, unnamed = archive.clip(MORNING, 2)

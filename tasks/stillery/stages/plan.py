@@ -69,7 +69,10 @@ def plan(build: Build) -> None:
     listed = Listed.of(build.source, build.published, settings, partial(privacy_of, build))
     chosen = recipe.resolve(settings.model, settings.revision, build.published.recipe)
     mark, before = inputs_mark(build, chosen), last["inputs"] if last else ""
-    inputs = f"{mark}-{listed.mark or before.partition('-')[2]}"
+    has_same_rules, listing = before.startswith(f"{mark}-"), listed.mark
+    may_be_idle = has_same_rules and is_finished(build.published, settings)
+    # An empty manifest stands for the last listing only if that has nothing more to give.
+    inputs = before if may_be_idle and not listing else f"{mark}-{listing}"
     has_other_work = bool(erasures) or has_feature_work
     hidden_count = last["counts"]["withheld"] if last else 0
     state = State(
@@ -77,7 +80,7 @@ def plan(build: Build) -> None:
         recipe=asdict(chosen),
         inputs=inputs,
         changed=inputs != before or has_other_work,
-        has_same_rules=before.startswith(f"{mark}-") and not erasures,
+        has_same_rules=has_same_rules and not erasures,
         versions=dict(build.published.versions),
         revisions=catalog_of(features).revisions,
         features=features,
@@ -87,7 +90,7 @@ def plan(build: Build) -> None:
         skipped=last["skipped"] if last else {},
     )
     build.state, unreachable = state, listed.unreachable
-    if not state.changed and unreachable.is_empty() and is_finished(build.published, settings):
+    if may_be_idle and not state.changed and unreachable.is_empty():
         build.restore(held)
         log.info("plan: %s files, none to read", f"{listed.files.height:,}")
         return
