@@ -159,6 +159,20 @@ def test_a_zone_sees_the_log_that_a_manifest_leaves_out(archive, store, run, man
     assert by_key(store, "assets").keys() == {outside}
 
 
+def test_forget_follows_a_rename_that_is_not_named(archive, store, run, forget, manifest):
+    kept, erased = (archive.clip(MORNING + timedelta(day), 2, owner="ann/") for day in (0, 1))
+    run()
+    forget(key=erased[0])
+    assert run(manifest=manifest(kept[0]))["withheld"] == 1
+    forget(owner="ann", day="2015-04-02")
+    archive.move("ann", "Ann Smith")
+    late = archive.photo("Ann Smith/late.jpg", taken=MORNING + timedelta(days=1, hours=5))
+    run(manifest=manifest(late))
+    assert by_key(store, "assets").keys() == set(kept)
+    run()
+    assert by_key(store, "assets").keys() == {key.replace("ann", "Ann Smith") for key in kept}
+
+
 def test_an_absent_owners_log_passes_to_nobody_else(archive, store, run, manifest):
     archive.clip(MORNING, 1, owner="ann/"), archive.clip(MORNING, 1, owner="bob/")
     run(exclude=["bob"])

@@ -42,6 +42,8 @@ class Listed:
     unreachable: pl.DataFrame = field(default_factory=UNREACHABLE.to_frame)
     # What the source has besides a manifest's files, where privacy rules have to know.
     unnamed: pl.DataFrame = field(default_factory=LISTING.to_frame)
+    # The stored files that stay although the source lacks them. None unless it was listed.
+    gone: pl.DataFrame | None = None
 
     @classmethod
     def of(
@@ -72,7 +74,7 @@ class Listed:
         # What was held back had been named before.
         is_named = _is_in(named) | has_waited(present, privacy().withheld, privacy().rules)
         files = pl.concat([present.filter(is_named), _absent(named.filter(~_is_in(present)))])
-        return cls("manifest", files, unreachable, present.filter(~is_named))
+        return cls("manifest", files, unreachable, present.filter(~is_named), files.clear())
 
     @property
     def is_partial(self) -> bool:
@@ -118,7 +120,10 @@ class Listed:
         new = new.filter(~_is_in(doubted))
         new = _looked_up(source, new, pl.col("modified").is_null() & (_TOKEN != _ABSENT))
         unnamed = self.unnamed.filter(~_is_in(known))
-        return replace(self, files=pl.concat([found, kept, new, unnamed]), unnamed=unnamed)
+        present = self.files.filter(_TOKEN != _ABSENT)
+        gone = None if self.gone is None else kept.filter(~_is_in(present))
+        files = pl.concat([found, kept, new, unnamed])
+        return replace(self, files=files, unnamed=unnamed, gone=gone)
 
 
 def _known(tables: Snapshot) -> pl.DataFrame:

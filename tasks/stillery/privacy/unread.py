@@ -23,6 +23,8 @@ UNLISTED = WorkFile(
     {"key": pl.String, "size": pl.Int64, "token": pl.String}
     | {"cold": pl.Boolean, "is_hidden": pl.Boolean},
 )
+# From plan: the files that have left the source, and that a manifest leaves in the store.
+LEFT_OVER = WorkFile("left_over", {"key": pl.String})
 # The longest stay between two fixes, with room for a name in any zone and for a long recording.
 _REACH = timedelta(days=2)
 
@@ -31,6 +33,7 @@ def all_media(build: Build, assets: pl.DataFrame) -> pl.DataFrame:
     """Every file in the source with its `owner`, and what `assets` say of it."""
     rows = build.work.load(LISTED).with_columns(is_hidden=False).select(*UNLISTED.columns)
     if build.state.has_source:
+        rows = rows.join(build.work.load(LEFT_OVER), "key", "anti", maintain_order="left")
         rows = pl.concat([rows, build.work.load(UNLISTED)])
     outcomes = assets.select("key", "content_id", "retry")
     return rows.with_columns(owner=owners.owner(build.settings)).join(outcomes, "key", "left")

@@ -47,7 +47,7 @@ from stillery.privacy.filtering import PrivacyFilter
 from stillery.privacy.forgotten import unfinished
 from stillery.privacy.remembered import privacy_of, zone_ids
 from stillery.privacy.tables import SETTINGS
-from stillery.privacy.unread import UNLISTED, has_waited
+from stillery.privacy.unread import LEFT_OVER, UNLISTED, has_waited
 from stillery.privacy.withholding import check_zones
 from stillery.privacy.zone_checks import check_zone_owners
 from stillery.stages.catalog import BY_STAGE, CATALOG, catalog_of
@@ -109,8 +109,10 @@ def plan(build: Build) -> None:
     everything, hidden = readable(listed.files, build.published, privacy_of(build), settings)
     scope = kinds.in_scope(settings.include, settings.exclude)
     state.counts["hidden"] = hidden.filter(scope, kinds.IS_NAMED_AS_MEDIA).height
+    if listed.is_partial and listed.gone is None:  # Nothing shows that any of those has gone.
+        state.counts["hidden"] = max(state.counts["hidden"], hidden_count)
     unreachable = unreachable.with_columns(in_scope=scope)
-    scope, is_partial = scope & ~listed.is_passed_over, listed.is_partial
+    scope, is_partial, left_over = scope & ~listed.is_passed_over, listed.is_partial, listed.gone
     del listed
 
     is_allowed = kinds.in_scope([], settings.exclude)
@@ -147,6 +149,7 @@ def plan(build: Build) -> None:
         build.work.save(NEW_CUES, companions.cues)
         build.work.save(OWNERS, everyone)
         build.work.save(UNLISTED, unlisted.filter(is_allowed, kinds.IS_NAMED_AS_MEDIA))
+        build.work.save(LEFT_OVER, left_over)
         build.update(BY_STAGE["plan"])
 
 
