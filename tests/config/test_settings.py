@@ -155,6 +155,16 @@ def test_what_exclude_comes_to_match_leaves(archive, store, run, bare, keep_expi
     assert counts(bare(reset="exclude")) == (2, 3, 0, 0)
 
 
+def test_an_excluded_photo_takes_its_sidecar_along(archive, store, run):
+    said = '{"geoData": {"latitude": 53.35, "longitude": -6.26}}'
+    kept, _ = (archive.write(f"{archive.photo(key)}.json", said) for key in ("a.jpg", "b.jpg"))
+    run()
+    run(exclude="b.jpg")
+    assert by_key(store, "companions").keys() == {kept}
+    run(reset="exclude")
+    assert by_key(store)["b.jpg"]["lat"] == 53.35
+
+
 @pytest.mark.parametrize("keep_expired", [False, True])
 def test_excluding_an_owner_needs_confirming(archive, store, run, keep_expired):
     kept = archive.clip(MORNING, 2, owner="ann/")

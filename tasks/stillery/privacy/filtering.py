@@ -193,7 +193,7 @@ class PrivacyFilter:
         waits = KEY.is_in(_waiting(held, known, unsure).implode()) & ~is_gone
         gone, held_back = held.assets.filter(is_gone), held.assets.filter(waits)
         assets = held.assets.filter(~is_gone & ~waits)
-        companions = _without_orphans(held.companions.join(logs, "key", "anti"), assets)
+        companions = without_orphans(held.companions.join(logs, "key", "anti"), assets)
         companions = companions.filter(~is_gone & ~waits)
 
         rows = gone.join(files.shots(seen.filter(is_gone)), "key", "left", maintain_order="left")
@@ -303,7 +303,7 @@ def _owner(settings: Settings) -> pl.Expr:
     return pl.when(IS_NAMED_AS_MEDIA | (owner != owners.DEFAULT_OWNER), ~IS_OUTSIDE).then(owner)
 
 
-def _without_orphans(companions: pl.DataFrame, assets: pl.DataFrame) -> pl.DataFrame:
+def without_orphans(companions: pl.DataFrame, assets: pl.DataFrame) -> pl.DataFrame:
     """A sidecar repeats its picture's name, time and position, so it cannot stay without it."""
     sidecars = companions.filter(_IS_SIDECAR)
     used = pl.concat(match(assets, sidecars) for match in (match_sidecars, match_subtitles))

@@ -13,7 +13,7 @@ from stillery.engine.work import WorkFile
 from stillery.errors import UsageError
 from stillery.ingest.tables import ASSETS
 from stillery.privacy.doubts import DOUBTS
-from stillery.privacy.filtering import Inventory
+from stillery.privacy.filtering import Inventory, without_orphans
 from stillery.privacy.kept_settings import names_owner
 from stillery.privacy.rechecks import with_clocks, without_moved
 from stillery.privacy.remembered import privacy_of, remembered_zones
@@ -68,6 +68,8 @@ def filtered(build: Build, held: Inventory) -> tuple[Inventory, pl.DataFrame, pl
         loses_log_rows = _logged_s(kept, held) < _logged_s(held, held)
         state.erases |= bool(state.counts["erased"]) or loses_log_rows
         state.erases |= _was_let_through(build, gone)
+    elif "exclude" in state.changed_settings:  # Then merge holds every file.
+        companions = without_orphans(companions, held.assets)
     state.counts["withheld"] = state.counts["hidden"] + gone.height
     build.work.save(_GONE, gone)
     build.put(WITHHELD, withheld)
