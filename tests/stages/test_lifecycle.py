@@ -25,6 +25,7 @@ from archives import (
     MORNING,
     RED,
     Archive,
+    by_key,
     encode,
     exif,
     picture,
@@ -315,3 +316,13 @@ def test_nights_with_a_narrow_scope_agree_with_a_fresh_build(tmp_path_factory, o
     run_state_machine_as_test(lambda: Months(tmp_path_factory.mktemp("m"), options), settings=few)
     narrow = caplog.text.count("merge: the changes reach")
     assert narrow >= caplog.text.count("merge: started") / 3
+
+
+def test_a_log_whose_rows_change_places_is_joined_again(archive, store, run):
+    (key,) = archive.clip(MORNING, 1)
+    archive.clip(MORNING + timedelta(days=30), 3)
+    for places in ("AB", "BA"):
+        rows = "".join(f"2015-04-01 08:00,2015-04-01 09:00,{place}\n" for place in places)
+        archive.write("diary.csv", f"start,end,place\n{rows}")
+        run()
+        assert by_key(store)[key]["place"] == places[-1]

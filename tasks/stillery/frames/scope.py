@@ -116,7 +116,7 @@ class Scope:
         if self.is_everything:
             return False
         files, before = self.stored(TIMELINE).filter(IS_TIMED_FILE), self.stored(CONTEXT)
-        changed = _differing(before.select(spans.columns), spans)
+        changed = _differing(*map(_with_turns, (before.select(spans.columns), spans)))
         self.log_months = set(changed.select(LOG_MONTH.unique()).to_series())
         # A row can also hide a longer one that began before it.
         reach = max(longest_days(before), longest_days(spans))
@@ -211,6 +211,13 @@ def _days_around(times: pl.Series, later: int = 0) -> pl.Series:
     last = pl.min_horizontal(first + pl.duration(days=2 * NEAR_DAYS + later), first.shift(-1))
     days = pl.date_ranges(first, last)
     return pl.select(days.explode().unique().cast(pl.String)).to_series()
+
+
+def _with_turns(spans: pl.DataFrame) -> pl.DataFrame:
+    """Of a log's rows that start together, the last wins, so their order counts too."""
+    start, row = pl.col("key", "local_start", "utc_start"), pl.int_range(pl.len())
+    is_first = pl.any_horizontal(start.ne_missing(start.shift()))
+    return spans.with_columns(turn=row - pl.when(is_first).then(row).forward_fill())
 
 
 def _differing(before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
