@@ -19,6 +19,11 @@ from stores.make import ZONES, make_archive
 FIXTURES = sorted((Path(__file__).parents[1] / "stores").glob("format-*.zip"))
 # The encoder gives other bytes on another machine, so the film cannot be made again.
 AGAIN = {"private_zones": ZONES, "include": "*.jpg", "confirm_source": True}
+# Format 3 always guessed a place. These are today's names for the same frames.
+RENAMED = {
+    "Mountains": "Pictures",
+    "Talking with people · living room": "Talking with people · outdoors",
+}
 FIRST = "ann/2015/04/01/080000.jpg"
 
 
@@ -62,8 +67,13 @@ def kept_by(store):
     return frames, events, stillery.status(store)["classifiers"]
 
 
+def renamed(frames, events, classifiers):
+    events = [(event, RENAMED.get(label, label), scene) for event, label, scene in events]
+    return frames, events, classifiers
+
+
 def test_its_first_run_extracts_nothing(old, run, tmp_path):
-    before = kept_by(old)
+    before = renamed(*kept_by(old))
     source = make_archive(tmp_path / "again").root
     # The last run left this old file out because it is forgotten, and not for want of `exclude`.
     os.utime(source / "bo/2015/04/01/080030.jpg", (0, 0))
@@ -79,7 +89,7 @@ def test_its_first_run_extracts_nothing(old, run, tmp_path):
 
 def test_an_upgrade_that_is_killed_loses_nothing(old, run, tmp_path, monkeypatch):
     source, before = make_archive(tmp_path / "again").root, stillery.events(old)
-    kept, commit = kept_by(old), Log._commit
+    kept, commit = renamed(*kept_by(old)), Log._commit
     for name in ("settings", "assets", "events", "runs"):
 
         def dying(log, *arguments, last=name, **options):

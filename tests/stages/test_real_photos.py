@@ -1,13 +1,14 @@
 """The default model on labelled photos. benchmarks/accuracy.py reports the full figures."""
 
 import csv
+import re
 
 import numpy as np
 import pytest
 
 import stillery
 from accuracy import cosines, event_f1
-from archives import by_key, comparable
+from archives import by_key, comparable, table
 
 
 def test_event_boundaries(data, real_day):
@@ -35,6 +36,14 @@ def test_events_are_named_and_grouped_as_a_person_would(real_day):
     assert walk["scene_id"] == second_walk["scene_id"]
     assert drive["scene_id"] == drive_home["scene_id"]
     assert len({walk["scene_id"], drive["scene_id"], kitchen["scene_id"]}) == 3
+
+
+def test_dark_rooms_sky_and_lamp_posts_are_no_bars_or_stations(real_day):
+    events = table(real_day[1], "events")
+    assert {"indoors", "outdoors"} <= {event["place_label"] for event in events}
+    assert not any(re.search("bar|station|hospital", event["label"].lower()) for event in events)
+    sure = [event["place_label_confidence"] for event in events if event["place_label"]]
+    assert min(sure) >= 0.66
 
 
 def test_s3_gives_the_same_tables_as_a_folder(data, archive, store, s3, bucket, scheduler):

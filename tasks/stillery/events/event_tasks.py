@@ -17,6 +17,7 @@ from stillery.events.segmentation import event_starts
 from stillery.events.tables import EVENTS
 from stillery.models.recipe import Recipe
 from stillery.recognition.event_types import Verdict
+from stillery.recognition.names import Name
 from stillery.recognition.prompts import read_prompts
 from stillery.recognition.vocabulary import Vocabulary, title
 from stillery.storage.files import as_matrix, read_parquet, write_parquet
@@ -95,7 +96,8 @@ def _events(
         earliest = members[0]
         chosen = choose_keyframes(embeddings[span], quality[span], analysis.keyframes)
         keyframes = [members[index] for index in sorted(chosen)]
-        place, activity = analysis.vocabulary.describe(embeddings[span], quality[span], prompts)
+        where = {name: _most_common(frame[name] for frame in members) for name in _WHERE}
+        seen = analysis.vocabulary.describe(embeddings[span], quality[span], prompts)
         centre = np.average(embeddings[span], axis=0, weights=quality[span] + 0.05)
         times = [frame["time"] for frame in members]
         is_unordered = earliest["time_known"] == "none"
@@ -109,12 +111,10 @@ def _events(
             "start_s": seconds[first],
             "duration_s": seconds[stop - 1] - seconds[first],
             "time_known": earliest["time_known"],
-            "label": names[first] or title(place, activity),
-            "place_label": place,
-            "activity_label": activity,
+            **_named(names[first], *seen, where["place"] or where["town"]),
             "event_type": verdict.name,
             "event_type_confidence": verdict.confidence,
-            **{name: _most_common(frame[name] for frame in members) for name in _WHERE},
+            **where,
             "frame_count": len(members),
             "frame_ids": [frame["frame_id"] for frame in members],
             "keys": list(dict.fromkeys(frame["key"] for frame in members)),
@@ -128,6 +128,18 @@ def _events(
             "first": first,
             "period": order["period"][0].as_py(),
         }
+
+
+def _named(
+    given: str | None, place: Name | None, activity: Name | None, recorded: str | None
+) -> dict[str, Any]:
+    where, doing = place.text if place else recorded, activity.text if activity else None
+    return {
+        "label": given or title(where, doing),
+        "place_label": where,
+        "activity_label": doing,
+        "place_label_confidence": place.confidence if place else None,
+    }
 
 
 def _types(

@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from stillery.recognition.event_types import EventTypes
+from stillery.recognition.names import Name, built_in_names
 from stillery.recognition.zero_shot import ODDS_PER_COSINE, built_in_words, shares
 from stillery.support.arrays import Floats
 
 # Most frames show a place and no activity, so an activity is named only when it is clear.
-_CLEAR_ACTIVITY = 0.4
+_CLEAR_ACTIVITY = 0.3
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Vocabulary:
     places: tuple[str, ...]
     activities: tuple[str, ...]
     types: EventTypes
+    # A user's places are all that there are, so one of them is always taken.
+    has_own_places: bool
 
     @classmethod
     def of(
@@ -30,42 +34,47 @@ class Vocabulary:
         built_in = built_in_words("vocabulary.toml")
         # Types are judged against the built-in words, so that renaming places does not move them.
         types = EventTypes.of(event_types or {}, _captions(**built_in))
-        return cls(
-            tuple(places or built_in["places"]), tuple(activities or built_in["activities"]), types
-        )
+        words = tuple(places or built_in["places"]), tuple(activities or built_in["activities"])
+        return cls(*words, types, has_own_places=bool(places))
 
     @property
     def label_prompts(self) -> list[str]:
         return [caption for _, caption in _captions(self.places, self.activities)]
 
-    @property
+    @cached_property
     def prompts(self) -> list[str]:
-        """All that has to be embedded: the labels' prompts, then what the types add to them."""
+        """All that has to be embedded: the labels' prompts, then what types and names add."""
         labels = self.label_prompts
-        return labels + [text for text in dict.fromkeys(self.types.prompts) if text not in labels]
+        more = self.types.prompts + ([] if self.has_own_places else built_in_names().prompts)
+        return labels + [text for text in dict.fromkeys(more) if text not in labels]
 
     def type_anchors(self, prompts: Floats) -> Floats:
         """What the types compare frames with, from the embeddings of `prompts`."""
-        rows = {text: row for row, text in enumerate(self.prompts)}
-        return self.types.anchors(prompts[[rows[text] for text in self.types.prompts]])
+        return self.types.anchors(self._embeddings_of(self.types.prompts, prompts))
 
     def describe(
         self, embeddings: Floats, quality: Floats, prompts: Floats
-    ) -> tuple[str, str | None]:
-        """The place and the activity that most of an event's usable frames vote for."""
+    ) -> tuple[Name | None, Name | None]:
+        """An event's place and its activity, each only if the frames carry it."""
         split = len(self.places)
         logits = ODDS_PER_COSINE * embeddings @ prompts[: split + len(self.activities)].T
-        weights = quality + 0.05
-        place = int(_votes(logits[:, :split], weights).argmax())
-        # An activity has to beat the likelier places as well as the other activities.
-        rival = np.percentile(logits[:, :split], 90, axis=1, keepdims=True)
-        votes = _votes(np.hstack([logits[:, split:], rival]), weights)[:-1]
-        activity = self.activities[votes.argmax()] if votes.max() >= _CLEAR_ACTIVITY else None
-        return self.places[place], activity
+        # An activity has to fit better than the bare place, or every sea would be a swim.
+        rival = logits[:, :split].max(1, keepdims=True)
+        likeliest = _elected(self.activities, np.hstack([logits[:, split:], rival]), quality)
+        activity = likeliest if likeliest.confidence >= _CLEAR_ACTIVITY else None
+        if self.has_own_places:
+            return _elected(self.places, logits[:, :split], quality), activity
+        names = built_in_names()
+        place, sight = names.describe(embeddings, self._embeddings_of(names.prompts, prompts))
+        return place or (None if activity else sight), activity
+
+    def _embeddings_of(self, texts: Sequence[str], prompts: Floats) -> Floats:
+        rows = {text: row for row, text in enumerate(self.prompts)}
+        return prompts[[rows[text] for text in texts]]
 
 
-def title(place: str, activity: str | None) -> str:
-    text = f"{activity} · {place}" if activity else place
+def title(place: str | None, activity: str | None) -> str:
+    text = " · ".join(filter(None, (activity, place))) or "pictures"
     return text[0].upper() + text[1:]
 
 
@@ -75,6 +84,7 @@ def _captions(places: Sequence[str], activities: Sequence[str]) -> list[tuple[st
     ]
 
 
-def _votes(logits: Floats, weights: Floats) -> Floats:
-    votes: Floats = np.average(shares(logits), axis=0, weights=weights)
-    return votes
+def _elected(names: Sequence[str], logits: Floats, quality: Floats) -> Name:
+    """The name that most of the usable frames vote for. Further columns only take votes away."""
+    votes = np.average(shares(logits), axis=0, weights=quality + 0.05)[: len(names)]
+    return Name(names[votes.argmax()], float(votes.max()))

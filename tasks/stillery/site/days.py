@@ -58,7 +58,7 @@ def write_day_pages(
         list(ahead(lambda file: store.write(*file), new.items()))
         for event in events:
             # One colour per kind of place, on every page.
-            event["hue"] = zlib.crc32(event["place_label"].encode()) % 360
+            event["hue"] = zlib.crc32((event["place_label"] or "").encode()) % 360
         covers = [thumbnails[event["stills"][event["cover"]]["picture_id"]] for event in events]
         name = f"site/days/{events[0]['page']}"
         store.write(f"{name}.jpg", _sheet(covers))
