@@ -90,11 +90,14 @@ def _events(
     names = edited([frame["frame_id"] for frame in described], found, edits)
     starts = list(names)
     verdicts = _types(analysis, embeddings, seconds, described, starts, prompts)
+    interest = analysis.vocabulary.interest(embeddings, prompts)
     for (first, stop), verdict in zip(pairwise([*starts, len(seconds)]), verdicts, strict=True):
         span = slice(first, stop)
         members = described[span]
         earliest = members[0]
-        chosen = choose_keyframes(embeddings[span], quality[span], analysis.keyframes)
+        chosen = choose_keyframes(
+            embeddings[span], quality[span], interest[span], analysis.keyframes
+        )
         keyframes = [members[index] for index in sorted(chosen)]
         where = {name: _most_common(frame[name] for frame in members) for name in _WHERE}
         seen = analysis.vocabulary.describe(embeddings[span], quality[span], prompts)

@@ -5,17 +5,18 @@ import numpy as np
 from stillery.support.arrays import Floats, Indices
 
 _MOST_COMPARED = 400
-# A candidate has at least this share of the quality of the event's better frames.
+# A candidate has at least this share of the interest and quality of the event's better frames.
 _GOOD_ENOUGH = 0.7
 _REPEAT_SIMILARITY = 0.92
 
 
-def choose_keyframes(embeddings: Floats, quality: Floats, most: int) -> list[int]:
-    """Indices of sharp, typical frames that do not repeat each other, the best one first."""
+def choose_keyframes(embeddings: Floats, quality: Floats, interest: Floats, most: int) -> list[int]:
+    """Indices of sharp, telling, typical frames that do not repeat each other, the best one first."""
     count = len(embeddings)
     wanted = min(most, 1 + int(np.log2(count) * 0.8))
-    # Quality is judged within the event, so that a dark evening still gets key frames.
-    good = np.flatnonzero(quality >= _GOOD_ENOUGH * np.percentile(quality, 90))
+    # Frames are judged within the event, so that a dark evening still gets key frames.
+    telling = np.flatnonzero(interest >= _GOOD_ENOUGH * interest[(quality * interest).argmax()])
+    good = telling[quality[telling] >= _GOOD_ENOUGH * np.percentile(quality[telling], 90)]
     candidates = _thinned(good)
     similarity = embeddings[candidates] @ embeddings[_thinned(np.arange(count))].T
     merit = np.sqrt(quality[candidates] + 0.01)

@@ -47,6 +47,8 @@ class Names:
     prompts: list[str]
     places: list[Level]
     sights: Level
+    # The descriptions from here on are dull.
+    first_dull: int
 
     def describe(self, embeddings: Floats, anchors: Floats) -> tuple[Name | None, Name | None]:
         """The most exact place that is sure, and what the frames show if that is no place."""
@@ -54,21 +56,30 @@ class Names:
         found = (level.judge(chances) for level in self.places)
         return next(filter(None, found), None), self.sights.judge(chances)
 
+    def interest(self, embeddings: Floats, anchors: Floats) -> Floats:
+        """Each frame's chance of showing more than sky, a ceiling, a screen or the like."""
+        chances = shares(ODDS_PER_COSINE * embeddings @ anchors.T)
+        return np.asarray(chances[:, : self.first_dull].sum(1))
+
 
 @cache
 def built_in_names() -> Names:
     words = built_in_words("names.toml")
+    sides = words["places"]
     places = [
         (f"a photo of a {place}.", place, family or place, side, "")
-        for side, families in words["places"].items()
+        for side, families in sides.items()
         for family, members in families.items()
         for place in members
     ]
-    sights = [
-        (f"a photo of {sight}.", "", "", *((name, "") if name in words["places"] else ("", name)))
-        for name, members in words["sights"].items()
-        for sight in members
-    ]
-    prompts, *columns = map(list, zip(*places, *sights, strict=True))
+    telling, dull = (
+        [
+            (f"a photo of {sight}.", "", "", *((name, "") if name in sides else ("", name)))
+            for name, members in words["sights"][kind].items()
+            for sight in members
+        ]
+        for kind in ("telling", "dull")
+    )
+    prompts, *columns = map(list, zip(*places, *telling, *dull, strict=True))
     *levels, shown = map(Level.of, columns)
-    return Names(prompts, levels, shown)
+    return Names(prompts, levels, shown, len(places) + len(telling))

@@ -45,7 +45,7 @@ class Vocabulary:
     def prompts(self) -> list[str]:
         """All that has to be embedded: the labels' prompts, then what types and names add."""
         labels = self.label_prompts
-        more = self.types.prompts + ([] if self.has_own_places else built_in_names().prompts)
+        more = self.types.prompts + built_in_names().prompts
         return labels + [text for text in dict.fromkeys(more) if text not in labels]
 
     def type_anchors(self, prompts: Floats) -> Floats:
@@ -67,6 +67,10 @@ class Vocabulary:
         names = built_in_names()
         place, sight = names.describe(embeddings, self._embeddings_of(names.prompts, prompts))
         return place or (None if activity else sight), activity
+
+    def interest(self, embeddings: Floats, prompts: Floats) -> Floats:
+        names = built_in_names()
+        return names.interest(embeddings, self._embeddings_of(names.prompts, prompts))
 
     def _embeddings_of(self, texts: Sequence[str], prompts: Floats) -> Floats:
         rows = {text: row for row, text in enumerate(self.prompts)}

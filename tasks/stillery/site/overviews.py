@@ -15,8 +15,9 @@ _TILE = ("page", "tile", "event_id", "label")
 
 
 def overview_pages(events: pl.DataFrame, scenes: pl.DataFrame) -> Iterator[tuple[str, bytes]]:
-    # A day is shown by its longest event.
-    main = pl.struct(_TILE).sort_by("frame_count", "event_id").last()
+    # A day is shown by its longest event, and by receipts or screenshots only if it has no other.
+    is_photo = ~pl.col("place_label").fill_null("").is_in(["documents", "screens"])
+    main = pl.struct(_TILE).sort_by(is_photo, "frame_count", "event_id").last()
     days = (
         events.filter("is_dated")
         .group_by("day")
