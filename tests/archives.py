@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 from PIL.ExifTags import IFD, Base
 
 RED, GREEN, BLUE = (200, 40, 40), (40, 180, 60), (40, 60, 200)
@@ -27,6 +27,13 @@ def picture(seed, colour=RED, size=(96, 72)):
         x, y = rng.randrange(size[0]), rng.randrange(size[1])
         ImageDraw.Draw(image).rectangle((x, y, x + 6, y + 6), tuple(rng.choices(range(256), k=3)))
     return image
+
+
+def view(step):
+    """One detailed red scene, from a little further along at each step."""
+    noise = Image.frombytes("L", (60, 40), random.Random(0).randbytes(2400))
+    scene = ImageOps.colorize(noise.resize((360, 240), Image.BICUBIC), "black", RED)
+    return scene.crop((step, 0, step + 320, 240))
 
 
 def exif(taken=None, offset=None, position=None, gps_time=None, **main_tags):

@@ -2,15 +2,17 @@ from datetime import timedelta
 from itertools import combinations
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from archives import BLUE, MORNING, RED, table
+from archives import BLUE, MORNING, RED, encode, exif, table, view
 from stillery.errors import UsageError
 from stillery.evaluation.synchronization import score_synchronization
 from stillery.events import sub_events as stage
 from stillery.events.grouping import Frames, sub_events
+from stillery.events.meetings import Witness
 from stillery.events.sub_event_tasks import group_periods
 from stillery.support.metrics import clustering_scores
 
@@ -109,9 +111,27 @@ def test_only_changed_stretches_are_redone(archive, store, run, tmp_path, monkey
 
 
 def test_a_camera_without_a_zone_meets_others_by_the_wall_clock(archive, store, run):
-    meet(archive, MORNING, alice=HERE, bob=None)
+    for step, (owner, position) in enumerate([("alice", HERE), ("bob", None)] * 3):
+        tags = exif(MORNING + timedelta(minutes=step // 2), position=position)
+        archive.write(f"{owner}/{step}.jpg", encode(view(step), exif=tags))
     run(owner_level=1)
     assert [row["owners"] for row in table(store, "sub_events")] == [["alice", "bob"]]
+
+
+def test_similar_looks_alone_are_no_meeting(archive, store, run):
+    meet(archive, MORNING, alice=HERE, bob=None)
+    meet(archive, MORNING + timedelta(days=1), alice=HERE, bob=HERE, carol=None)
+    run(owner_level=1)
+    found = [(row["day"], row["owners"]) for row in table(store, "sub_events")]
+    assert found == [("2015-04-02", ["alice", "bob"])]
+
+
+@pytest.mark.parametrize(("heard", "found"), [(("a", "b"), [[0, 1]]), (("a", "x"), [])])
+def test_a_common_sound_is_a_meeting_and_a_copy_is_not(heard, found):
+    frames = Frames(np.arange(3), np.zeros(3), np.full((3, 3), np.nan), np.ones((3, 4)) / 2)
+    ids = pl.DataFrame({"content_id": list("abc"), "picture_id": list("ppp")})
+    witness = Witness(frames, ids, [heard], lambda _: encode(view(0)))
+    assert [members.tolist() for members in witness.vouched(np.arange(3))] == found
 
 
 def test_a_store_is_scored(archive, store, run):

@@ -43,7 +43,7 @@ def sub_events(frames: Frames, method: str = "stages") -> list[Indices]:
     labels = _METHODS[method](_Groups.of(frames, stays))
     label_of = np.empty(len(frames.seconds), np.intp)
     label_of[np.concatenate(stays)] = np.repeat(labels, [len(stay) for stay in stays])
-    found = [part for group in _by_value(label_of) for part in _in_company(frames, group)]
+    found = [part for group in _by_value(label_of) for part in in_company(frames, group)]
     return sorted(found, key=lambda part: part[0])
 
 
@@ -69,7 +69,7 @@ def _stays(frames: Frames) -> Iterator[Indices]:
             yield from np.split(stay, starts[1:])
 
 
-def _in_company(frames: Frames, group: Indices) -> Iterator[Indices]:
+def in_company(frames: Frames, group: Indices) -> Iterator[Indices]:
     """Without the frames that one camera took long before or after any other was there."""
     seconds, cameras = frames.seconds[group], frames.cameras[group]
     changes = np.flatnonzero(np.diff(cameras)) + 1

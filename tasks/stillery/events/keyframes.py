@@ -11,7 +11,7 @@ _REPEAT_SIMILARITY = 0.92
 
 
 def choose_keyframes(embeddings: Floats, quality: Floats, interest: Floats, most: int) -> list[int]:
-    """Indices of sharp, telling, typical frames that do not repeat each other, the best one first."""
+    """Indices of sharp, telling, typical frames that differ from each other, the best first."""
     count = len(embeddings)
     wanted = min(most, 1 + int(np.log2(count) * 0.8))
     # Frames are judged within the event, so that a dark evening still gets key frames.

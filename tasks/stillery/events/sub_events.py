@@ -7,6 +7,7 @@ from functools import partial
 
 import polars as pl
 
+from stillery.clocks.tables import ALIGNMENTS
 from stillery.engine.build import Build, day_groups
 from stillery.engine.fingerprints import fingerprints
 from stillery.engine.store import as_arrow
@@ -14,7 +15,7 @@ from stillery.engine.work import WorkFile
 from stillery.events.grouping import REACH_S
 from stillery.events.sub_event_tasks import group_periods
 from stillery.events.tables import EVENTS, SUB_EVENTS
-from stillery.frames.tables import FRAMES
+from stillery.frames.tables import FRAMES, PICTURES
 from stillery.ingest.streams import ENDLESS, QUIET_HOUR
 from stillery.support.hashing import digest
 
@@ -79,17 +80,20 @@ def _find(build: Build, shared: pl.DataFrame, due: dict[str, str]) -> Iterator[p
 
 
 def _group(build: Build, frames: pl.DataFrame) -> pl.DataFrame:
-    files, method = build.tables.files(FRAMES), build.settings.sub_events
+    stored, pictures = build.tables.files(FRAMES), build.tables.files(PICTURES)
+    method = build.settings.sub_events
+    heard = build.tables.read(ALIGNMENTS).filter(pl.col("strength") > 0, by="sound")
+    pairs = heard.select("content_id", "other_id").rows()
     frames_of = frames.partition_by("period", as_dict=True)
     groups = list(day_groups({period: some.height for (period,), some in frames_of.items()}))
 
     def tasks() -> Iterator[Callable[[], int]]:
         for number, group in enumerate(groups):
             some = pl.concat(frames_of[period,] for period in group)
-            paths = [path for day in some["day"].unique() for path in files[day].paths]
-            table = as_arrow(some.select("frame_id", "camera", "clock", "period"))
+            files = {day: (stored[day].paths, pictures[day].paths) for day in some["day"].unique()}
+            table = as_arrow(some.select("frame_id", "camera", "clock", "period", "day"))
             output = build.work.path(_GROUPED, number)
-            yield partial(group_periods, build.store, method, table, paths, output)
+            yield partial(group_periods, build.store, method, table, files, pairs, output)
 
     build.cluster.finish(tasks(), "analyze", frames.height, "shared frames")
     return pl.concat(build.work.load(_GROUPED, number) for number in range(len(groups)))
