@@ -320,3 +320,10 @@ def test_a_topics_description_loses_only_its_opening(tmp_path):
     text = TOPICS_XML.replace("when I was painting", "u1 was drinking a cup of tea")
     (tmp_path / "topics.xml").write_text(text)
     assert read_topics(tmp_path / "topics.xml")[0].text == ["Red things", "drinking a cup of tea"]
+
+
+def test_a_leading_article_changes_nothing(archive, store, run):
+    archive.clip(MORNING, 3)
+    run()
+    plain, *others = (stillery.search(store, text) for text in ("cafe", "a cafe", "The  cafe"))
+    assert plain and others == [plain, plain]

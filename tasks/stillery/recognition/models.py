@@ -1,5 +1,6 @@
 """The models that questions need, each loaded only if it is used."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -44,6 +45,8 @@ class Models:
 
     def texts(self, texts: Sequence[str]) -> Floats:
         """Each text's embedding: the mean of its bare and its captioned form."""
+        # "A cafe" and "cafe" are one question.
+        texts = [re.sub(r"(?i)^\s*(an?|the)\s+(?=\S)", "", text) for text in texts]
         prompts = [form for text in texts for form in (text, f"a photo of {text}.")]
         embeddings = self._prompts(prompts)
         means = embeddings[0::2] + embeddings[1::2]

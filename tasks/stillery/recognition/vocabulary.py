@@ -91,4 +91,4 @@ def _captions(places: Sequence[str], activities: Sequence[str]) -> list[tuple[st
 def _elected(names: Sequence[str], logits: Floats, quality: Floats) -> Name:
     """The name that most of the usable frames vote for. Further columns only take votes away."""
     votes = np.average(shares(logits), axis=0, weights=quality + 0.05)[: len(names)]
-    return Name(names[votes.argmax()], float(votes.max()))
+    return Name(names[int(votes.argmax())], float(votes.max()))
