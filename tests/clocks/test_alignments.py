@@ -28,7 +28,8 @@ def shift_of(folder, first, second):
     ("name", "codec", "rate", "is_video"),
     [
         ("b.m4a", "aac", 44_100, False),
-        ("b.mp3", "mp3", 22_050, False),
+        # At lower rates FFmpeg 9.1 writes too short a delay into the header, so the file is late.
+        ("b.mp3", "mp3", 32_000, False),
         ("b.ogg", "libopus", 48_000, False),
         ("b.flac", "flac", 8000, False),
         ("b.mp4", "aac", 48_000, True),
