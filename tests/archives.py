@@ -97,6 +97,12 @@ class Archive:
         times = (start + timedelta(seconds=30 * index) for index in range(count))
         return [self.photo(f"{owner}{time:%Y/%m/%d/%H%M%S}.jpg", colour) for time in times]
 
+    def look(self, start, steps, owner):
+        """Like `clip`, but of the scene that `view` shows."""
+        for index, step in enumerate(steps):
+            time = start + timedelta(seconds=30 * index)
+            self.write(f"{owner}{time:%Y/%m/%d/%H%M%S}.jpg", encode(view(step)))
+
     def move(self, key, new_key):
         (self.root / new_key).parent.mkdir(parents=True, exist_ok=True)
         (self.root / key).rename(self.root / new_key)

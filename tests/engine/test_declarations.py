@@ -49,8 +49,8 @@ def rewritten(store, before):
 
 @pytest.fixture
 def built(archive, store, run):
-    archive.clip(MORNING, 3, owner="ann/")
-    archive.clip(MORNING, 3, owner="bo/")
+    archive.look(MORNING, range(3), "ann/")
+    archive.look(MORNING, range(3, 6), "bo/")
     archive.clip(MORNING + timedelta(days=1), 2, BLUE, "bo/")
     archive.write("ann/diary.csv", "start,end,place\n2015-04-01 07:00,2015-04-01 09:00,Office\n")
     tags = {"creation_time": "2015-04-03T12:00:00Z"}

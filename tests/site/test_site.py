@@ -5,7 +5,7 @@ import pytest
 from lxml import html
 from PIL import Image
 
-from archives import BLUE, MORNING, RED, encode, files_in, view
+from archives import BLUE, MORNING, RED, files_in
 from stillery.site.storyboards import CARDS_PER_PAGE
 from videos import joined_shots, shot_frames, write_video
 
@@ -68,16 +68,11 @@ def test_a_long_day_keeps_most_key_frames_in_files_that_a_change_leaves_alone(ar
 
 
 def test_cameras_that_were_together_get_lanes_and_clocks(archive, store, run):
-    def look(owner, start, steps):
-        for step in steps:
-            taken = start + timedelta(seconds=30 * (step % 4))
-            archive.write(f"{owner}/{taken:%Y/%m/%d/%H%M%S}.jpg", encode(view(step)))
-
-    look("alice", MORNING, range(4))
+    archive.look(MORNING, range(4), "alice/")
     run(owner_level=1)
     assert ".to-clocks { display: none" in (store / "site/style.css").read_text()
 
-    look("bob", MORNING - timedelta(days=1, hours=1), range(4, 8))
+    archive.look(MORNING - timedelta(days=1, hours=1), range(4, 8), "bob/")
     run(owner_level=1, clock_offsets={"bob/*": 90_000})
     pages = linked_pages(store)
     day, clocks = pages[store / "site/days/2015-04-01.html"], store / "site/clocks/index.html"
