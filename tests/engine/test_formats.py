@@ -87,6 +87,13 @@ def test_its_first_run_extracts_nothing(old, run, tmp_path):
     assert stillery.verify(old)["problems"] == []
 
 
+def test_names_follow_on_the_run_after_an_erasure(old, run, scheduler, tmp_path):
+    expected = [label for _, label, _ in renamed(*kept_by(old))[1]]
+    stillery.forget(old, key="ann/2015/04/01/080130.jpg", yes=True, scheduler=scheduler)
+    run(make_archive(tmp_path / "again").root, **AGAIN)
+    assert [event["label"] for event in stillery.events(old)] == expected
+
+
 def test_an_upgrade_that_is_killed_loses_nothing(old, run, tmp_path, monkeypatch):
     source, before = make_archive(tmp_path / "again").root, stillery.events(old)
     kept, commit = renamed(*kept_by(old)), Log._commit

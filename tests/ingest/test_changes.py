@@ -39,8 +39,8 @@ def test_own_words_leave_summaries_only_the_question_to_embed(archive, store, ru
     monkeypatch.setattr(
         models, "_embed", lambda recipe, texts: embedded.extend(texts) or embed(recipe, texts)
     )
-    stillery.summarize(store, "a cat")
-    assert set(embedded) == {"a cat", "a photo of a cat."}
+    stillery.summarize(store, "my cat")
+    assert set(embedded) == {"my cat", "a photo of my cat."}
 
 
 @given(st.lists(st.text("aJjPpGg./\n", max_size=8), min_size=1))

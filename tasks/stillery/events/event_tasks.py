@@ -116,7 +116,7 @@ def _events(
             "time_known": earliest["time_known"],
             **_named(names[first], *seen, where["place"] or where["town"]),
             "event_type": verdict.name,
-            "event_type_confidence": verdict.confidence,
+            "event_type_confidence": _rounded(verdict.confidence),
             **where,
             "frame_count": len(members),
             "frame_ids": [frame["frame_id"] for frame in members],
@@ -141,7 +141,7 @@ def _named(
         "label": given or title(where, doing),
         "place_label": where,
         "activity_label": doing,
-        "place_label_confidence": place.confidence if place else None,
+        "place_label_confidence": _rounded(place.confidence if place else None),
     }
 
 
@@ -163,6 +163,11 @@ def _types(
         if stop == len(seconds) or seconds[stop] - seconds[stop - 1] >= analysis.gap_s:
             yield from types.judge(session)
             session = []
+
+
+def _rounded(confidence: float | None) -> float | None:
+    """The last digits depend on how many threads embedded the vocabulary."""
+    return None if confidence is None else round(confidence, 3)
 
 
 def _most_common(values: Iterable[str | None]) -> str | None:

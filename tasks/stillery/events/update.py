@@ -1,6 +1,7 @@
 """Find the events of the periods whose inputs changed, and then their scenes and sub-events."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
@@ -20,7 +21,8 @@ from stillery.events.tables import EVENTS, SCENES
 from stillery.frames.tables import FRAMES
 from stillery.frames.timeline import read_timeline
 from stillery.ingest.streams import corrected, with_periods
-from stillery.recognition.prompts import prompt_tasks, vocabulary_of
+from stillery.recognition.prompts import prompt_tasks, prompts_path, vocabulary_of
+from stillery.recognition.vocabulary import Vocabulary
 from stillery.support.hashing import digest
 
 # What an event takes from a frame, beyond its time and what its id stands for.
@@ -32,7 +34,7 @@ def update_events(build: Build) -> None:
     settings, timeline = build.settings, read_timeline(build)[0]
     analysis = Analysis(
         build.recipe,
-        vocabulary_of(settings),
+        _vocabulary(build),
         settings.event_gap_minutes * 60,
         settings.event_detail,
         settings.keyframes,
@@ -43,7 +45,7 @@ def update_events(build: Build) -> None:
     timed = timeline.filter(time_known="full").select("frame_id", "key", "owner", "camera")
     del timeline
     edits = read_edits(build.tables)
-    periods = build.periods(EVENTS, _inputs(build, order, edits))
+    periods = build.periods(EVENTS, _inputs(build, order, edits, analysis.vocabulary))
     order = order.drop(_FACTS)
     due = order.filter(pl.col("period").is_in(list(periods.stale)))
     events, scenes = updated_scenes(
@@ -56,6 +58,13 @@ def update_events(build: Build) -> None:
         "events": build.tables.count(EVENTS),
         "scenes": scenes.filter(pl.col("events") > 1).height,
     }
+
+
+def _vocabulary(build: Build) -> Vocabulary:
+    """An erasure must not need the model, so it makes do with the words that format 3 embedded."""
+    words = vocabulary_of(build.settings)
+    path = prompts_path(build.recipe, words.prompts)
+    return replace(words, has_names=build.state.has_source or build.store.exists(path))
 
 
 def _on_one_clock(timeline: pl.DataFrame, corrections: pl.DataFrame) -> pl.DataFrame:
@@ -71,12 +80,13 @@ def _on_one_clock(timeline: pl.DataFrame, corrections: pl.DataFrame) -> pl.DataF
     return corrected(timeline, corrections)
 
 
-def _inputs(build: Build, order: pl.DataFrame, edits: Sequence[Edit]) -> dict[str, str]:
+def _inputs(
+    build: Build, order: pl.DataFrame, edits: Sequence[Edit], words: Vocabulary
+) -> dict[str, str]:
     marks = fingerprints(order, "period")
     # Scenes can be made anew only from all events at once.
-    marks = {
-        period: digest(own, build.state.revisions.get(SCENES.name)) for period, own in marks.items()
-    }
+    revision = build.state.revisions.get(SCENES.name)
+    marks = {period: digest(own, revision, words.has_names) for period, own in marks.items()}
     named = [frame_id for edit in edits for frame_id in edit.frame_ids]
     periods = dict(
         order.filter(pl.col("frame_id").is_in(named)).select("frame_id", "period").rows()

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def prompts_path(recipe: Recipe, prompts: Sequence[str]) -> str:
 
 def prompt_tasks(store: Location, recipe: Recipe, words: Vocabulary) -> list[Callable[[], int]]:
     """The tasks that embed the vocabulary, unless the store has their results."""
-    lists, built_in = [words.prompts], Vocabulary.of([], [])
+    lists, built_in = [words.prompts], replace(Vocabulary.of([], []), has_names=words.has_names)
     # Summaries use the built-in labels, and should not have to embed them each time.
     if built_in.prompts not in lists:
         lists.append(built_in.label_prompts)

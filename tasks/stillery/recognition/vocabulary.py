@@ -23,6 +23,8 @@ class Vocabulary:
     types: EventTypes
     # A user's places are all that there are, so one of them is always taken.
     has_own_places: bool
+    # Whether the descriptions of `names.toml` are used. Without them, a place is always taken too.
+    has_names: bool = True
 
     @classmethod
     def of(
@@ -45,7 +47,7 @@ class Vocabulary:
     def prompts(self) -> list[str]:
         """All that has to be embedded: the labels' prompts, then what types and names add."""
         labels = self.label_prompts
-        more = self.types.prompts + built_in_names().prompts
+        more = self.types.prompts + (built_in_names().prompts if self.has_names else [])
         return labels + [text for text in dict.fromkeys(more) if text not in labels]
 
     def type_anchors(self, prompts: Floats) -> Floats:
@@ -62,13 +64,15 @@ class Vocabulary:
         rival = logits[:, :split].max(1, keepdims=True)
         likeliest = _elected(self.activities, np.hstack([logits[:, split:], rival]), quality)
         activity = likeliest if likeliest.confidence >= _CLEAR_ACTIVITY else None
-        if self.has_own_places:
+        if self.has_own_places or not self.has_names:
             return _elected(self.places, logits[:, :split], quality), activity
         names = built_in_names()
         place, sight = names.describe(embeddings, self._embeddings_of(names.prompts, prompts))
         return place or (None if activity else sight), activity
 
     def interest(self, embeddings: Floats, prompts: Floats) -> Floats:
+        if not self.has_names:
+            return np.ones(len(embeddings))
         names = built_in_names()
         return names.interest(embeddings, self._embeddings_of(names.prompts, prompts))
 
