@@ -62,7 +62,8 @@ spec:
     - name: worker
       image: {{ eq $kind "gpu" | ternary .Values.images.cuda .Values.images.cpu | quote }}
       args: [dask, worker, $(DASK_SCHEDULER_ADDRESS), --name, $(DASK_WORKER_NAME),
-        --nthreads, {{ quote $group.threads }}, --memory-limit, "0", --no-dashboard]
+        --nthreads, {{ quote $group.threads }}, --memory-limit, "0", --no-dashboard,
+        --preload, stillery.runtime.tls, --preload-nanny, stillery.runtime.tls]
       resources: {{ toJson $group.resources }}
       {{- include "stillery.container" . | nindent 6 }}
       {{- with .Values.credentialsSecret }}

@@ -12,7 +12,7 @@ spec:
       containers:
         - name: scheduler
           image: {{ .Values.images.cpu | quote }}
-          args: [dask, scheduler, --protocol, tls, --no-dashboard]
+          args: [dask, scheduler, --protocol, tls, --no-dashboard, --preload, stillery.runtime.tls]
           resources: {{ toJson .Values.scheduler.resources }}
           {{- include "stillery.container" . | nindent 10 }}
           env:

@@ -179,7 +179,9 @@ class Cluster:
         from distributed import Client
 
         from stillery.runtime.embedded import embedded_scheduler
+        from stillery.runtime.tls import isolate_connections
 
+        isolate_connections()
         address, supply, security = self._settings.scheduler, None, None
         if not address:
             embedded = embedded_scheduler(self._local_workers)

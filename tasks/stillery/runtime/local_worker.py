@@ -25,8 +25,9 @@ def main(tasks: int, *, for_model: bool) -> None:
         import dask
         import distributed  # noqa: F401
 
-        from stillery.runtime import worker
+        from stillery.runtime import tls, worker
 
+        tls.isolate_connections()
         import_module(_PRELOADED)
         if for_model:
             worker.import_torch()
