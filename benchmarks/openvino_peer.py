@@ -48,7 +48,9 @@ def convert(model, folder):
             return torch.nn.functional.normalize(self.tower(pixel_values=pixels).pooler_output)
 
     example = torch.zeros(2, SIDE, SIDE, 3, dtype=torch.uint8)
-    traced = openvino.convert_model(Tower().eval(), example_input=example)
+    any_batch = [{0: torch.export.Dim.AUTO}]
+    exported = torch.export.export(Tower().eval(), (example,), dynamic_shapes=any_batch)
+    traced = openvino.convert_model(exported)
     compressed = nncf.compress_weights(traced, mode=nncf.CompressWeightsMode.INT8_ASYM)
     openvino.save_model(compressed, Path(folder, "tower.xml"), compress_to_fp16=False)
 
