@@ -17,6 +17,7 @@ from stillery.storage.files import (
     read_thumbnails,
 )
 from stillery.storage.location import Location
+from stillery.support.arrays import thinned
 
 _PER_CAMERA_AND_DAY = 512
 _LOOK_BITS, _STRIP_BITS = 1024, 256
@@ -47,7 +48,7 @@ def _thinned(frames: pa.Table) -> pa.Table:
     kept = np.zeros(len(cameras), bool)
     for camera in set(cameras):
         rows = np.flatnonzero(cameras == camera)
-        kept[rows[:: -(-len(rows) // _PER_CAMERA_AND_DAY)]] = True
+        kept[thinned(rows, _PER_CAMERA_AND_DAY)] = True
     return frames.filter(kept)
 
 

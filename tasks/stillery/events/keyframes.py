@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stillery.support.arrays import Floats, Indices
+from stillery.support.arrays import Floats, thinned
 
 _MOST_COMPARED = 400
 # A candidate has at least this share of the interest and quality of the event's better frames.
@@ -17,8 +17,8 @@ def choose_keyframes(embeddings: Floats, quality: Floats, interest: Floats, most
     # Frames are judged within the event, so that a dark evening still gets key frames.
     telling = np.flatnonzero(interest >= _GOOD_ENOUGH * interest[(quality * interest).argmax()])
     good = telling[quality[telling] >= _GOOD_ENOUGH * np.percentile(quality[telling], 90)]
-    candidates = _thinned(good)
-    similarity = embeddings[candidates] @ embeddings[_thinned(np.arange(count))].T
+    candidates = thinned(good, _MOST_COMPARED)
+    similarity = embeddings[candidates] @ embeddings[thinned(np.arange(count), _MOST_COMPARED)].T
     merit = np.sqrt(quality[candidates] + 0.01)
 
     chosen: list[int] = []
@@ -31,7 +31,3 @@ def choose_keyframes(embeddings: Floats, quality: Floats, interest: Floats, most
         covered = np.maximum(covered, similarity[best])
         is_open &= embeddings[candidates] @ embeddings[chosen[-1]] < _REPEAT_SIMILARITY
     return chosen
-
-
-def _thinned(indices: Indices) -> Indices:
-    return indices[:: -(-len(indices) // _MOST_COMPARED)]

@@ -9,7 +9,7 @@ import polars as pl
 
 from stillery.clocks.evidence import LEAST_INLIERS
 from stillery.events.grouping import Frames, in_company
-from stillery.support.arrays import Indices
+from stillery.support.arrays import Indices, thinned
 
 _VIEWS_TRIED = 6
 _MOST_COMPARED = 400
@@ -54,9 +54,7 @@ class Witness:
         is_own = self.frames.cameras[members] == camera
         if is_own.all():
             return []
-        own, others = (
-            some[:: -(-len(some) // _MOST_COMPARED)] for some in (members[is_own], members[~is_own])
-        )
+        own, others = (thinned(members[side], _MOST_COMPARED) for side in (is_own, ~is_own))
         similarity = self.frames.embeddings[own] @ self.frames.embeddings[others].T
         best = np.argsort(-similarity, axis=None)[:_VIEWS_TRIED]
         pairs = np.c_[own[best // len(others)], others[best % len(others)]].tolist()
