@@ -21,6 +21,7 @@ from stillery.frames.tables import FRAMES
 from stillery.ingest.contents import recording_ids
 from stillery.ingest.kinds import IS_NAMED_AS_MEDIA, KEY
 from stillery.ingest.recordings import large_recordings
+from stillery.ingest.regions import areas_called
 from stillery.ingest.tables import ASSETS, COMPANIONS, CONTEXT
 from stillery.ingest.towns import PLACES, with_towns
 from stillery.ingest.versions import Version
@@ -69,17 +70,21 @@ def rule_of(
     if tables.run is None:
         raise UsageError("The store has no published run, so it has nothing to forget.")
     earlier = {
-        one for rule in read_rules(tables.location) for one in rule.keys + rule.owners + rule.places
+        one
+        for rule in read_rules(tables.location)
+        for one in rule.keys + rule.owners + rule.places + rule.regions
     }
     if scope is None:
         return _rule_of_keys(tables, keys, earlier)
     given: dict[Kind, list[str]] = {"owner": scope.owner, "place": scope.place}
     for kind, names in given.items():
         known = _names(tables, kind) if names else set()
+        marks = earlier | {mark(kind, one) for one in known}
         for name in names:
-            if mark(kind, name) not in earlier | {mark(kind, one) for one in known}:
+            meant = {name, *(areas_called(name) if kind == "place" else ())}
+            if marks.isdisjoint(mark(kind, one) for one in meant):
                 raise UsageError(f"The store has no {kind} {name!r}.{near_matches(name, known)}")
-    rule = Rule.of(scope, is_zone=False)
+    rule = Rule.of(scope, is_zone=False).with_regions(scope.place)
     return rule.model_copy(update={"contents": departed_contents(tables, rule)})
 
 
@@ -199,6 +204,6 @@ def _names(tables: Snapshot, kind: str) -> set[str]:
     if kind == "owner":
         parts = [ever(ASSETS, ["owner"]), ever(CONTEXT, ["owner", "user"])]
     else:
-        spans = with_towns(ever(CONTEXT, ["place", "lat", "lon"]))
-        parts = [ever(FRAMES, PLACES), spans.select(PLACES)]
+        located = (ever(table, ["place", "lat", "lon"]) for table in (FRAMES, CONTEXT))
+        parts = [with_towns(rows).select(PLACES) for rows in located]
     return {name for rows in parts for column in rows for name in column.drop_nulls().unique()}

@@ -69,7 +69,7 @@ class Filters(BaseModel):
     camera: Texts = []
     """A camera, with or without its owner."""
     place: Texts = []
-    """A place from a log, a town or a country."""
+    """A place from a log, a town, a region or a country."""
     activity: Texts = []
     """An activity from a log."""
     scene: Texts = []

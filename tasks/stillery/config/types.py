@@ -128,7 +128,7 @@ class PrivateZone(BaseModel):
     owner: Texts = []
     """An owner."""
     place: Texts = []
-    """A place from a log, a town or a country."""
+    """A place from a log, a town, a region or a country."""
     since: When | None = None
     """The first local day or time, such as 2015-04-01 or 2015-04-01T08:30."""
     until: When | None = None

@@ -47,6 +47,8 @@ FRAME_METADATA = {
     "place": (TEXT, "the place by a [log](logs.md)"),
     "activity": (TEXT, "the activity by a log"),
     "town": (TEXT, "the town at the position"),
+    "county": (TEXT, "the county, or other part of a region, at the position"),
+    "region": (TEXT, "the region, state or province at the position"),
     "country": (TEXT, "the country at the position"),
     "heart_rate": (PRECISE, "by a log"),
     "steps": (PRECISE, "by a log"),
@@ -55,7 +57,7 @@ FRAME_METADATA = {
 }
 _IN_TIMELINE = (
     *("key", "owner", "camera", "local_time", "utc_time", "time_source", "time_known"),
-    *("zone_source", "position_s", "place", "town", "country"),
+    *("zone_source", "position_s", "lat", "lon", "place", "town", "county", "region", "country"),
 )
 
 PICTURES = Table(
@@ -114,4 +116,5 @@ TIMELINE = Table(
     order=("key",),
     function=MERGE,
     inputs=(FRAMES,),
+    version=2,
 )

@@ -17,7 +17,7 @@ from stillery.ingest.kinds import EXTENSION, KEY, STEM
 from stillery.ingest.listing import list_objects, without_ctime
 from stillery.ingest.recordings import large_recordings
 from stillery.ingest.tables import ASSETS
-from stillery.ingest.towns import PLACES
+from stillery.ingest.towns import with_towns
 from stillery.privacy import files
 from stillery.privacy.filtering import PrivacyFilter
 from stillery.privacy.forgotten import unfinished
@@ -63,8 +63,9 @@ def departed_contents(tables: Snapshot, rule: Rule) -> list[str]:
         rows = departed(tables)
     else:
         columns = [*FILE_COLUMNS, "local_time", "time_known", "lat", "lon"]
-        rows = read_history(tables, FRAMES, [*columns, *PLACES])
-        rows = rows.filter(rule.is_where(rows))
+        rows = read_history(tables, FRAMES, [*columns, "place"])
+        # Older rows have no region.
+        rows = rows.filter(rule.is_where(with_towns(rows) if rule.places else rows))
         rows = rows.with_columns(pl.col("picture_id").str.replace("@.*", ""))
     if rule.is_by_time:
         offsets = read_history(tables, CORRECTIONS, ["frame_id", "offset_s"])

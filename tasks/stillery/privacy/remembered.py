@@ -42,7 +42,8 @@ def remembered_settings(tables: Snapshot, given: Settings) -> Settings:
 
 
 def read_privacy_filter(tables: Snapshot, settings: Settings) -> PrivacyFilter:
-    zones = [Rule.of(zone, is_zone=True) for zone in settings.private_zones.values()]
+    given = settings.private_zones.values()
+    zones = [Rule.of(zone, is_zone=True).with_regions(zone.place) for zone in given]
     records = [tables.read(table) for table in (WITHHELD, BLACKOUTS)]
     # Which zone withheld what is not recorded, so all that zones withheld is looked at again.
     if settings.confirm_fewer_zones and {*remembered_zones(tables)} - {zone.id for zone in zones}:

@@ -14,7 +14,8 @@ from pydantic import BaseModel
 from stillery.config.filters import parse_day, parse_hours, weekday_numbers
 from stillery.config.types import PrivateZone
 from stillery.errors import UsageError
-from stillery.ingest.towns import PLACES, in_space
+from stillery.ingest.regions import AREAS, areas_called
+from stillery.ingest.towns import in_space
 from stillery.support.intervals import EARLIEST, LATEST, Integers, Windows
 
 Kind = Literal["key", "file", "name", "shot", "owner", "place", "waiting"]
@@ -51,6 +52,8 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
     contents: list[str] = []
     owners: list[str] = []
     places: list[str] = []
+    # The counties, regions and countries that its places stand for. Rules of format 3 have none.
+    regions: list[str] = []
     # Latitude, longitude and radius in metres.
     area: tuple[float, float, float] | None = None
     since: datetime | None = None
@@ -75,9 +78,15 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
             raise UsageError(f"`since` ({zone.since}) is after `until` ({zone.until}).")
         return rule
 
+    def with_regions(self, names: Collection[str]) -> Self:
+        """Apart from `of`, since it loads the gazetteer, which a rule's id does not need."""
+        regions = {mark("place", area) for name in names for area in areas_called(name)}
+        return self.model_copy(update={"regions": sorted(regions)})
+
     @property
     def id(self) -> str:
-        return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
+        given = self.model_dump_json(exclude_defaults=True, exclude={"regions"})
+        return hashlib.sha256(given.encode()).hexdigest()[:16]
 
     @property
     def place_id(self) -> str:
@@ -101,8 +110,10 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
     def is_where(self, rows: pl.DataFrame) -> pl.Series:
         """A rule with both places and an area reaches either."""
         found = pl.repeat(not self.is_by_place, rows.height, eager=True)
-        for column in PLACES if self.places else ():
+        for column in ("place", "town", "country") if self.places else ():
             found |= is_marked(rows[column], "place", self.places)
+        for column in AREAS if self.regions else ():
+            found |= is_marked(rows[column], "place", self.regions)
         if self.area:
             lat, lon, radius_m = self.area
             centre = in_space(pl.DataFrame({"lat": lat, "lon": lon}))

@@ -101,13 +101,17 @@ def awaiting_fixes(
     )
     at_any_time = unread.filter(pl.col("near").is_null())["owner"].unique().implode()
     seen = seen.filter(pl.col("near").is_not_null() | pl.col("owner").is_in(at_any_time))
-    anywhere = (rule.model_copy(update={"places": [], "area": None}) for rule in rules)
+    anywhere = (
+        rule.model_copy(update={"places": [], "regions": [], "area": None}) for rule in rules
+    )
     return pl.concat([*keys, *(files.reached(seen, rule) for rule in anywhere)])
 
 
 def _goes_by_fixes(rule: Rule) -> bool:
     towns = town_names() if rule.places else ()
-    return bool(rule.area) or any(mark("place", name) in rule.places for name in towns)
+    return bool(rule.area or rule.regions) or any(
+        mark("place", one) in rule.places for one in towns
+    )
 
 
 def _versions(listed: pl.DataFrame, rules: Sequence[Rule]) -> pl.Series:

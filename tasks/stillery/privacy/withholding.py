@@ -107,7 +107,9 @@ def erase_decisions(build: Build) -> None:
     withheld = build.tables.read(WITHHELD, ["content_id", "picture_id"])
     contents = {*withheld["content_id"], *withheld["picture_id"]}
     owners = {owner for rule in rules if rule.is_by_owner_alone for owner in rule.owners}
-    places = {place for rule in rules if not rule.is_by_time for place in rule.places}
+    places = {
+        place for rule in rules if not rule.is_by_time for place in rule.places + rule.regions
+    }
     keys = set(gone["key"])
 
     def is_erased(entry: Entry) -> bool:

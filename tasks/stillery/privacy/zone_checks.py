@@ -9,6 +9,7 @@ import polars as pl
 from stillery.engine.build import Build
 from stillery.errors import UsageError
 from stillery.ingest.moved_cameras import CAMERA_SETTINGS, outdated_setting
+from stillery.ingest.regions import AREAS, areas_called
 from stillery.ingest.tables import ASSETS
 from stillery.ingest.towns import PLACES, town_names, towns_also_called, with_towns
 from stillery.privacy.doubts import HOLDS_BACK
@@ -136,9 +137,10 @@ def _matched_places(build: Build, held: Inventory) -> set[str]:
     frames, _, recordings, _ = held.timeline
     spans = with_towns(held.spans.select("place", "lat", "lon"))
     columns = [*frames.select(PLACES), *spans.select(PLACES)]
-    columns += [*with_towns(recordings).select("town", "country")]
+    columns += [*with_towns(recordings).select("town", *AREAS)]
     places = {name: mark("place", name) for one in columns for name in one.drop_nulls().unique()}
-    matched = pending & set(places.values())
+    areas = {mark("place", name): areas_called(name) for _, name in _names(build, "place")}
+    matched = {one for one in pending if one in places.values() or areas[one] & places.keys()}
     for zone, name in _names(build, "place"):
         if mark("place", name) not in pending - matched:
             continue
@@ -146,9 +148,9 @@ def _matched_places(build: Build, held: Inventory) -> set[str]:
         others = [one for one, own in places.items() if own not in covered]
         is_allowed = build.settings.private_zones[zone].allow_unmatched
         likely = resembling(name, others, or_longer=not is_allowed)
-        if likely and name.strip().casefold() in town_names():
+        if likely and _is_on_maps(name):
             # Austria is spelt right beside Australia.
-            likely = [one for one in likely if one.casefold() not in town_names()]
+            likely = [one for one in likely if not _is_on_maps(one)]
         likely = [*sorted(towns_also_called(name) & {*others} if others else ()), *likely]
         problem = f"The private zone {zone!r} names the place {name!r}, which nothing has matched."
         if is_allowed and not likely:
@@ -161,6 +163,10 @@ def _matched_places(build: Build, held: Inventory) -> set[str]:
     return matched
 
 
+def _is_on_maps(name: str) -> bool:
+    return name.strip().casefold() in town_names() or bool(areas_called(name))
+
+
 def _names(build: Build, kind: Kind) -> Iterator[tuple[str, str]]:
     for title, zone in build.settings.private_zones.items():
         yield from ((title, name) for name in (zone.owner if kind == "owner" else zone.place))
@@ -170,7 +176,7 @@ def _forgotten(privacy: PrivacyFilter, kind: Kind) -> set[str]:
     rules = [rule for rule in privacy.rules if not rule.is_zone]
     if kind == "owner":
         return {owner for rule in rules if rule.is_by_owner_alone for owner in rule.owners}
-    return {place for rule in rules for place in rule.places}
+    return {place for rule in rules for place in rule.places + rule.regions}
 
 
 def _hint(names: Collection[str] | pl.Series) -> str:

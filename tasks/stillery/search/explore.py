@@ -85,7 +85,7 @@ def frame_details(library: Library, frame_id: str) -> dict[str, Any]:
     event = events.filter(pl.col("frame_ids").list.contains(frame_id)).select(_EVENT_DETAILS)
     return {
         **frame,
-        **library.frames.select("camera", "country").row(row, named=True),
+        **library.frames.select("camera", "region", "country").row(row, named=True),
         **stored.filter(frame_id=frame_id).row(0, named=True),
         "before": results(library, own[max(at - NEIGHBOURS, 0) : at], None),
         "after": results(library, own[at + 1 : at + 1 + NEIGHBOURS], None),

@@ -10,7 +10,7 @@ from stillery.classifiers.verdicts import check_labels, has_label
 from stillery.config.filters import Filters, parse_hours, weekday_numbers
 from stillery.errors import UsageError
 from stillery.features.where import pictures_where
-from stillery.ingest.towns import PLACES
+from stillery.ingest.towns import PLACES, places_meant
 from stillery.search.library import Library
 from stillery.search.spoken import saying
 from stillery.support.arrays import Indices, Mask
@@ -93,7 +93,10 @@ def is_named(library: Library, columns: Sequence[str], names: Sequence[str], kin
     known = {value for column in columns for value in library.values(column)}
     spellings = []
     for name in names:
-        if not (same := [value for value in known if value.casefold() == name.strip().casefold()]):
+        same = [value for value in known if value.casefold() == name.strip().casefold()]
+        if kind == "place":
+            same = places_meant(name, same, known)
+        if not same:
             some = f" It has: {', '.join(sorted(known)[:10])}." if known else " It has none."
             hint = near_matches(name, known) or some
             raise UsageError(f"The store has no {kind} {name!r}.{hint}")

@@ -21,6 +21,7 @@ from stillery.frames.tables import FRAMES
 from stillery.ingest.streams import corrected
 from stillery.ingest.tables import ASSETS
 from stillery.ingest.timeline import IS_DATED
+from stillery.ingest.towns import PLACES
 from stillery.search.codes import Coded
 from stillery.search.spoken import read_cues
 from stillery.storage.files import Partition
@@ -41,7 +42,7 @@ _COLUMNS = [
         "local_time",
         "time_known",
     ),
-    *("place", "activity", "town", "country", "quality", "brightness"),
+    *(*PLACES, "activity", "quality", "brightness"),
 ]
 # A camera's name without its owner's.
 DEVICE = pl.col("camera").str.replace("^[^/]*/", "")
@@ -52,7 +53,7 @@ _CODED: dict[str, list[str | pl.Expr]] = {
     "clock": [pl.when(_HAS_CLOCK).then(_TIME.dt.truncate("1m").dt.time()).alias("clock")],
     "owner": ["owner"],
     "camera": ["camera"],
-    "place": ["place", "town", "country"],
+    "place": [*PLACES],
     "activity": ["activity"],
 }
 _CODED_EVENTS = {"scene": ["scene_id", "scene"], "event_type": ["event_type"]}

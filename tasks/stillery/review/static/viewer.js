@@ -56,7 +56,7 @@ function media(frame) {
 function facts(frame) {
   const rows = {
     event: frame.event?.label,
-    place: joined(frame.place, frame.town, frame.country),
+    place: joined(frame.place, frame.town, frame.region, frame.country),
     activity: frame.activity,
     owner: frame.owner,
     camera: frame.camera,
