@@ -17,6 +17,7 @@ from stillery.api import (
     summarize,
     table,
     train,
+    trips,
     tune,
     verify,
 )
@@ -45,6 +46,7 @@ __all__ = [
     "summarize",
     "table",
     "train",
+    "trips",
     "tune",
     "verify",
 ]

@@ -166,6 +166,15 @@ def events(
     return list_events(narrowed(open_store(store).published(), owner_names(owner)), day)
 
 
+def trips(store: Place, *, owner: Names | None = None) -> list[dict[str, Any]]:
+    """Trips away from home, in time order: everyone's, or those of an `owner`."""
+    from stillery.commands.store import open_store
+    from stillery.engine.owners import narrowed, owner_names
+    from stillery.events.trips import list_trips
+
+    return list_trips(narrowed(open_store(store).published(), owner_names(owner)))
+
+
 def search(
     store: Place,
     text: str | None = None,

@@ -5,7 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 import stillery
-from archives import BLUE, GREEN, MORNING, encode, exif, picture
+from archives import BLUE, GREEN, HOME, MORNING, encode, exif, picture
 from colours import BROKEN, REDNESS
 from sounds import noisy, scene, write
 from stillery.engine.caches import Cache
@@ -18,6 +18,7 @@ from traces import traces
 from videos import joined_shots
 
 GONE = "zebedee"
+PARIS = 48.86, 2.35
 # Records of what is kept out. They hold the hashes of its bytes and pixels, to know its copies by.
 RECORDS = ("/forgotten/", "/tables/withheld/")
 
@@ -34,6 +35,8 @@ def fill(archive):
         archive.write(f"{owner}/{film.stem}.srt", f"1\n00:00:00,1 --> 00:00:01,0\nHi {owner}\n")
         visits = f"2015-04-01,Home of {owner}\n2015-05-01,Clinic\n"
         archive.write(f"{owner}/diary.csv", f"date,place\n{visits}")
+        for days, position in enumerate((HOME, HOME, PARIS, PARIS, HOME), 10):
+            archive.photo(f"{owner}/{days}.jpg", taken=MORNING + timedelta(days), position=position)
     archive.photo(f"{GONE}/private.jpg", taken=MORNING + timedelta(days=30))
 
 

@@ -43,6 +43,7 @@ def test_every_link_and_picture_works_from_disk(archive, store, run):
             "clocks/index.html",
             "months/2015-04.html",
             "months/2015-05.html",
+            "years/2015.html",
         ),
         *(f"days/{day}.html" for day in ("2015-04-01", "2015-04-02", "2015-05-11", "undated")),
     }

@@ -71,6 +71,15 @@ def events(store: str, day: str | None, owner: tuple[str, ...], as_json: bool) -
 
 @commands.command()
 @click.argument("store")
+@owner_option
+@json_option
+def trips(store: str, owner: tuple[str, ...], as_json: bool) -> None:
+    """List trips away from home in time order."""
+    print_result(api.trips(store, owner=owner), as_json, show.trip_lines)
+
+
+@commands.command()
+@click.argument("store")
 @click.option("--port", default=0, help="The port to listen on. By default, any that is free.")
 @click.option("--source", metavar="SOURCE", help="Where the archive is, if it has moved.")
 @click.option("--config", metavar="FILE", help="A TOML file of settings.")

@@ -97,6 +97,16 @@ def event_lines(events: Sequence[Mapping[str, Any]]) -> Iterator[str]:
         yield f"{day:10}  {hours:11}  {frames}  {owner}{name}"
 
 
+def trip_lines(trips: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    if not trips:
+        yield "No trips. They are found from the positions in photos and logs."
+    names_owner = len({trip["owner"] for trip in trips}) > 1
+    for trip in trips:
+        size = f"{amount(trip['days'], 'day'):>8}  {amount(trip['frame_count'], 'frame'):>13}"
+        owner = f"{trip['owner']}: " if names_owner else ""
+        yield f"{trip['trip_id']}  {size}  {owner}{trip['title']}"
+
+
 def result_lines(results: Sequence[Mapping[str, Any]], explain: bool = False) -> Iterator[str]:
     if not results:
         yield "Nothing matches."

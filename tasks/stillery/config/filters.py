@@ -74,6 +74,8 @@ class Filters(BaseModel):
     """An activity from a log."""
     scene: Texts = []
     """A scene's id or name."""
+    trip: Texts = []
+    """A trip's id or title."""
     event_type: Texts = []
     """An event type, such as `birthday`."""
     label: Texts = []

@@ -15,7 +15,7 @@ from stillery.engine.table import (
     Subject,
     Table,
 )
-from stillery.frames.tables import FRAMES
+from stillery.frames.tables import FRAMES, TIMELINE
 
 _UPDATE_EVENTS = "stillery.events.update:update_events"
 _STILL = pa.struct({"key": TEXT, "picture_id": TEXT, "day": TEXT, "position_s": PRECISE})
@@ -125,4 +125,26 @@ TIME_USE = Table(
     partition="month",
     function="stillery.events.time_use:update_time_use",
     inputs=(EVENTS,),
+)
+TRIPS = Table(
+    "trips",
+    "One row per owner and [trip](trips.md).",
+    {
+        "trip_id": (TEXT, "kept while the trip keeps any of its events or days"),
+        "owner": (TEXT, "whose it is"),
+        "title": (TEXT, "where and when it was"),
+        "start": (WALL_CLOCK, "the [corrected](clocks.md) wall clock of its first position"),
+        "end": (WALL_CLOCK, "that of its last position"),
+        "days": (SMALL, "the calendar days from start to end, both included"),
+        "home": (TEXT, "the town that the owner lived in then, if that is known"),
+        "towns": (TEXTS, "those that it went to, in order"),
+        "regions": (TEXTS, "the same for regions"),
+        "countries": (TEXTS, "the same for countries"),
+        "frame_count": (SMALL, "how many frames its events have"),
+        "event_ids": (TEXTS, "its events, in order"),
+    },
+    subject=Subject.OWNER,
+    partition="part",
+    function="stillery.events.trips:update_trips",
+    inputs=(TIMELINE, EVENTS),
 )

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from stillery.support.hashing import digest
-from stillery.support.wording import amount
+from stillery.support.wording import amount, listed
 
 # Raise it when code, and not a template, changes what a page or its pictures show.
 _VERSION = 1
@@ -79,6 +79,7 @@ def _environment() -> jinja2.Environment:
         percent="{:.0%}".format,
         position=position,
         counted=amount,
+        listed=listed,
         page_title=page_title,
     )
     environment.globals["covers_per_row"] = COVERS_PER_ROW

@@ -23,6 +23,7 @@ _NAMED = {
     "place": PLACES,
     "activity": ("activity",),
     "scene": ("scene_id", "scene"),
+    "trip": ("trip_id", "trip"),
     "event_type": ("event_type",),
 }
 

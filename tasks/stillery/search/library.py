@@ -16,7 +16,7 @@ from stillery.clocks.tables import CORRECTIONS
 from stillery.engine.owners import Owned, narrowed
 from stillery.engine.store import Snapshot, as_frame
 from stillery.errors import UsageError
-from stillery.events.tables import EVENTS, SCENES
+from stillery.events.tables import EVENTS, SCENES, TRIPS
 from stillery.frames.tables import FRAMES
 from stillery.ingest.streams import corrected
 from stillery.ingest.tables import ASSETS
@@ -174,6 +174,10 @@ class Library:
         return self.frames.select("frame_id").with_row_index("row").sort("frame_id").rechunk()
 
     @cached_property
+    def _trips(self) -> pl.DataFrame:
+        return self.tables.read(TRIPS, ["trip_id", "title", "event_ids"]).rename({"title": "trip"})
+
+    @cached_property
     def _shots(self) -> pl.DataFrame:
         keyframes = self.tables.read(KEYFRAMES, ["key", "shot", "frame_id"])
         shots = self.tables.read(SHOTS, ["key", "number", "start_s", "end_s"])
@@ -183,6 +187,12 @@ class Library:
     def _code(self, name: str) -> Coded:
         if name in _CODED_EVENTS:
             return Coded.of(self.events.select(_CODED_EVENTS[name]))
+        if name == "trip":
+            trips = self._trips.explode("event_ids").rename({"event_ids": "event_id"})
+            own = self.events.select("event_id").join(
+                trips, "event_id", "left", maintain_order="left"
+            )
+            return Coded.of(own.select("trip_id", "trip"))
         if name == "label":
             return Coded.of_several(self.frames["frame_id"], self.verdicts, ["classifier", "label"])
         coded = Coded.of(self.frames.select(_CODED[name]))
@@ -191,6 +201,8 @@ class Library:
         return coded
 
     def _read_values(self, column: str) -> list[str]:
+        if column in {"trip", "trip_id"}:
+            return self._trips[column].to_list()
         if column == "event_type":
             return self.tables.read(EVENTS, [column])[column].unique().to_list()
         if column in {"scene", "scene_id"}:

@@ -19,13 +19,14 @@ from stillery.privacy.blur import Blur
 from stillery.runtime.cluster import Cluster
 from stillery.site.charts import time_use_page
 from stillery.site.days import MOST_INLINE, write_day_pages
-from stillery.site.overviews import MOST_SCENES, overview_pages
+from stillery.site.periods import PeriodPages, with_trips
+from stillery.site.scenes import MOST_SCENES, scenes_page
 from stillery.site.together import sub_events_on_pages
 from stillery.site.videos import VideoPages
 from stillery.support.hashing import digest
 from stillery.support.threads import ahead
 
-_FOLDERS = ("clocks/", "days/", "months/", "stills/", "videos/")
+_FOLDERS = ("clocks/", "days/", "months/", "stills/", "trips/", "videos/", "years/")
 _EVENTS_PER_PAGE = 120
 _PAGES_PER_TASK = 8
 _SHOWN = (
@@ -33,6 +34,7 @@ _SHOWN = (
     *("label", "place_label", "scene_id", "frame_count", "stills", "cover", "place", "town"),
     *("event_type", "event_type_confidence"),
 )
+_OF_PERIODS = ("country", "month", "inputs")
 
 
 def update_site(
@@ -59,9 +61,15 @@ def update_site(
     )
     scenes = scenes.sort("days", "events", "scene_id", descending=True).head(MOST_SCENES)
     videos, clocks = VideoPages.of(tables, flags), ClockPages.of(tables)
-    events = _on_pages(videos.marked(tables.read(EVENTS, _SHOWN)), scenes)
+    events = _on_pages(videos.marked(tables.read(EVENTS, _SHOWN + _OF_PERIODS)), scenes)
+    events = with_trips(tables, events)
+    periods = PeriodPages(tables, events.with_columns(merit=1.0))
+    # Day pages do not show these.
+    events = events.drop(_OF_PERIODS)
     shared = sub_events_on_pages(tables, events)
-    overviews = dict([*overview_pages(events, scenes), *videos.index_pages()]) | {
+    overviews = dict(videos.index_pages()) | {
+        "index.html": periods.index(),
+        "scenes.html": scenes_page(events, scenes),
         "style.css": render(
             "style.css",
             has_videos=not videos.footage.videos.is_empty(),
@@ -75,7 +83,7 @@ def update_site(
     for page, own in fingerprints(events, "page").items():
         mark = digest(own, shared_marks.get(page))
         wanted |= {f"days/{page}.html": mark, f"days/{page}.jpg": mark}
-    wanted |= videos.fingerprints() | clocks.fingerprints()
+    wanted |= videos.fingerprints() | clocks.fingerprints() | periods.fingerprints()
     made_with = design(), blur.face_model, blur.people_model
     wanted = {name: digest(mark, made_with) for name, mark in wanted.items()}
     stills_folder = f"stills/{digest(made_with)}/"
@@ -85,6 +93,7 @@ def update_site(
         days = {PurePosixPath(name).stem for name in stale if name.startswith("days/")}
         due = events.filter(pl.col("page").is_in([*days, *missing["page"].unique()]))
         _write_days(tables, cluster, due, shared, blur, stills_folder, missing)
+        periods.write(stale)
         clocks.write(stale, cluster, blur)
         videos.write(stale, cluster, blur)
         list(ahead(lambda name: site.write(name, overviews[name]), stale & overviews.keys()))

@@ -8,6 +8,7 @@ const LIST_FILTERS = [
   "place",
   "activity",
   "scene",
+  "trip",
   "event_type",
   "label",
 ];
