@@ -12,7 +12,7 @@ from archives import by_key, comparable, table
 
 
 def test_event_boundaries(data, real_day):
-    assert event_f1(data, real_day[1]) >= 0.75
+    assert event_f1(data, real_day[1]) >= 0.8
 
 
 def test_embeddings_match_the_float32_model(real_day):

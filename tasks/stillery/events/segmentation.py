@@ -8,9 +8,11 @@ from stillery.support.arrays import Floats
 
 _COLOUR_WEIGHT = 0.3
 # What a boundary must explain, in units of the usual change from one frame to the next.
-_PENALTY = 7
-# How far apart neighbouring events must lie, in units of the spread inside them.
-_SEPARATION = 0.55
+_PENALTY = 9
+# Whitening shrinks the square of a change that happens once by 1 plus this.
+_WHITENING = 4
+# How far apart neighbouring events must lie, in units of the spread inside and around them.
+_SEPARATION = 0.5
 # A camera that stands still has almost no noise, which would make every flicker a boundary.
 _LEAST_NOISE = 0.04
 # The search looks this far back. Longer events are found in pieces, which are joined again.
@@ -38,10 +40,28 @@ def _split_session(features: Floats, pauses: Floats, gap_s: float, detail: float
     if len(features) == 1:
         return [0]
     features = features - features.mean(0)
-    noise = max(float(np.median(np.square(np.diff(features, axis=0)).sum(1))) / 2, _LEAST_NOISE)
     resistance = _resistance(pauses, gap_s) / detail
-    starts = _change_points(features, _PENALTY * noise * resistance)
+    steady = _whitened(features)
+    noise = _noise(steady, _LEAST_NOISE / (1 + _WHITENING))
+    starts = _change_points(steady, _PENALTY * noise * resistance)
     return _join_similar(features, starts, _SEPARATION * resistance)
+
+
+def _noise(features: Floats, least: float) -> float:
+    return max(float(np.median(np.square(np.diff(features, axis=0)).sum(1))) / 2, least)
+
+
+def _whitened(features: Floats) -> Floats:
+    """Play down what keeps changing from frame to frame, such as sky and trees on one walk."""
+    if len(features) < features.shape[1]:  # The same distances in fewer columns.
+        features = np.linalg.qr(features.T, mode="r").T
+    steps = np.diff(features, axis=0)
+    # No step counts for more than a usual one, or a boundary would hide itself.
+    usual = np.sqrt(2 * _noise(features, _LEAST_NOISE))
+    steps /= np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), usual)
+    scatter = steps.T @ steps * _WHITENING * min(_WINDOW / len(steps), 1)
+    root = np.linalg.cholesky(np.eye(len(scatter), dtype=scatter.dtype) + scatter)
+    return np.linalg.solve(root, features.T).T
 
 
 def _resistance(pauses: Floats, gap_s: float) -> Floats:
@@ -83,6 +103,8 @@ def _join_similar(features: Floats, starts: list[int], least: Floats) -> list[in
     sums = list(np.add.reduceat(features, starts, dtype=float))
     squares = list(np.add.reduceat(np.square(features).sum(1), starts, dtype=float))
     sizes = np.diff(starts, append=len(features)).tolist()
+    # Without this, a turn of the head would end an event in which the camera is nearly still.
+    overall = features.var(0).sum()
 
     def margin(right: int) -> float:
         pair = slice(right - 1, right + 1)
@@ -92,7 +114,8 @@ def _join_similar(features: Floats, starts: list[int], least: Floats) -> list[in
         # Chance alone puts the means of short events some way apart.
         by_chance = (spreads / np.maximum(counts - 1, 1)).sum()
         distance = np.square(means[0] - means[1]).sum() - by_chance
-        return float(distance / max(spreads.mean(), _LEAST_NOISE) / least[starts[right]])
+        spread = max((spreads.mean() + overall) / 2, _LEAST_NOISE)
+        return float(distance / spread / least[starts[right]])
 
     margins = [np.inf, *map(margin, range(1, len(starts)))]
     while margins[weakest := int(np.argmin(margins))] < 1:
