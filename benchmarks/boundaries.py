@@ -55,13 +55,35 @@ def stitched(frames, fewest, most, rng):
 
 def report(title, days, tolerance):
     def score(embeddings, colours, seconds, labels, detail):
-        found = event_starts(embeddings, colours, seconds, 1800, detail)[1:]
+        found = event_starts(embeddings, colours, seconds, None, detail)[1:]
         return boundary_f1(
             found, (np.flatnonzero(labels[1:] != labels[:-1]) + 1).tolist(), tolerance
         )
 
     scores = (np.mean([score(*day, detail) for day in days]) for detail in DETAILS)
     print(f"{title:<40}", *(f"{one:5.2f}" for one in scores), flush=True)
+
+
+def report_sparse(name, frames, rng):
+    """Days of 16 photos, of one group or each of another, at even and at random intervals."""
+    embeddings, colours, _, labels = frames
+    groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    large = [rows for rows in groups if len(rows) >= 16] * DRAWS
+    outings = [rng.permutation(rows)[:16] for rows in large]
+    unrelated = [rng.permutation([rng.choice(rows) for rows in groups])[:16] for _ in large]
+    even, random = lambda: np.ones(16), lambda: rng.exponential(size=16)
+    for title, days, minutes, steps, points in (
+        ("one place, every 33 minutes", outings, 33, even, None),
+        ("the same with positions", outings, 33, even, np.zeros((16, 3))),
+        ("the same at random times", outings, 33, random, np.zeros((16, 3))),
+        (f"{len(unrelated[0])} other places, every 90 minutes", unrelated, 90, even, None),
+    ):
+        counts = [
+            len(event_starts(embeddings[rows], colours[rows], seconds, None, 1, points))
+            for rows in days
+            for seconds in [60 * minutes * steps().cumsum()[: len(rows)]]
+        ]
+        print(f"{name}, {title}: {np.mean(counts):.1f} events")
 
 
 def main():
@@ -84,6 +106,8 @@ def main():
             frames = load(data, stores, name)
             days = [stitched(frames, fewest, most, rng) for _ in range(DRAWS)]
             report(f"stitched from {name}", days, tolerance)
+        for name in ("sun-scenes", "multiview", "cufed-albums"):
+            report_sparse(name, load(data, stores, name), rng)
 
 
 if __name__ == "__main__":

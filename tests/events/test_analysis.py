@@ -1,8 +1,12 @@
+from datetime import timedelta
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import stillery
+from archives import HOME, MORNING
 from stillery.events.clustering import assign_scenes
 from stillery.events.keyframes import choose_keyframes
 from stillery.events.segmentation import event_starts
@@ -36,6 +40,59 @@ def test_a_long_pause_always_splits_and_later_frames_change_nothing_before_it(se
     assert found == sorted({0, *found})
     for index in np.flatnonzero(np.array(pauses[1:]) >= 1800) + 1:
         assert starts_of(embeddings[:index], seconds[:index]) == found[: found.index(index)]
+
+
+def events_in(minutes, places, metres=None):
+    embeddings = views(np.random.default_rng(0), np.array(places))
+    seconds, points = 60.0 * np.array(minutes), metres and np.array(metres, float)[:, None]
+    return event_starts(embeddings, np.zeros((len(places), 4)), seconds, None, points=points)
+
+
+def test_the_pause_that_ends_an_event_follows_the_rhythm():
+    now_and_then = 33 * np.arange(16)
+    assert events_in(now_and_then, [0] * 16) == [0]
+    assert events_in(np.add.outer(now_and_then, [0, 1, 2]).ravel(), [0] * 48) == [0]
+    assert events_in(now_and_then + 70 * (np.arange(16) > 9), [0] * 16) == [0, 10]
+    worn = np.add.outer([0, 40, 80], np.arange(20) / 2).ravel()
+    assert events_in(worn, [0] * 60, [0] * 60) == [0, 20, 40]
+
+
+def test_only_position_or_looks_carry_an_event_over_a_long_pause():
+    often, seldom, each = 33 * np.arange(6), 90 * np.arange(6), list(range(6))
+    assert events_in(often, each) == each
+    assert events_in(often, [0, 0, 0, 1, 1, 1]) == [0, 3]
+    assert events_in(often, each, [0, 90, np.nan, 200, 0, 50]) == [0]
+    assert events_in(often, [0] * 6, [0, 0, 0, 0, 5000, 5000]) == [0, 4]
+    assert events_in(seldom, each, [0] * 6) == each
+
+
+@given(seeds, st.lists(st.sampled_from([0, 0.5, 20, 33, 90, 120]), min_size=1, max_size=40))
+def test_by_default_nothing_reaches_back_over_two_hours(seed, pauses):
+    minutes, places = np.cumsum(pauses), np.random.default_rng(seed).integers(0, 2, len(pauses))
+    found = events_in(minutes, places)
+    for index in np.flatnonzero(np.array(pauses[1:]) == 120) + 1:
+        assert events_in(minutes[:index], places[:index]) == found[: found.index(index)]
+
+
+def test_a_day_out_is_one_event_however_it_arrives(archive, store, run):
+    def add(*steps, position=HOME):
+        for step in steps:
+            taken = MORNING + timedelta(hours=13, minutes=33 * step)
+            archive.photo(f"{step}.jpg", taken=taken, position=position)
+
+    def sizes():
+        return [event["frame_count"] for event in stillery.events(store)]
+
+    add(0, 1)
+    run()
+    add(*range(2, 9))
+    run()
+    assert sizes() == [9]
+    add(7, 8, position=(HOME[0] + 0.025, HOME[1]))
+    run()
+    assert sizes() == [7, 2]
+    run(event_gap_minutes=30)
+    assert sizes() == [1] * 9
 
 
 def test_one_odd_frame_is_no_event():

@@ -85,8 +85,8 @@ class Settings(BaseSettings):
     keep_expired: bool = False
     """Keep the features of originals that have left the archive."""
 
-    event_gap_minutes: float = Field(30, gt=0)
-    """A pause this long always ends an event."""
+    event_gap_minutes: float | None = Field(None, gt=0)
+    """A pause this long always ends an event. The default follows the camera's rhythm."""
     event_detail: float = Field(1, gt=0)
     """Above 1 gives more and shorter events, below 1 fewer."""
     keyframes: int = Field(5, ge=1, le=20)

@@ -11,10 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from stillery.engine.store import as_frame
 from stillery.events.edits import Edit, edited, event_id
 from stillery.events.keyframes import choose_keyframes
+from stillery.events.pauses import SHORTEST_S
 from stillery.events.segmentation import event_starts
 from stillery.events.tables import EVENTS
+from stillery.ingest.towns import in_space
 from stillery.models.recipe import Recipe
 from stillery.recognition.event_types import Verdict
 from stillery.recognition.names import Name
@@ -41,7 +44,7 @@ _FEATURES = ["quality", "colour", "embedding"]
 class Analysis:
     recipe: Recipe
     vocabulary: Vocabulary
-    gap_s: float
+    gap_s: float | None
     detail: float
     keyframes: int
 
@@ -86,7 +89,8 @@ def _events(
     quality, seconds = frames["quality"].to_numpy(), order["seconds"].to_numpy()
     described = frames.select(_DESCRIPTION).append_column("day", order["day"])
     described = described.append_column("time", order["time"]).to_pylist()
-    found = event_starts(embeddings, colours, seconds, analysis.gap_s, analysis.detail)
+    points = 1000 * in_space(as_frame(order.select(["lat", "lon"])))
+    found = event_starts(embeddings, colours, seconds, analysis.gap_s, analysis.detail, points)
     names = edited([frame["frame_id"] for frame in described], found, edits)
     starts = list(names)
     verdicts = _types(analysis, embeddings, seconds, described, starts, prompts)
@@ -156,11 +160,12 @@ def _types(
     """Each event's type. Events inform one another, but not across a pause that ends a session."""
     types, anchors = analysis.vocabulary.types, analysis.vocabulary.type_anchors(prompts)
     session: list[Floats] = []
+    gap_s = analysis.gap_s or SHORTEST_S
     for first, stop in pairwise([*starts, len(seconds)]):
         earliest = frames[first]
         day = earliest["time"].date() if earliest["time_known"] in {"full", "date"} else None
         session.append(types.votes(embeddings[first:stop], anchors, day))
-        if stop == len(seconds) or seconds[stop] - seconds[stop - 1] >= analysis.gap_s:
+        if stop == len(seconds) or seconds[stop] - seconds[stop - 1] >= gap_s:
             yield from types.judge(session)
             session = []
 

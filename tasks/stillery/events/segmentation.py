@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from stillery.events.pauses import SHORTEST_S, endings, rhythms
 from stillery.support.arrays import Floats
 
 _COLOUR_WEIGHT = 0.3
@@ -20,27 +21,38 @@ _WINDOW = 512
 
 
 def event_starts(
-    embeddings: Floats, colours: Floats, seconds: Floats, gap_s: float, detail: float = 1
+    embeddings: Floats,
+    colours: Floats,
+    seconds: Floats,
+    gap_s: float | None,
+    detail: float = 1,
+    points: Floats | None = None,
 ) -> list[int]:
     """The index of each event's first frame.
 
     A pause of `gap_s` always ends an event, and frames beyond such a pause have no say in it.
+    Without it, the camera's rhythm, the looks and the positions, in metres, tell which pauses do.
     """
     features = np.hstack([embeddings, _COLOUR_WEIGHT * np.sqrt(colours)])
     pauses = np.diff(seconds, prepend=seconds[0])
-    sessions = [0, *(np.flatnonzero(pauses[1:] >= gap_s) + 1).tolist(), len(seconds)]
-    return [
-        first + start
-        for first, stop in pairwise(sessions)
-        for start in _split_session(features[first:stop], pauses[first:stop], gap_s, detail)
-    ]
+    rhythm: Floats
+    if gap_s:
+        rhythm, ends = np.zeros(len(seconds)), pauses >= gap_s
+    else:
+        points = np.full((len(seconds), 1), np.nan) if points is None else points
+        rhythm = rhythms(seconds)
+        ends = endings(seconds, rhythm, embeddings, points)
+    starts = []
+    for first, stop in pairwise([0, *np.flatnonzero(ends).tolist(), len(seconds)]):
+        starts.append(first)
+        if stop - first > 1:
+            resistance = _resistance(pauses[first:stop], rhythm[first:stop], gap_s or SHORTEST_S)
+            starts += [first + at for at in _split(features[first:stop], resistance / detail)[1:]]
+    return starts
 
 
-def _split_session(features: Floats, pauses: Floats, gap_s: float, detail: float) -> list[int]:
-    if len(features) == 1:
-        return [0]
+def _split(features: Floats, resistance: Floats) -> list[int]:
     features = features - features.mean(0)
-    resistance = _resistance(pauses, gap_s) / detail
     steady = _whitened(features)
     noise = _noise(steady, _LEAST_NOISE / (1 + _WHITENING))
     starts = _change_points(steady, _PENALTY * noise * resistance)
@@ -64,11 +76,11 @@ def _whitened(features: Floats) -> Floats:
     return np.linalg.solve(root, features.T).T
 
 
-def _resistance(pauses: Floats, gap_s: float) -> Floats:
+def _resistance(pauses: Floats, rhythm: Floats, gap_s: float) -> Floats:
     """The more unusual a pause is for this camera, the less change it takes to split there."""
     usual, long = np.percentile(pauses[1:], [50, 90])
-    scale = min(max(5 * long, 60), gap_s / 3)
-    resistance: Floats = np.exp(-np.clip((pauses - usual) / scale, 0, 20))
+    scale = np.maximum(min(max(5 * long, 60), gap_s / 3), rhythm)
+    resistance: Floats = np.exp(-np.clip((pauses - np.maximum(usual, rhythm)) / scale, 0, 20))
     return resistance
 
 

@@ -15,6 +15,7 @@ from stillery.engine.work import WorkFile
 from stillery.events.editing import read_edits
 from stillery.events.edits import Edit
 from stillery.events.event_tasks import Analysis, analyze_periods
+from stillery.events.pauses import LONGEST_S
 from stillery.events.scenes import updated_scenes
 from stillery.events.sub_events import update_sub_events
 from stillery.events.tables import EVENTS, SCENES
@@ -27,6 +28,7 @@ from stillery.support.hashing import digest
 
 # What an event takes from a frame, beyond its time and what its id stands for.
 _FACTS = ("key", "time_known", "place", "town", "country", "generation")
+_POSITION = ("lat", "lon")
 _FOUND = WorkFile("events", pl.Schema(EVENTS.file_schema))
 
 
@@ -35,12 +37,12 @@ def update_events(build: Build) -> None:
     analysis = Analysis(
         build.recipe,
         _vocabulary(build),
-        settings.event_gap_minutes * 60,
+        settings.event_gap_minutes and settings.event_gap_minutes * 60,
         settings.event_detail,
         settings.keyframes,
     )
     timeline = _on_one_clock(timeline, build.tables.read(CORRECTIONS))
-    order = with_periods(timeline, analysis.gap_s, _FACTS)
+    order = with_periods(timeline, analysis.gap_s or LONGEST_S, (*_FACTS, *_POSITION))
     order = order.with_columns(number=pl.col("stream").rle_id().over("period")).drop("stream")
     timed = timeline.filter(time_known="full").select("frame_id", "key", "owner", "camera")
     del timeline
@@ -53,7 +55,7 @@ def update_events(build: Build) -> None:
     )
     periods.commit(events)
     build.put(SCENES, scenes)
-    update_sub_events(build, timed.join(order.drop("number", "period"), on="frame_id"))
+    update_sub_events(build, timed.join(order.drop("number", "period", *_POSITION), on="frame_id"))
     build.state.counts |= {
         "events": build.tables.count(EVENTS),
         "scenes": scenes.filter(pl.col("events") > 1).height,
