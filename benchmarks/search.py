@@ -26,6 +26,8 @@ from stillery.events.tables import EVENTS, SCENES
 from stillery.frames.rebuild import Day, rebuild_days
 from stillery.frames.tables import FRAME_METADATA, FRAMES, PICTURES
 from stillery.models.recipe import resolve
+from stillery.recognition.prompts import embed_prompts
+from stillery.recognition.vocabulary import Vocabulary
 from stillery.storage.files import write_parquet
 from stillery.storage.lease import Lease
 from stillery.storage.location import Location
@@ -91,7 +93,8 @@ def build(folder, days, recipe, index=None, places=None, thumbnail_bytes=0):
     places = shared + (
         rng.standard_normal((PLACES, WIDTH), np.float32) if places is None else places
     )
-    files, events = [], []
+    files, events, words = [], [], Vocabulary.of([], [])
+    embed_prompts(store.location, recipe, words.prompts)
     for number in range(days):
         visits = rng.integers(len(places), size=FRAMES_PER_DAY // FRAMES_PER_EVENT)
         vectors = places[visits.repeat(FRAMES_PER_EVENT)]
@@ -116,7 +119,7 @@ def build(folder, days, recipe, index=None, places=None, thumbnail_bytes=0):
             source=pl.lit("staging/day.parquet"), is_staged=True, is_loose=bool(pictures)
         )
         day = Day(date, frames, sources.to_arrow(), FRAMES.new_file(date, "0"), pictures)
-        files += rebuild_days(store.location, [day])
+        files += rebuild_days(store.location, [day], recipe, words)
         events.append(own_events)
     scenes = columns_of(
         SCENES.schema,

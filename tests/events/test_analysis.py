@@ -109,13 +109,13 @@ def test_keyframes_are_sharp_and_show_each_view_once(seed):
     rng = np.random.default_rng(seed)
     places = np.repeat([0, 1, 2], [60, 25, 15])
     quality = np.where(np.arange(100) % 2, 0.1, rng.uniform(0.7, 0.9, 100))
-    chosen = choose_keyframes(views(rng, places, 0.1), quality, np.ones(100), most=5)
+    chosen = choose_keyframes(views(rng, places, 0.1), quality, *np.ones((2, 100)), most=5)
     assert places[chosen].tolist() == [0, 1, 2]
     assert quality[chosen].min() >= 0.7
 
 
 def test_an_event_of_blank_frames_still_has_a_keyframe():
-    assert len(choose_keyframes(np.ones((9, 4)) / 2, np.zeros(9), np.zeros(9), most=5)) == 1
+    assert len(choose_keyframes(np.ones((9, 4)) / 2, *np.zeros((3, 9)), most=5)) == 1
 
 
 @given(seeds)
@@ -123,7 +123,9 @@ def test_one_telling_frame_beats_much_sharper_sky(seed):
     rng = np.random.default_rng(seed)
     is_sky = np.arange(40) > 0
     quality, interest = np.where(is_sky, 0.9, 0.5), np.where(is_sky, 0.1, 0.9)
-    assert choose_keyframes(views(rng, is_sky * 1, 0.1), quality, interest, most=5) == [0]
+    assert choose_keyframes(
+        views(rng, is_sky * 1, 0.1), quality, interest, np.ones(len(quality)), most=5
+    ) == [0]
 
 
 @given(seeds, st.integers(1, 30))

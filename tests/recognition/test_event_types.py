@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image, ImageDraw
 
 import stillery
 from archives import MORNING, table
 from stillery.recognition.vocabulary import Vocabulary
 
+PAGE = "IMG_20250520_140430.jpg"
 TYPES = Vocabulary.of([], []).types
 COLUMNS = [*(kind.name for kind in TYPES.types), "neutral", "everyday"]
 FAMILY = "family gathering"
@@ -112,9 +114,25 @@ def test_real_albums_get_built_in_and_own_types(data, archive, store, scheduler)
         for number, photo in enumerate(sorted((data / folder).iterdir())[-10:]):
             time = start + timedelta(minutes=number)
             shutil.copyfile(photo, archive.root / f"IMG_{time:%Y%m%d_%H%M%S}{photo.suffix}")
+    page = Image.new("RGB", (400, 520), "ivory")
+    for row in range(16):
+        ImageDraw.Draw(page).text(
+            (30, 30 + 28 * row), f"Item {row} ...... {row}.99", 0, font_size=20
+        )
+    page.save(archive.root / PAGE)
     own = {"Laundry Day": ["washing machines in a laundromat"]}
     stillery.run(archive.root, store, scheduler=scheduler, event_types=own)
     for name, (_, start) in albums.items():
         events = stillery.events(store, start.date())
         assert {event["event_type"] for event in events} == {name}
         assert all(event["event_type_confidence"] > 0.5 for event in events)
+        assert all(event["label"].lower().startswith(name.lower()) for event in events) == (
+            name != "none"
+        )
+
+    def found(**filters):
+        return [hit["key"] for hit in stillery.search(store, like=archive.root / PAGE, n=50, **filters)]
+
+    assert found(kind="document") == found(where="interest < 0.1") == [PAGE]
+    assert len(found(kind="photo", where="looks > 0")) == 40
+    assert not any(PAGE in event["keyframes"] for event in stillery.events(store))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from archives import MORNING, table
+from stillery.recognition.albums import album_name
 from stillery.recognition.vocabulary import Vocabulary, title
 
 WORDS = Vocabulary.of([], [])
@@ -43,6 +44,29 @@ def test_a_name_is_as_exact_as_the_frames_carry(frames, label):
     assert named(*frames) == label
 
 
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [
+        ("Kids/Emma's 5th birthday", "Emma's 5th birthday"),
+        ("2019-07-14 Étretat", "Étretat"),
+        ("20190714_summer_fair", "summer fair"),
+        ("Holidays/Rome", "Rome"),
+        ("Italy 2019", "Italy 2019"),
+        ("旅行/京都", "京都"),
+        *[
+            (folder, None)
+            for folder in (
+                *("", "bob", "narrative_clip", "family/ann", "DCIM/100CANON", "Phone backup"),
+                *("bob/2015/04/01", "bob/2015-04-01", "2019/July", "Takeout/Photos from 2019"),
+                *("study/P001", "WhatsApp/WhatsApp Images/Sent", "Rome/Day 2"),
+            )
+        ],
+    ],
+)
+def test_only_a_title_is_an_albums_name(folder, name):
+    assert album_name(folder, "ann") == name
+
+
 def test_frames_that_carry_no_place_are_named_by_the_log(archive, store, run):
     archive.clip(MORNING, 1)
     run()
@@ -52,3 +76,9 @@ def test_frames_that_carry_no_place_are_named_by_the_log(archive, store, run):
     run()
     (event,) = table(store, "events")
     assert (event["place_label"], event["place_label_confidence"]) == ("Home", None)
+
+
+def test_an_album_names_its_events(archive, store, run):
+    archive.photo(f"Kids/Emma's 5th birthday/IMG_{MORNING:%Y%m%d_%H%M%S}.jpg")
+    run()
+    assert [event["label"] for event in table(store, "events")] == ["Emma's 5th birthday"]

@@ -1,4 +1,4 @@
-"""The grammar of the filter `where`: FEATURE.COLUMN, a comparison and a value."""
+"""The grammar of the filter `where`: a column, a comparison and a value."""
 
 import operator
 import re
@@ -17,11 +17,12 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
 }
 _CONDITION = re.compile(
-    rf"""(\w+)\.(\w+)\s*({"|".join(COMPARISONS)})\s*(?:"([^"]*)"|'([^']*)'|([^"'<>=!]+))"""
+    rf"""(?:(\w+)\.)?(\w+)\s*({"|".join(COMPARISONS)})\s*(?:"([^"]*)"|'([^']*)'|([^"'<>=!]+))"""
 )
 
 
 class Condition(NamedTuple):
+    # Empty for a column of `frames`.
     feature: str
     column: str
     comparison: str
@@ -32,7 +33,9 @@ class Condition(NamedTuple):
 def parse_condition(text: str) -> Condition:
     if not (match := _CONDITION.fullmatch(text.strip())):
         raise UsageError(
-            f"Cannot read the condition {text!r}. Write FEATURE.COLUMN, one of = != < <= > >=, and "
-            'a value, as in "redness.red > 0.5". For several conditions, repeat `where`.'
+            f"Cannot read the condition {text!r}. Write COLUMN or FEATURE.COLUMN, one of "
+            '= != < <= > >=, and a value, as in "looks > 0.5". For several conditions, '
+            "repeat `where`."
         )
-    return Condition(*(part for part in match.groups() if part is not None))
+    feature, *rest = match.groups()
+    return Condition(feature or "", *(part for part in rest if part is not None))

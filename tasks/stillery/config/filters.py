@@ -78,6 +78,8 @@ class Filters(BaseModel):
     """A trip's id or title."""
     event_type: Texts = []
     """An event type, such as `birthday`."""
+    kind: Texts = []
+    """A kind of picture: `photo`, `screenshot` or `document`."""
     label: Texts = []
     """A classifier's label, such as `arousal=calm`."""
     without: Texts = []
@@ -85,7 +87,7 @@ class Filters(BaseModel):
     said: Texts = []
     """Words in a video's subtitles."""
     where: Texts = []
-    """A condition on a feature of your own, such as `redness.red > 0.5`. All must hold."""
+    """A condition such as `looks > 0.5`, or `redness.red > 0.5` for a feature. All must hold."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -13,17 +13,19 @@ from numpy.typing import NDArray
 
 from stillery.engine.store import as_frame
 from stillery.events.edits import Edit, edited, event_id
-from stillery.events.keyframes import choose_keyframes
+from stillery.events.keyframes import choose_keyframes, merit
 from stillery.events.pauses import SHORTEST_S
 from stillery.events.segmentation import event_starts
 from stillery.events.tables import EVENTS
+from stillery.frames.tables import FRAMES
 from stillery.ingest.towns import in_space
 from stillery.models.recipe import Recipe
+from stillery.recognition.albums import album_name
 from stillery.recognition.event_types import Verdict
-from stillery.recognition.names import Name
+from stillery.recognition.names import Name, built_in_names
 from stillery.recognition.prompts import read_prompts
 from stillery.recognition.vocabulary import Vocabulary, title
-from stillery.storage.files import as_matrix, read_parquet, write_parquet
+from stillery.storage.files import as_matrix, write_parquet
 from stillery.storage.location import Location
 from stillery.support.arrays import Floats
 
@@ -37,7 +39,7 @@ _DESCRIPTION = [
     "time_known",
     *_WHERE,
 ]
-_FEATURES = ["quality", "colour", "embedding"]
+_FEATURES = ["quality", "interest", "looks", "colour", "embedding"]
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def analyze_periods(
     """Write events to `output`. `order` lists the frames, each period's streams one by one."""
     prompts = read_prompts(store, analysis.recipe, analysis.vocabulary.prompts)
     frames = pa.concat_tables(
-        read_parquet(store, path, _DESCRIPTION + _FEATURES) for path in frame_files
+        FRAMES.read(store, (path,), _DESCRIPTION + _FEATURES) for path in frame_files
     )
     rows = pc.index_in(order["frame_id"], frames["frame_id"].combine_chunks())
     here = set(order["frame_id"].to_pylist())
@@ -94,17 +96,18 @@ def _events(
     names = edited([frame["frame_id"] for frame in described], found, edits)
     starts = list(names)
     verdicts = _types(analysis, embeddings, seconds, described, starts, prompts)
-    interest = analysis.vocabulary.interest(embeddings, prompts)
+    interest, looks = (frames[name].fill_null(1).to_numpy() for name in ("interest", "looks"))
     for (first, stop), verdict in zip(pairwise([*starts, len(seconds)]), verdicts, strict=True):
         span = slice(first, stop)
         members = described[span]
         earliest = members[0]
         chosen = choose_keyframes(
-            embeddings[span], quality[span], interest[span], analysis.keyframes
+            embeddings[span], quality[span], interest[span], looks[span], analysis.keyframes
         )
         keyframes = [members[index] for index in sorted(chosen)]
         where = {name: _most_common(frame[name] for frame in members) for name in _WHERE}
         seen = analysis.vocabulary.describe(embeddings[span], quality[span], prompts)
+        cover = first + chosen[0]
         centre = np.average(embeddings[span], axis=0, weights=quality[span] + 0.05)
         times = [frame["time"] for frame in members]
         is_unordered = earliest["time_known"] == "none"
@@ -118,7 +121,7 @@ def _events(
             "start_s": seconds[first],
             "duration_s": seconds[stop - 1] - seconds[first],
             "time_known": earliest["time_known"],
-            **_named(names[first], *seen, where["place"] or where["town"]),
+            **_named(names[first], _occasion(analysis.vocabulary, verdict, members), *seen, where),
             "event_type": verdict.name,
             "event_type_confidence": _rounded(verdict.confidence),
             **where,
@@ -128,6 +131,7 @@ def _events(
             "keyframes": [frame["key"] for frame in keyframes],
             "stills": keyframes,
             "cover": sorted(chosen).index(chosen[0]),
+            "merit": merit(quality[cover], interest[cover], looks[cover]).item(),
             "embedding": centre / np.linalg.norm(centre),
             "is_edited": breaks != [0] or names[first] is not None,
             "breaks": breaks,
@@ -138,15 +142,31 @@ def _events(
 
 
 def _named(
-    given: str | None, place: Name | None, activity: Name | None, recorded: str | None
+    given: str | None,
+    occasion: str | None,
+    place: Name | None,
+    activity: Name | None,
+    recorded: dict[str, str | None],
 ) -> dict[str, Any]:
-    where, doing = place.text if place else recorded, activity.text if activity else None
+    if place and recorded["place"] and built_in_names().is_plain(place.text):
+        place = None
+    where = place.text if place else recorded["place"] or recorded["town"]
+    doing = activity.text if activity else None
     return {
-        "label": given or title(where, doing),
+        "label": given or title(where, occasion or doing),
         "place_label": where,
         "activity_label": doing,
         "place_label_confidence": _rounded(place.confidence if place else None),
     }
+
+
+def _occasion(words: Vocabulary, verdict: Verdict, frames: Sequence[dict[str, Any]]) -> str | None:
+    """The album that most of the frames are in, or else the event's type if that is sure."""
+    albums = Counter(album_name(one["key"].rpartition("/")[0], one["owner"]) for one in frames)
+    ((album, count),) = albums.most_common(1)
+    if album and count > len(frames) / 2:
+        return album
+    return verdict.name if words.types.is_title(verdict, len(frames)) else None
 
 
 def _types(

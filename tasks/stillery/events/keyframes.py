@@ -10,7 +10,16 @@ _GOOD_ENOUGH = 0.7
 _REPEAT_SIMILARITY = 0.92
 
 
-def choose_keyframes(embeddings: Floats, quality: Floats, interest: Floats, most: int) -> list[int]:
+def merit(quality: Floats, interest: Floats, looks: Floats) -> Floats:
+    """From 0 to 1: how well frames would do as a cover. A score that is NaN counts as 1."""
+    return np.asarray(
+        np.nan_to_num(interest, nan=1) * np.sqrt(quality * np.nan_to_num(looks, nan=1))
+    )
+
+
+def choose_keyframes(
+    embeddings: Floats, quality: Floats, interest: Floats, looks: Floats, most: int
+) -> list[int]:
     """Indices of sharp, telling, typical frames that differ from each other, the best first."""
     count = len(embeddings)
     wanted = min(most, 1 + int(np.log2(count) * 0.8))
@@ -19,13 +28,13 @@ def choose_keyframes(embeddings: Floats, quality: Floats, interest: Floats, most
     good = telling[quality[telling] >= _GOOD_ENOUGH * np.percentile(quality[telling], 90)]
     candidates = thinned(good, _MOST_COMPARED)
     similarity = embeddings[candidates] @ embeddings[thinned(np.arange(count), _MOST_COMPARED)].T
-    merit = np.sqrt(quality[candidates] + 0.01)
+    weights = merit(quality, interest, looks)[candidates] + 0.01
 
     chosen: list[int] = []
     covered = np.full(similarity.shape[1], np.percentile(similarity, 5))
     is_open = np.ones(len(candidates), bool)
     while len(chosen) < wanted and is_open.any():
-        gain = (np.maximum(similarity - covered, 0).mean(1) + 1e-3) * merit
+        gain = (np.maximum(similarity - covered, 0).mean(1) + 1e-3) * weights
         best = int(np.where(is_open, gain, -1).argmax())
         chosen.append(int(candidates[best]))
         covered = np.maximum(covered, similarity[best])

@@ -55,6 +55,10 @@ EVENTS = Table(
         "keyframes": (TEXTS, "the keys of the frames that stand for it"),
         "stills": (pa.list_(_STILL), "those frames' positions, and where their thumbnails are"),
         "cover": (SMALL, "the index of the best of them"),
+        "merit": (
+            REAL,
+            "0 to 1: how good a [cover](names.md#frame-scores) that one is",
+        ),
         "embedding": (VECTOR, "its frames' mean, weighted by quality, at unit length"),
         "is_edited": (FLAG, "whether it was [split, merged or renamed](review.md)"),
         "breaks": (pa.list_(SMALL), "at which of its frames events were found to start"),

@@ -1,7 +1,6 @@
 """Find the events of the periods whose inputs changed, and then their scenes and sub-events."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 import polars as pl
@@ -22,7 +21,7 @@ from stillery.events.tables import EVENTS, SCENES
 from stillery.frames.tables import FRAMES
 from stillery.frames.timeline import read_timeline
 from stillery.ingest.streams import corrected, with_periods
-from stillery.recognition.prompts import prompt_tasks, prompts_path, vocabulary_of
+from stillery.recognition.prompts import prompt_tasks, stored_vocabulary
 from stillery.recognition.vocabulary import Vocabulary
 from stillery.support.hashing import digest
 
@@ -36,7 +35,7 @@ def update_events(build: Build) -> None:
     settings, timeline = build.settings, read_timeline(build)[0]
     analysis = Analysis(
         build.recipe,
-        _vocabulary(build),
+        stored_vocabulary(build),
         settings.event_gap_minutes and settings.event_gap_minutes * 60,
         settings.event_detail,
         settings.keyframes,
@@ -60,13 +59,6 @@ def update_events(build: Build) -> None:
         "events": build.tables.count(EVENTS),
         "scenes": scenes.filter(pl.col("events") > 1).height,
     }
-
-
-def _vocabulary(build: Build) -> Vocabulary:
-    """An erasure must not need the model, so it makes do with the words that format 3 embedded."""
-    words = vocabulary_of(build.settings)
-    path = prompts_path(build.recipe, words.prompts)
-    return replace(words, has_names=build.state.has_source or build.store.exists(path))
 
 
 def _on_one_clock(timeline: pl.DataFrame, corrections: pl.DataFrame) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""The pictures whose features meet a condition."""
+"""The frames whose columns or features meet a condition."""
 
 from datetime import date, datetime
 from typing import Any
@@ -7,26 +7,32 @@ import polars as pl
 
 from stillery.config.conditions import COMPARISONS, parse_condition
 from stillery.engine.store import Snapshot
+from stillery.engine.table import PRECISE, REAL, SMALL, Table
 from stillery.errors import UsageError
 from stillery.features.tables import stored_features, table_of
+from stillery.frames.tables import FRAMES
 from stillery.support.wording import near_matches
 
+_OF_FRAMES = [name for name, (kind, _) in FRAMES.columns.items() if kind in (REAL, PRECISE, SMALL)]
 
-def pictures_where(tables: Snapshot, text: str) -> pl.Series:
-    """A list meets it if any item does, and `!=` if none is equal. No value meets nothing."""
+
+def rows_where(tables: Snapshot, text: str) -> pl.Series:
+    """The `frame_id` or `picture_id` of what meets the condition.
+
+    A list meets it if any item does, and `!=` if none is equal. No value meets nothing.
+    """
     name, column, comparison, written = parse_condition(text)
-    if name not in (stored := stored_features(tables)):
-        hint = near_matches(name, stored) or f" It has: {', '.join(stored) or 'none'}."
-        raise UsageError(f"The store has no feature {name!r}.{hint}")
-    if column not in (columns := stored[name]["columns"]):
-        raise UsageError(f"The feature {name} has no column {column!r}, only {', '.join(columns)}.")
-    rows = tables.read(table_of(name, stored[name]), ["picture_id", column])
+    table = _table(tables, name, column)
+    ids = "picture_id" if name else "frame_id"
+    rows = tables.read(table, list(dict.fromkeys([ids, column])))
     kind, compare = rows.schema[column], COMPARISONS[comparison]
     item = kind.inner if isinstance(kind, pl.List) else kind
     try:
         value = _value(written, item)
     except (ValueError, KeyError) as error:
-        raise UsageError(f"{name}.{column} holds {item}, which {written!r} is not.") from error
+        raise UsageError(
+            f"{table.name}.{column} holds {item}, which {written!r} is not."
+        ) from error
 
     def meets(held: pl.Expr) -> pl.Expr:
         # Polars takes NaN for the greatest of all numbers.
@@ -35,8 +41,22 @@ def pictures_where(tables: Snapshot, text: str) -> pl.Series:
 
     if isinstance(kind, pl.List):
         each = pl.col(column).list.eval(meets(pl.element())).list
-        return rows.filter(each.all() if comparison == "!=" else each.any())["picture_id"]
-    return rows.filter(meets(pl.col(column)))["picture_id"]
+        return rows.filter(each.all() if comparison == "!=" else each.any())[ids]
+    return rows.filter(meets(pl.col(column)))[ids]
+
+
+def _table(tables: Snapshot, name: str, column: str) -> Table:
+    if not name:
+        if column not in _OF_FRAMES:
+            hint = near_matches(column, _OF_FRAMES) or " For a feature, write FEATURE.COLUMN."
+            raise UsageError(f"Frames have no column {column!r} to compare.{hint}")
+        return FRAMES
+    if name not in (stored := stored_features(tables)):
+        hint = near_matches(name, stored) or f" It has: {', '.join(stored) or 'none'}."
+        raise UsageError(f"The store has no feature {name!r}.{hint}")
+    if column not in (columns := stored[name]["columns"]):
+        raise UsageError(f"The feature {name} has no column {column!r}, only {', '.join(columns)}.")
+    return table_of(name, stored[name])
 
 
 def _value(written: str, kind: Any) -> pl.Expr:

@@ -12,6 +12,7 @@ from stillery.frames.rebuild import Day, rebuild_days
 from stillery.frames.sources import with_sources, with_whole_files
 from stillery.frames.tables import FRAME_METADATA, FRAMES, PICTURES
 from stillery.ingest.tables import CAMERA_SETTINGS
+from stillery.recognition.prompts import prompt_tasks, stored_vocabulary
 from stillery.storage.files import DataFile
 from stillery.support.progress import progress
 
@@ -57,8 +58,13 @@ def rebuild_touched_days(
 
     def tasks() -> Iterator[Callable[[], list[DataFile]]]:
         for group in day_groups({day: contents_of(day).height for day in touched}):
-            yield partial(rebuild_days, build.store, list(map(day_task, group)))
+            yield partial(
+                rebuild_days, build.store, list(map(day_task, group)), build.recipe, words
+            )
 
+    words = stored_vocabulary(build)
+    if touched:
+        list(build.cluster.run(prompt_tasks(build.store, build.recipe, words)))
     with progress("merge", len(touched), "days") as advance:
         for files in build.cluster.run(tasks()):
             whole += files

@@ -14,9 +14,14 @@ from stillery.engine.partitions import unchanged, write_files
 from stillery.engine.store import as_arrow, as_frame
 from stillery.engine.table import schema_of
 from stillery.errors import StilleryError
-from stillery.frames.tables import FEATURES, FRAME_METADATA, FRAMES, PICTURES
+from stillery.frames.tables import FEATURES, FRAME_METADATA, FRAMES, PICTURES, SCORES
+from stillery.models.recipe import Recipe
+from stillery.recognition.prompts import read_prompts
+from stillery.recognition.scores import score_frames, score_prompts
+from stillery.recognition.vocabulary import Vocabulary
 from stillery.storage.files import DataFile, PicturesWriter, as_matrix, stream_parquet
 from stillery.storage.location import Location
+from stillery.support.arrays import Floats
 from stillery.support.threads import ahead
 
 _FILES_AHEAD = 6
@@ -36,8 +41,13 @@ class Day:
     keepable_frames: Sequence[DataFile] = ()
 
 
-def rebuild_days(store: Location, days: Sequence[Day]) -> list[DataFile]:
+def rebuild_days(
+    store: Location, days: Sequence[Day], recipe: Recipe, words: Vocabulary
+) -> list[DataFile]:
     """Returns the files that it wrote, and those of `frames` that stay."""
+    anchors = None
+    if words.has_names:
+        anchors = words.embeddings_of(score_prompts(), read_prompts(store, recipe, words.prompts))
     files, frames, needed = list[DataFile](), {}, []
     for day in days:
         pictures, new = as_frame(day.pictures), as_frame(day.frames)
@@ -68,7 +78,7 @@ def rebuild_days(store: Location, days: Sequence[Day]) -> list[DataFile]:
         files += [replace(file, size=one.close(), rows=one.rows) for file, one in writers.items()]
     for day in days:
         if day.frames_file:
-            whole = _with_features(day.name, frames[day.name], features.pop(day.name, []))
+            whole = _with_features(day.name, frames[day.name], features.pop(day.name, []), anchors)
             files += write_files(store, FRAMES, day.frames_file, whole)
     return files
 
@@ -101,14 +111,20 @@ def _pictures_by_day(
                 yield use, piece.take(rows)
 
 
-def _with_features(day: str, metadata: pl.DataFrame, pieces: list[pa.Table]) -> pa.Table:
+def _with_features(
+    day: str, metadata: pl.DataFrame, pieces: list[pa.Table], anchors: Floats | None
+) -> pa.Table:
     frames = as_arrow(metadata).cast(schema_of(FRAME_METADATA))
     features = pa.concat_tables(pieces or [PICTURES.file_schema.empty_table()])
     rows = pc.index_in(frames["picture_id"], features["picture_id"].combine_chunks())
     if rows.null_count:
         raise StilleryError(f"Features of {day} are missing from the store.")
     features = features.select(list(FEATURES)).take(rows)
+    embeddings = as_matrix(features["embedding"])
+    scores = FRAMES.completed(features.select([]), SCORES)
+    if anchors is not None and len(embeddings):
+        scores = score_frames(embeddings, anchors)
     # Questions scan this copy. Delta has no half-precision type, so it is stored as bytes.
-    halves = [row.tobytes() for row in as_matrix(features["embedding"]).astype("<f2")]
-    columns = [*frames.columns, *features.columns, pa.array(halves, pa.binary())]
+    halves = [row.tobytes() for row in embeddings.astype("<f2")]
+    columns = [*frames.columns, *features.columns, pa.array(halves, pa.binary()), *scores.columns]
     return pa.table(columns, schema=FRAMES.file_schema)

@@ -27,6 +27,11 @@ FEATURES = {
     "colour": (VECTOR, "the shares of 64 colours: 4 levels each of red, green and blue"),
     "embedding": (VECTOR, "the model's description of the picture, of unit length"),
 }
+SCORES = {
+    "interest": (REAL, "0 to 1: low if it shows only sky, a ceiling, a screen, a page or the like"),
+    "looks": (REAL, "0 to 1: how good a photo the model takes it for"),
+    "kind": (TEXT, "`photo`, `screenshot` or `document`"),
+}
 FRAME_METADATA = {
     "frame_id": (TEXT, "a hash of owner and picture; tags, moves and copies keep it"),
     "key": (TEXT, "the file that stands for the frame"),
@@ -88,12 +93,14 @@ FRAMES = Table(
         **FRAME_METADATA,
         **FEATURES,
         "embedding_f16": (BYTES, "the same as little-endian float16, which searches scan"),
+        **SCORES,
     },
     subject=Subject.OWNER,
     partition="day",
     order=("local_time", "key"),
     function=MERGE,
     inputs=(PICTURES, KEYFRAMES, CONTEXT),
+    version=2,
 )
 TIMELINE = Table(
     "timeline",

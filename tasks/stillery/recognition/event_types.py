@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from stillery.recognition.names import SURE
 from stillery.recognition.zero_shot import ODDS_PER_COSINE, built_in_words, shares
 from stillery.support.arrays import Floats
 
@@ -23,6 +24,7 @@ _OCCASION = 1 / 3
 _MAJORITY = 0.5
 # With this many frames' worth of votes, an event keeps its type whatever its neighbours are.
 _OWN_EVIDENCE = 3
+_MANY = 5
 # The columns of the votes that follow the types' own.
 _NEUTRAL, _EVERYDAY = -2, -1
 
@@ -105,6 +107,12 @@ class EventTypes:
                     own = shared
                 verdicts.append(own)
         return verdicts
+
+    def is_title(self, verdict: Verdict, frame_count: int) -> bool:
+        """Whether the type is a definite occasion, and sure enough to name the event."""
+        is_definite = any(kind.name == verdict.name and not kind.broad for kind in self.types)
+        # Many frames never all agree, and a few agree by chance.
+        return is_definite and verdict.confidence >= (_OCCASION if frame_count >= _MANY else SURE)
 
     @property
     def _sizes(self) -> list[int]:

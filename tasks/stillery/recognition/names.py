@@ -10,7 +10,7 @@ from stillery.recognition.zero_shot import ODDS_PER_COSINE, built_in_words, shar
 from stillery.support.arrays import Floats
 
 # A name needs twice the evidence of everything else together.
-_SURE = 2 / 3
+SURE = 2 / 3
 # Evidence for no name at all. The first keeps one weak frame from deciding, and the second a few
 # frames of a long event.
 _DOUBT, _DOUBT_PER_FRAME = 0.1, 0.004
@@ -38,7 +38,7 @@ class Level:
         # Squared, so that frames which fit many names a little say next to nothing.
         evidence = np.square(chances @ self.members).sum(0)
         confidence = evidence.max() / (evidence.sum() + _DOUBT + _DOUBT_PER_FRAME * len(chances))
-        is_sure = confidence >= _SURE
+        is_sure = confidence >= SURE
         return Name(self.names[evidence.argmax()], float(confidence)) if is_sure else None
 
 
@@ -50,16 +50,15 @@ class Names:
     # The descriptions from here on are dull.
     first_dull: int
 
+    def is_plain(self, name: str) -> bool:
+        """Whether it says no more of the place than inside or outside."""
+        return name in self.places[-1].names or name in self.sights.names
+
     def describe(self, embeddings: Floats, anchors: Floats) -> tuple[Name | None, Name | None]:
         """The most exact place that is sure, and what the frames show if that is no place."""
         chances = shares(ODDS_PER_COSINE * embeddings @ anchors.T)
         found = (level.judge(chances) for level in self.places)
         return next(filter(None, found), None), self.sights.judge(chances)
-
-    def interest(self, embeddings: Floats, anchors: Floats) -> Floats:
-        """Each frame's chance of showing more than sky, a ceiling, a screen or the like."""
-        chances = shares(ODDS_PER_COSINE * embeddings @ anchors.T)
-        return np.asarray(chances[:, : self.first_dull].sum(1))
 
 
 @cache

@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stillery.config.settings import Settings
+from stillery.engine.build import Build
 from stillery.engine.table import VECTOR
 from stillery.models.recipe import Recipe
 from stillery.recognition.vocabulary import Vocabulary
@@ -38,21 +39,30 @@ def prompt_tasks(store: Location, recipe: Recipe, words: Vocabulary) -> list[Cal
     ]
 
 
+def stored_vocabulary(build: Build) -> Vocabulary:
+    """An erasure must not need the model, so it makes do with the words that format 3 embedded."""
+    words = vocabulary_of(build.settings)
+    path = prompts_path(build.recipe, words.prompts)
+    return replace(words, has_names=build.state.has_source or build.store.exists(path))
+
+
 def vocabulary_of(settings: Settings) -> Vocabulary:
     return Vocabulary.of(settings.places, settings.activities, settings.event_types)
 
 
 def embed_prompts(store: Location, recipe: Recipe, prompts: Sequence[str]) -> int:
     """Store the embeddings. Returns 0, the number of pictures that this task finishes."""
-    if (shipped := shipped_prompts(recipe, prompts)).exists():
-        embeddings = np.load(shipped).astype(np.float32)
-    else:
+    known: dict[str, NDArray[np.float32]] = {}
+    built_in = Vocabulary.of([], []).prompts
+    if (shipped := shipped_prompts(recipe, built_in)).exists():
+        known.update(zip(built_in, np.load(shipped).astype(np.float32), strict=True))
+    if new := [text for text in prompts if text not in known]:
         worker.start_torch(worker.cores())
         from stillery.models.text import TextEncoder
 
         with worker.loading:
-            embeddings = TextEncoder(recipe.folder()).embed(prompts)
-    table = pa.table({"embedding": pa.array(list(embeddings), VECTOR)})
+            known.update(zip(new, TextEncoder(recipe.folder()).embed(new), strict=True))
+    table = pa.table({"embedding": pa.array([known[text] for text in prompts], VECTOR)})
     write_parquet(store, prompts_path(recipe, prompts), table)
     return 0
 

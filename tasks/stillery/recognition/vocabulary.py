@@ -9,6 +9,7 @@ import numpy as np
 
 from stillery.recognition.event_types import EventTypes
 from stillery.recognition.names import Name, built_in_names
+from stillery.recognition.scores import score_prompts
 from stillery.recognition.zero_shot import ODDS_PER_COSINE, built_in_words, shares
 from stillery.support.arrays import Floats
 
@@ -45,14 +46,14 @@ class Vocabulary:
 
     @cached_property
     def prompts(self) -> list[str]:
-        """All that has to be embedded: the labels' prompts, then what types and names add."""
+        """All that has to be embedded: the labels' prompts, then what types and scores add."""
         labels = self.label_prompts
-        more = self.types.prompts + (built_in_names().prompts if self.has_names else [])
+        more = self.types.prompts + (score_prompts() if self.has_names else [])
         return labels + [text for text in dict.fromkeys(more) if text not in labels]
 
     def type_anchors(self, prompts: Floats) -> Floats:
         """What the types compare frames with, from the embeddings of `prompts`."""
-        return self.types.anchors(self._embeddings_of(self.types.prompts, prompts))
+        return self.types.anchors(self.embeddings_of(self.types.prompts, prompts))
 
     def describe(
         self, embeddings: Floats, quality: Floats, prompts: Floats
@@ -67,22 +68,18 @@ class Vocabulary:
         if self.has_own_places or not self.has_names:
             return _elected(self.places, logits[:, :split], quality), activity
         names = built_in_names()
-        place, sight = names.describe(embeddings, self._embeddings_of(names.prompts, prompts))
+        place, sight = names.describe(embeddings, self.embeddings_of(names.prompts, prompts))
         return place or (None if activity else sight), activity
 
-    def interest(self, embeddings: Floats, prompts: Floats) -> Floats:
-        if not self.has_names:
-            return np.ones(len(embeddings))
-        names = built_in_names()
-        return names.interest(embeddings, self._embeddings_of(names.prompts, prompts))
-
-    def _embeddings_of(self, texts: Sequence[str], prompts: Floats) -> Floats:
+    def embeddings_of(self, texts: Sequence[str], prompts: Floats) -> Floats:
         rows = {text: row for row, text in enumerate(self.prompts)}
         return prompts[[rows[text] for text in texts]]
 
 
-def title(place: str | None, activity: str | None) -> str:
-    text = " · ".join(filter(None, (activity, place))) or "pictures"
+def title(place: str | None, occasion: str | None) -> str:
+    if place and occasion and place.casefold() in occasion.casefold():
+        place = None
+    text = " · ".join(filter(None, (occasion, place))) or "pictures"
     return text[0].upper() + text[1:]
 
 

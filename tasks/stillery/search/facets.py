@@ -49,6 +49,7 @@ _FACETS = {
     "activity": _Facet("activity", (pl.col("activity"),)),
     "scene": _Facet("scene", (pl.col("scene_id"),), pl.col("scene")),
     "event_type": _Facet("event_type", (pl.col("event_type").replace("none", None),)),
+    "kind": _Facet("kind", (pl.col("kind"),)),
     "label": _Facet("label", (pl.format("{}={}", "classifier", "label"),)),
 }
 

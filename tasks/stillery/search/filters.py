@@ -9,7 +9,7 @@ import polars as pl
 from stillery.classifiers.verdicts import check_labels, has_label
 from stillery.config.filters import Filters, parse_hours, weekday_numbers
 from stillery.errors import UsageError
-from stillery.features.where import pictures_where
+from stillery.features.where import rows_where
 from stillery.ingest.towns import PLACES, places_meant
 from stillery.search.library import Library
 from stillery.search.spoken import saying
@@ -25,6 +25,7 @@ _NAMED = {
     "scene": ("scene_id", "scene"),
     "trip": ("trip_id", "trip"),
     "event_type": ("event_type",),
+    "kind": ("kind",),
 }
 
 
@@ -66,9 +67,8 @@ def filter_masks(filters: Filters, library: Library) -> dict[str, Mask]:
         for words in filters.said:
             masks["said"][saying(library.cues, words)["row"].to_numpy()] = True
     for condition in filters.where:
-        meets = library.frames["picture_id"].is_in(
-            pictures_where(library.tables, condition).implode()
-        )
+        meeting = rows_where(library.tables, condition)
+        meets = library.frames[meeting.name].is_in(meeting.implode())
         masks["where"] = masks.get("where", True) & meets.to_numpy()
     return masks
 

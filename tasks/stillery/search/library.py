@@ -22,6 +22,7 @@ from stillery.ingest.streams import corrected
 from stillery.ingest.tables import ASSETS
 from stillery.ingest.timeline import IS_DATED
 from stillery.ingest.towns import PLACES
+from stillery.recognition.scores import KINDS
 from stillery.search.codes import Coded
 from stillery.search.spoken import read_cues
 from stillery.storage.files import Partition
@@ -43,6 +44,7 @@ _COLUMNS = [
         "time_known",
     ),
     *(*PLACES, "activity", "quality", "brightness"),
+    *("interest", "looks", "kind"),
 ]
 # A camera's name without its owner's.
 DEVICE = pl.col("camera").str.replace("^[^/]*/", "")
@@ -55,6 +57,7 @@ _CODED: dict[str, list[str | pl.Expr]] = {
     "camera": ["camera"],
     "place": [*PLACES],
     "activity": ["activity"],
+    "kind": ["kind"],
 }
 _CODED_EVENTS = {"scene": ["scene_id", "scene"], "event_type": ["event_type"]}
 
@@ -203,6 +206,8 @@ class Library:
     def _read_values(self, column: str) -> list[str]:
         if column in {"trip", "trip_id"}:
             return self._trips[column].to_list()
+        if column == "kind":
+            return list(KINDS)
         if column == "event_type":
             return self.tables.read(EVENTS, [column])[column].unique().to_list()
         if column in {"scene", "scene_id"}:

@@ -10,6 +10,7 @@ const LIST_FILTERS = [
   "scene",
   "trip",
   "event_type",
+  "kind",
   "label",
 ];
 export const FILTERS = [...SINGLE_FILTERS, ...LIST_FILTERS];
