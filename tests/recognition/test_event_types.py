@@ -130,9 +130,11 @@ def test_real_albums_get_built_in_and_own_types(data, archive, store, scheduler)
             name != "none"
         )
 
+    other = stillery.events(store)[0]["keys"][0]
+
     def found(**filters):
-        return [hit["key"] for hit in stillery.search(store, like=archive.root / PAGE, n=50, **filters)]
+        return [hit["key"] for hit in stillery.search(store, like=other, n=50, **filters)]
 
     assert found(kind="document") == found(where="interest < 0.1") == [PAGE]
-    assert len(found(kind="photo", where="looks > 0")) == 40
+    assert len(found(kind="photo", where="looks > 0")) == 39  # All but the example.
     assert not any(PAGE in event["keyframes"] for event in stillery.events(store))
