@@ -32,16 +32,15 @@ def without_history(found):
     """Less what depends on which night a picture arrived.
 
     `links` remembers each picture's nearest at that time, and the clocks fitted to it are still
-    compared. A scene keeps its first id, so here it is named by an event.
+    compared. A scene or a theme keeps its first id, so here it is named by an event.
     """
     found = {name: rows for name, rows in found.items() if name != "links"}
-    names = {event["scene_id"]: event["event_id"] for event in found["events"] if event["scene_id"]}
-    return found | {
-        table: sorted(
-            (row | {"scene_id": names.get(row["scene_id"])} for row in found[table]), key=repr
-        )
-        for table in ("events", "scenes")
-    }
+    for column, own in (("scene_id", "scenes"), ("theme_id", "themes")):
+        names = {event[column]: event["event_id"] for event in found["events"]}
+        for table in ("events", own):
+            rows = (row | {column: names.get(row[column])} for row in found[table])
+            found[table] = sorted(rows, key=repr)
+    return found
 
 
 def difference(found, expected, where=""):

@@ -11,7 +11,6 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
-from sklearn.cluster import AgglomerativeClustering
 
 import stillery
 from archives import MORNING
@@ -19,7 +18,6 @@ from services import s3_requests
 from stillery import StilleryError
 from stillery.engine.store import Snapshot, Store
 from stillery.engine.writer import Writer
-from stillery.events.clustering import assign_scenes
 from stillery.ingest.shards import Pace, file_shards
 from stillery.models.recipe import Recipe
 from stillery.privacy.tables import SETTINGS
@@ -146,13 +144,3 @@ def test_a_pinned_model_is_fetched_only_until_it_is_whole(tmp_path, monkeypatch)
         (folder / name).touch()
     assert Recipe("maker/model", "0abc").folder() == folder
     assert fetch.call_count == 5
-
-
-def test_scenes_are_those_of_scikit_learn():
-    events = np.random.default_rng(0).normal(size=(300, 6))
-    events /= np.linalg.norm(events, axis=1, keepdims=True)
-    ours = assign_scenes(events, events[:0], np.zeros(0), 0.7)
-    theirs = AgglomerativeClustering(
-        None, metric="cosine", linkage="average", distance_threshold=0.3
-    ).fit_predict(events)
-    assert 1 < len(set(ours)) == len(set(theirs)) == len(set(zip(ours, theirs, strict=True)))

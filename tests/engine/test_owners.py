@@ -70,7 +70,7 @@ def test_no_table_holds_anyone_else(shared):
     tables = narrowed(Store.open(shared.store).published(), ["ann"])
     assert traces_in(shared, tables.whole.read(ASSETS).rows())
     for one in CATALOG.versioned:
-        columns = ["scene_id", "label"] if one.name == "scenes" else None
+        columns = ["scene_id", "label", "visits"] if one.name == "scenes" else None
         assert not traces_in(shared, tables.read(one, columns).rows()), one.name
 
 
@@ -100,7 +100,7 @@ def test_errors_name_nobody_else(shared, tmp_path):
             command(shared.store, owner="zebede")
         with pytest.raises(UsageError, match="at least 1"):
             command(shared.store, owner="")
-    for name in ("camera", "scene"):
+    for name in ("camera", "scene", "theme"):
         with pytest.raises(UsageError, match=f"no {name}") as error:
             export(shared.store, owner="ann", **{name: "zebede"})
         assert not traces_in(shared, error.value)

@@ -80,7 +80,7 @@ def test_every_table_hides_and_erases_an_owner(archive, store, run, scheduler):
         is_nobodys = table.subject is Subject.STORE
         assert rows.height if is_nobodys else names_any(rows, marks), f"{table.name} is not filled"
         if not table.is_cache:
-            columns = ["scene_id", "label"] if table.owners_view else None
+            columns = ["scene_id", "label"] if table.name == "scenes" else None
             shown = own.read(table, columns)
             assert not names_any(shown, marks), table.name
             assert shown.is_empty() or table.owners_view or not is_nobodys, table.name

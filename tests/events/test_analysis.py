@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import stillery
 from archives import HOME, MORNING
-from stillery.events.clustering import assign_scenes
+from stillery.events.clustering import Views, find_scenes
 from stillery.events.keyframes import choose_keyframes
 from stillery.events.segmentation import event_starts
 from stillery.support.metrics import boundary_f1
@@ -131,7 +131,8 @@ def test_one_telling_frame_beats_much_sharper_sky(seed):
 @given(seeds, st.integers(1, 30))
 def test_new_events_join_their_scene_or_found_one(seed, count):
     rng = np.random.default_rng(seed)
-    places = rng.integers(0, 6, count)
-    numbers = assign_scenes(views(rng, places, 0.1), np.eye(64)[:3], np.full(3, 5.0), 0.9)
-    assert (numbers[places < 3] == places[places < 3]).all()
+    places = np.r_[np.repeat(range(3), 5), rng.integers(0, 6, count)]
+    unknown = np.zeros(len(places), int)
+    events = Views(views(rng, places, 0.1), unknown + 1, unknown[:, None], unknown)
+    numbers = find_scenes(events, np.r_[places[:15], np.full(count, -1)], 0.9)
     assert ((numbers[:, None] == numbers) == (places[:, None] == places)).all()

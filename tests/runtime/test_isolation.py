@@ -59,10 +59,11 @@ def video(folder, seed):
 
 
 def timeless(store):
-    """Scenes inherit their ids from earlier runs."""
+    """Scenes and themes inherit their ids from earlier runs."""
     tables = comparable(store) | {name: table(store, name) for name in ("shots", "keyframes")}
     del tables["scenes"]
-    return {name: [row | {"scene_id": None} for row in rows] for name, rows in tables.items()}
+    ids = {"scene_id": None, "theme_id": None}
+    return {name: [row | ids for row in rows] for name, rows in tables.items()}
 
 
 def cluster_on(folder, **settings):

@@ -37,6 +37,7 @@ def test_every_link_and_picture_works_from_disk(archive, store, run):
         *(
             "index.html",
             "scenes.html",
+            "themes.html",
             "topics.html",
             "time.html",
             "videos/index.html",

@@ -6,7 +6,8 @@ import polars as pl
 
 from stillery.classifiers.saved import model_path, read_models
 from stillery.engine.store import Snapshot
-from stillery.events.tables import EVENTS, SCENES
+from stillery.events.scenes import recurring_scenes
+from stillery.events.tables import EVENTS
 from stillery.features.progress import failed_files
 from stillery.frames.tables import FRAMES
 from stillery.ingest.tables import ASSETS, COMPANIONS, PROBLEM
@@ -47,7 +48,8 @@ def read_status(tables: Snapshot) -> dict[str, Any]:
             **{
                 f"{kind}s": (assets["kind"] == kind).sum() for kind in ("picture", "video", "sound")
             },
-            **{table.name: tables.count(table) for table in (FRAMES, EVENTS, SCENES)},
+            **{table.name: tables.count(table) for table in (FRAMES, EVENTS)},
+            "scenes": recurring_scenes(tables).height,
             "sidecars": companions["kind"].is_in(["xmp", "takeout", "subtitles"]).sum(),
             "logs": (companions["kind"] == "log").sum(),
             "held_back": run["counts"].get("held_back", 0),

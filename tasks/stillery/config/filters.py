@@ -76,6 +76,8 @@ class Filters(BaseModel):
     """A scene's id or name."""
     trip: Texts = []
     """A trip's id or title."""
+    theme: Texts = []
+    """A theme's id or name."""
     event_type: Texts = []
     """An event type, such as `birthday`."""
     kind: Texts = []

@@ -45,8 +45,9 @@ class Periods:
 
     stale: dict[str, str]
     replaced: pl.DataFrame
-    # Takes the new rows of those periods.
-    commit: Callable[[pl.DataFrame], None]
+    # Takes the new rows of those periods. It may also be given some columns' new values for rows
+    # of other periods, with each one's id and `period`.
+    commit: Callable[..., None]
 
 
 class Build:
@@ -171,11 +172,17 @@ class Build:
         months = {name[:_MONTH] for name in changed}
         before = self.published.read(table, partitions=months)
 
-        def commit(rows: pl.DataFrame) -> None:
+        def commit(rows: pl.DataFrame, amended: pl.DataFrame | None = None) -> None:
+            kept, key = before.filter(~period.is_in(changed)), next(iter(table.columns))
+            further: set[str] = set()
+            if amended is not None and amended.height:
+                further = set(amended["period"].str.head(_MONTH)) - months
+                kept = pl.concat([kept, self.published.read(table, partitions=further)])
+                kept = kept.update(amended, on=key)
             rows = rows.with_columns(inputs=period.replace_strict(wanted, return_dtype=pl.String))
-            rows = pl.concat([before.filter(~period.is_in(changed)), rows], how="diagonal_relaxed")
-            rows = rows.sort("period", "start_s", next(iter(table.columns)))
-            self.put(table, rows.with_columns(month=period.str.head(_MONTH)), months)
+            rows = pl.concat([kept, rows], how="diagonal_relaxed")
+            rows = rows.sort("period", "start_s", key)
+            self.put(table, rows.with_columns(month=period.str.head(_MONTH)), months | further)
 
         stale = {name: wanted[name] for name in sorted(changed) if name in wanted}
         return Periods(stale, before.filter(period.is_in(changed)), commit)

@@ -14,7 +14,7 @@ from stillery.storage.failures import storage_errors
 _LISTED = (
     *("event_id", "start", "end", "label", "event_type", "keys", "keyframes"),
     *("owner", "time_known", "scene_id", "place", "town", "country", "frame_count"),
-    "event_type_confidence",
+    *("event_type_confidence", "theme_id"),
 )
 
 

@@ -49,7 +49,8 @@ EVENTS = Table(
         "place": (TEXT, "the commonest among its frames"),
         "town": (TEXT, "the commonest among its frames"),
         "country": (TEXT, "the commonest among its frames"),
-        "scene_id": (TEXT, "its scene"),
+        "scene_id": (TEXT, "its [scene](themes.md#scenes)"),
+        "theme_id": (TEXT, "its [theme](themes.md#themes)"),
         "frame_count": (SMALL, "how many frames it has"),
         **_MEMBERS,
         "keyframes": (TEXTS, "the keys of the frames that stand for it"),
@@ -72,19 +73,20 @@ EVENTS = Table(
     function=_UPDATE_EVENTS,
     inputs=(FRAMES, CORRECTIONS),
     settings=(
-        *("event_gap_minutes", "event_detail", "keyframes", "scene_similarity"),
+        *("event_gap_minutes", "event_detail", "keyframes"),
         *("places", "activities", "event_types"),
     ),
 )
 SCENES = Table(
     "scenes",
-    "One row per scene. A scene recurs if it has more than one event.",
+    "One row per scene. A scene recurs if it has more than one visit.",
     {
-        "scene_id": (TEXT, "kept while it has events, and the model and `scene_similarity` stay"),
-        "label": (TEXT, "its events' commonest name"),
+        "scene_id": (TEXT, "stays with most of its events"),
+        "label": (TEXT, "the name that its events share"),
         "events": (SMALL, "how many events it has"),
-        "days": (SMALL, "on how many days"),
-        "similarity": (PRECISE, "the threshold that it was made with"),
+        "days": (SMALL, "on how many known days"),
+        "visits": (SMALL, "on how many [separate visits](themes.md#scenes)"),
+        "similarity": (PRECISE, "the `scene_similarity` that it was made with"),
         "embedding": (VECTOR, "its events' mean, not normalised"),
     },
     subject=Subject.STORE,
@@ -93,6 +95,26 @@ SCENES = Table(
     function=_UPDATE_EVENTS,
     inputs=(EVENTS,),
     settings=("scene_similarity",),
+    version=2,
+)
+THEMES = Table(
+    "themes",
+    "One row per [theme](themes.md#themes), which is a kind of event.",
+    {
+        "theme_id": (TEXT, "stays with most of its events"),
+        "label": (TEXT, "the name that its events share"),
+        "events": (SMALL, "how many events it has"),
+        "days": (SMALL, "on how many known days"),
+        "minutes": (PRECISE, "the sum of those events' lengths"),
+        "typical_events": (TEXTS, "the ids of the events nearest to its mean, the nearest first"),
+        "keyframes": (TEXTS, "the key of each of those events' best frame"),
+        "routine": (TEXT, "[when in the week](themes.md#routines) it happens, if that is clear"),
+    },
+    subject=Subject.STORE,
+    owners_view="stillery.events.themes:themes_of_owners",
+    partition="part",
+    function=_UPDATE_EVENTS,
+    inputs=(EVENTS,),
 )
 SUB_EVENTS = Table(
     "sub_events",

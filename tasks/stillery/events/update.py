@@ -1,4 +1,4 @@
-"""Find the events of the periods whose inputs changed, and then their scenes and sub-events."""
+"""Find the events of the periods whose inputs changed, and then all that groups them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -7,17 +7,18 @@ import polars as pl
 
 from stillery.clocks.evidence import DAY
 from stillery.clocks.tables import CORRECTIONS
-from stillery.engine.build import Build, day_groups
+from stillery.engine.build import Build, Periods, day_groups
 from stillery.engine.fingerprints import fingerprints
 from stillery.engine.store import as_arrow
 from stillery.engine.work import WorkFile
 from stillery.events.editing import read_edits
 from stillery.events.edits import Edit
 from stillery.events.event_tasks import Analysis, analyze_periods
+from stillery.events.global_clustering import IDS, cluster_archive
 from stillery.events.pauses import LONGEST_S
-from stillery.events.scenes import updated_scenes
+from stillery.events.scenes import RECURS
 from stillery.events.sub_events import update_sub_events
-from stillery.events.tables import EVENTS, SCENES
+from stillery.events.tables import EVENTS, SCENES, THEMES
 from stillery.frames.tables import FRAMES
 from stillery.frames.timeline import read_timeline
 from stillery.ingest.streams import corrected, with_periods
@@ -49,15 +50,21 @@ def update_events(build: Build) -> None:
     periods = build.periods(EVENTS, _inputs(build, order, edits, analysis.vocabulary))
     order = order.drop(_FACTS)
     due = order.filter(pl.col("period").is_in(list(periods.stale)))
-    events, scenes = updated_scenes(
-        build, _find_events(build, analysis, edits, due), periods.replaced
-    )
-    periods.commit(events)
-    build.put(SCENES, scenes)
+    counts = _commit_clustered(build, periods, _find_events(build, analysis, edits, due))
     update_sub_events(build, timed.join(order.drop("number", "period", *_POSITION), on="frame_id"))
-    build.state.counts |= {
-        "events": build.tables.count(EVENTS),
-        "scenes": scenes.filter(pl.col("events") > 1).height,
+    build.state.counts |= counts
+
+
+def _commit_clustered(build: Build, periods: Periods, fresh: pl.DataFrame) -> dict[str, int]:
+    clustering, moved = cluster_archive(build, fresh, periods.replaced)
+    ids = clustering.members.drop("period")
+    periods.commit(fresh.drop(IDS).join(ids, on="event_id").select(EVENTS.columns.keys()), moved)
+    build.put(SCENES, clustering.scenes)
+    build.put(THEMES, clustering.themes)
+    return {
+        "events": clustering.members.height,
+        "scenes": clustering.scenes.filter(RECURS).height,
+        "themes": clustering.themes.height,
     }
 
 
@@ -78,9 +85,7 @@ def _inputs(
     build: Build, order: pl.DataFrame, edits: Sequence[Edit], words: Vocabulary
 ) -> dict[str, str]:
     marks = fingerprints(order, "period")
-    # Scenes can be made anew only from all events at once.
-    revision = build.state.revisions.get(SCENES.name)
-    marks = {period: digest(own, revision, words.has_names) for period, own in marks.items()}
+    marks = {period: digest(own, words.has_names) for period, own in marks.items()}
     named = [frame_id for edit in edits for frame_id in edit.frame_ids]
     periods = dict(
         order.filter(pl.col("frame_id").is_in(named)).select("frame_id", "period").rows()

@@ -48,6 +48,7 @@ _FACETS = {
     "place": _Facet("place", tuple(map(pl.col, PLACES))),
     "activity": _Facet("activity", (pl.col("activity"),)),
     "scene": _Facet("scene", (pl.col("scene_id"),), pl.col("scene")),
+    "theme": _Facet("theme", (pl.col("theme_id"),), pl.col("theme")),
     "event_type": _Facet("event_type", (pl.col("event_type").replace("none", None),)),
     "kind": _Facet("kind", (pl.col("kind"),)),
     "label": _Facet("label", (pl.format("{}={}", "classifier", "label"),)),
@@ -99,6 +100,6 @@ def _is_chosen(name: str, filters: Filters) -> pl.Expr:
         return _VALUE.eq(f"{start:%H:%M}-{end:%H:%M}".replace("-00:00", "-24:00"))
     if name == "label":
         return has_label(given)
-    columns = {"camera": ["value", "device"], "scene": ["value", "scene"]}.get(name, ["value"])
+    columns = ["value", {"camera": "device", "scene": "scene", "theme": "theme"}.get(name, "value")]
     names = [one.strip().lower() for one in given]
-    return pl.any_horizontal(pl.col(columns).str.to_lowercase().is_in(names))
+    return pl.any_horizontal(pl.col({*columns}).str.to_lowercase().is_in(names))

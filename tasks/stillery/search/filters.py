@@ -24,6 +24,7 @@ _NAMED = {
     "activity": ("activity",),
     "scene": ("scene_id", "scene"),
     "trip": ("trip_id", "trip"),
+    "theme": ("theme_id", "theme"),
     "event_type": ("event_type",),
     "kind": ("kind",),
 }

@@ -16,7 +16,7 @@ from stillery.clocks.tables import CORRECTIONS
 from stillery.engine.owners import Owned, narrowed
 from stillery.engine.store import Snapshot, as_frame
 from stillery.errors import UsageError
-from stillery.events.tables import EVENTS, SCENES, TRIPS
+from stillery.events.tables import EVENTS, SCENES, THEMES, TRIPS
 from stillery.frames.tables import FRAMES
 from stillery.ingest.streams import corrected
 from stillery.ingest.tables import ASSETS
@@ -59,7 +59,12 @@ _CODED: dict[str, list[str | pl.Expr]] = {
     "activity": ["activity"],
     "kind": ["kind"],
 }
-_CODED_EVENTS = {"scene": ["scene_id", "scene"], "event_type": ["event_type"]}
+_CODED_EVENTS = {
+    "scene": ["scene_id", "scene"],
+    "theme": ["theme_id", "theme"],
+    "event_type": ["event_type"],
+}
+_GROUPS = {"scene": SCENES, "theme": THEMES}
 
 _Day = tuple[pl.DataFrame, NDArray[np.float16]]
 
@@ -154,12 +159,14 @@ class Library:
 
     @cached_property
     def events(self) -> pl.DataFrame:
-        """For each frame, its `event`'s number, id, type and month, and its scene's id and name."""
+        """For each frame, its `event`'s number, id, type and month, and its scene and theme."""
         events = self.tables.read(
-            EVENTS, ["scene_id", "event_id", "event_type", "month", "frame_ids"]
+            EVENTS, ["scene_id", "theme_id", "event_id", "event_type", "month", "frame_ids"]
         ).with_row_index("event")
-        scenes = self.tables.read(SCENES, ["scene_id", "label"]).rename({"label": "scene"})
-        members = events.join(scenes, on="scene_id").explode("frame_ids")
+        for name, table in _GROUPS.items():
+            labels = self.tables.read(table, [f"{name}_id", "label"]).rename({"label": name})
+            events = events.join(labels, on=f"{name}_id", how="left")
+        members = events.explode("frame_ids")
         return self.frames.select("frame_id").join(
             members, left_on="frame_id", right_on="frame_ids", how="left", maintain_order="left"
         )
@@ -210,12 +217,8 @@ class Library:
             return list(KINDS)
         if column == "event_type":
             return self.tables.read(EVENTS, [column])[column].unique().to_list()
-        if column in {"scene", "scene_id"}:
-            return (
-                self.tables.read(SCENES, [column if "_" in column else "label"])
-                .to_series()
-                .to_list()
-            )
+        if table := _GROUPS.get(column.removesuffix("_id")):
+            return self.tables.read(table, [column if "_" in column else "label"])[:, 0].to_list()
         stored = "camera" if column == "device" else column
         rows = self.frames if self._is_whole else self.tables.read(FRAMES, [stored])
         distinct = rows.select(pl.col(stored).unique().drop_nulls())

@@ -11,7 +11,8 @@ from stillery.engine.decisions import journals_mark
 from stillery.engine.fingerprints import fingerprints
 from stillery.engine.folders import Folder
 from stillery.engine.store import Snapshot
-from stillery.events.tables import EVENTS, SCENES, TIME_USE
+from stillery.events.scenes import recurring_scenes
+from stillery.events.tables import EVENTS, TIME_USE
 from stillery.frames.tables import PICTURES
 from stillery.ingest.timeline import IS_DATED, UNDATED
 from stillery.pages.render import design, render
@@ -21,6 +22,7 @@ from stillery.site.charts import time_use_page
 from stillery.site.days import MOST_INLINE, write_day_pages
 from stillery.site.periods import PeriodPages, with_trips
 from stillery.site.scenes import MOST_SCENES, scenes_page
+from stillery.site.themes import themes_page
 from stillery.site.together import sub_events_on_pages
 from stillery.site.videos import VideoPages
 from stillery.support.hashing import digest
@@ -56,10 +58,8 @@ def update_site(
     if blur:
         list(cluster.run([blur.check]))
 
-    scenes = tables.read(SCENES, ["scene_id", "label", "events", "days"]).filter(
-        pl.col("events") > 1
-    )
-    scenes = scenes.sort("days", "events", "scene_id", descending=True).head(MOST_SCENES)
+    scenes = recurring_scenes(tables).sort("days", "visits", "scene_id", descending=True)
+    scenes = scenes.head(MOST_SCENES)
     videos, clocks = VideoPages.of(tables, flags), ClockPages.of(tables)
     events = _on_pages(videos.marked(tables.read(EVENTS, _SHOWN + _OF_PERIODS)), scenes)
     events = with_trips(tables, events)
@@ -75,6 +75,7 @@ def update_site(
             has_videos=not videos.footage.videos.is_empty(),
             has_clocks=clocks.has_several,
         ),
+        "themes.html": themes_page(tables, events),
         "time.html": time_use_page(tables.read(TIME_USE)),
         "topics.html": topics_page(),
     }

@@ -3,7 +3,7 @@
 from stillery.classifiers.tables import CLIP_FEATURES, CLIP_SCORES, SCORES
 from stillery.clocks.tables import ALIGNMENTS, ANCHORS, CAMERAS, CORRECTIONS, LINKS, SOUNDPRINTS
 from stillery.engine.table import Catalog
-from stillery.events.tables import EVENTS, SCENES, SUB_EVENTS, TIME_USE, TRIPS
+from stillery.events.tables import EVENTS, SCENES, SUB_EVENTS, THEMES, TIME_USE, TRIPS
 from stillery.features.tables import Records, feature_tables
 from stillery.frames.tables import FRAMES, PICTURES, TIMELINE
 from stillery.ingest.tables import ASSETS, COMPANIONS, CONTEXT
@@ -19,7 +19,7 @@ BY_STAGE = {
     ),
     "analyze": (
         *(ANCHORS, LINKS, SOUNDPRINTS, ALIGNMENTS, CAMERAS, CORRECTIONS),
-        *(EVENTS, SCENES, SUB_EVENTS, TIME_USE, TRIPS),
+        *(EVENTS, SCENES, THEMES, SUB_EVENTS, TIME_USE, TRIPS),
     ),
     "export": (CLIP_SCORES, SCORES, DETECTIONS),
 }

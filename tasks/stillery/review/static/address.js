@@ -9,6 +9,7 @@ const LIST_FILTERS = [
   "activity",
   "scene",
   "trip",
+  "theme",
   "event_type",
   "kind",
   "label",

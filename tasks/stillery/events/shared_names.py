@@ -1,0 +1,47 @@
+"""Name a group of events by what they share."""
+
+from functools import cache
+
+import polars as pl
+
+from stillery.recognition.vocabulary import title
+from stillery.recognition.zero_shot import built_in_words
+
+NAME_COLUMNS = ("label", "place_label", "activity_label")
+_SHARED = 2 / 3
+_PLACE = pl.col("place_label")
+
+
+def broader_places() -> list[pl.Expr]:
+    """The `family` and the `side` of each event's place, where it is a built-in one."""
+    return [
+        _PLACE.replace_strict(names, default=None, return_dtype=pl.String).alias(level)
+        for level, names in _broader().items()
+    ]
+
+
+def shared_names(events: pl.DataFrame, by: str) -> pl.DataFrame:
+    """For each group, the most exact `label` that two thirds of its events carry."""
+    events = events.select(by, *NAME_COLUMNS, *broader_places()).drop_nulls(by)
+    # An album or an event type stands before the place, where an event is named by one.
+    events = events.with_columns(occasion=pl.col("label").str.extract("(.*) · "))
+    events = events.with_columns(size=pl.len().over(by))
+    groups = events.select(by).unique().sort(by)
+    for name in (*NAME_COLUMNS, "occasion", "family", "side"):
+        shared = events.filter(pl.len().over(by, name) >= _SHARED * pl.col("size"))
+        groups = groups.join(shared.select(by, name).unique(), by, "left", maintain_order="left")
+    place = pl.coalesce(_PLACE, "family", "side")
+    parts = groups.select("label", place, pl.coalesce("occasion", "activity_label"))
+    labels = [label or title(where, doing) for label, where, doing in parts.iter_rows()]
+    return groups.select(by, label=pl.Series(labels, dtype=pl.String))
+
+
+@cache
+def _broader() -> dict[str, dict[str, str]]:
+    families, sides = {}, {"indoors": "indoors", "outdoors": "outdoors"}
+    for side, lines in built_in_words("names.toml")["places"].items():
+        for family, places in lines.items():
+            for place in filter(None, (family, *places)):
+                families[place] = family or place
+                sides |= {place: side} if side in sides else {}
+    return {"family": families, "side": sides}
