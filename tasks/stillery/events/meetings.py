@@ -1,6 +1,6 @@
 """Believe that cameras met only on near positions, a common sound or a verified common view."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -18,10 +18,8 @@ _MOST_COMPARED = 400
 @dataclass(frozen=True)
 class Witness:
     frames: Frames
-    # Each frame's `content_id` and `picture_id`.
+    # Each frame's `content_id`, `picture_id`, and the recordings that its own `sounds_like`.
     ids: pl.DataFrame
-    # Pairs of recordings that sound the same.
-    heard: Collection[tuple[str, str]]
     thumbnail: Callable[[int], bytes]
 
     def vouched(self, members: Indices) -> Iterator[Indices]:
@@ -45,10 +43,15 @@ class Witness:
         return placed if len(placed) > 1 else set()
 
     def _overheard(self, members: Indices) -> set[int]:
-        contents = self.ids["content_id"].gather(members)
-        cameras = dict(zip(contents, self.frames.cameras[members], strict=True))
-        pairs = ({cameras[one] for one in pair if one in cameras} for pair in self.heard)
-        return {camera for pair in pairs if len(pair) > 1 for camera in pair}
+        if not self.ids["sounds_like"].gather(members).count():
+            return set()
+        present = self.ids[members].with_columns(camera=self.frames.cameras[members])
+        present = present.unique(["content_id", "camera"])
+        pairs = present.explode("sounds_like").join(
+            present, left_on="sounds_like", right_on="content_id"
+        )
+        pairs = pairs.filter(pl.col("camera") != pl.col("camera_right"))
+        return {*pairs["camera"], *pairs["camera_right"]}
 
     def _likeliest_views(self, members: Indices, camera: int) -> list[list[int]]:
         is_own = self.frames.cameras[members] == camera

@@ -1,6 +1,6 @@
 """The sub-events task: group the frames of some periods that several cameras share."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -24,7 +24,6 @@ def group_periods(
     method: str,
     order: pa.Table,
     files: Mapping[str, tuple[Paths, Paths]],
-    heard: Collection[tuple[str, str]],
     output: str,
 ) -> int:
     """Write each frame that is in a sub-event, with the frame that the sub-event `opens_with`.
@@ -42,12 +41,13 @@ def group_periods(
         as_matrix(stored["embedding"]),
     )
     ids = as_frame(stored.select(["content_id", "picture_id"]))
+    ids = ids.hstack(as_frame(order.select(["sounds_like"])))
 
     def thumbnail(row: int) -> bytes:
         picture, (_, paths) = ids["picture_id"][row], files[order["day"][row].as_py()]
         return read_thumbnails(store, {paths: [picture]})[picture]
 
-    witness = Witness(Frames(*columns), ids, heard, thumbnail)
+    witness = Witness(Frames(*columns), ids, thumbnail)
     periods = order["period"].to_numpy()
     edges = [0, *(np.flatnonzero(periods[1:] != periods[:-1]) + 1).tolist(), len(periods)]
     openings = np.full(len(order), -1)

@@ -17,6 +17,7 @@ from stillery.events.sub_event_tasks import group_periods
 from stillery.events.tables import EVENTS, SUB_EVENTS
 from stillery.frames.tables import FRAMES, PICTURES
 from stillery.ingest.streams import ENDLESS, QUIET_HOUR
+from stillery.ingest.tables import ASSETS
 from stillery.support.hashing import digest
 
 # The fingerprints of periods in which no cameras met. These have no row to remember them by.
@@ -31,10 +32,20 @@ def update_sub_events(build: Build, order: pl.DataFrame) -> None:
     if shared.height:
         members = build.tables.read(EVENTS, ["event_id", "frame_ids"]).explode("frame_ids")
         shared = shared.join(members, left_on="frame_id", right_on="frame_ids")
+        shared = shared.join(_same_sounds(build), on="key", how="left")
         wanted = fingerprints(shared.with_columns(contents=build.marks(FRAMES)), "period")
     periods = build.periods(SUB_EVENTS, wanted)
     found = _find(build, shared, periods.stale) if periods.stale else ()
     periods.commit(pl.concat([periods.replaced.clear(), *found], how="diagonal_relaxed"))
+
+
+def _same_sounds(build: Build) -> pl.DataFrame:
+    """For the `key` of each aligned recording, the contents that it `sounds_like`."""
+    pairs = build.tables.read(ALIGNMENTS).filter(pl.col("strength") > 0, by="sound")
+    keys = build.tables.read(ASSETS, ["key", "content_id"], None if pairs.height else ())
+    return (
+        keys.join(pairs, on="content_id").group_by("key").agg(sounds_like=pl.col("other_id").sort())
+    )
 
 
 def _shared_periods(order: pl.DataFrame) -> pl.DataFrame:
@@ -82,8 +93,6 @@ def _find(build: Build, shared: pl.DataFrame, due: dict[str, str]) -> Iterator[p
 def _group(build: Build, frames: pl.DataFrame) -> pl.DataFrame:
     stored, pictures = build.tables.files(FRAMES), build.tables.files(PICTURES)
     method = build.settings.sub_events
-    heard = build.tables.read(ALIGNMENTS).filter(pl.col("strength") > 0, by="sound")
-    pairs = heard.select("content_id", "other_id").rows()
     frames_of = frames.partition_by("period", as_dict=True)
     groups = list(day_groups({period: some.height for (period,), some in frames_of.items()}))
 
@@ -91,9 +100,11 @@ def _group(build: Build, frames: pl.DataFrame) -> pl.DataFrame:
         for number, group in enumerate(groups):
             some = pl.concat(frames_of[period,] for period in group)
             files = {day: (stored[day].paths, pictures[day].paths) for day in some["day"].unique()}
-            table = as_arrow(some.select("frame_id", "camera", "clock", "period", "day"))
+            table = as_arrow(
+                some.select("frame_id", "camera", "clock", "period", "day", "sounds_like")
+            )
             output = build.work.path(_GROUPED, number)
-            yield partial(group_periods, build.store, method, table, files, pairs, output)
+            yield partial(group_periods, build.store, method, table, files, output)
 
     build.cluster.finish(tasks(), "analyze", frames.height, "shared frames")
     return pl.concat(build.work.load(_GROUPED, number) for number in range(len(groups)))
