@@ -130,7 +130,8 @@ def test_similar_looks_alone_are_no_meeting(archive, store, run):
 def test_a_common_sound_is_a_meeting_and_a_copy_is_not(heard, found):
     frames = Frames(np.arange(3), np.zeros(3), np.full((3, 3), np.nan), np.ones((3, 4)) / 2)
     ids = pl.DataFrame({"content_id": list("abc"), "picture_id": list("ppp")})
-    witness = Witness(frames, ids, [heard], lambda _: encode(view(0)))
+    ids = ids.with_columns(sounds_like=pl.when(content_id=heard[0]).then([heard[1]]))
+    witness = Witness(frames, ids, lambda _: encode(view(0)))
     assert [members.tolist() for members in witness.vouched(np.arange(3))] == found
 
 
@@ -173,14 +174,3 @@ def test_clustering_scores_equal_a_count_of_all_pairs(items):
             "rand": (both + neither) / len(pairs),
         }
     )
-
-
-@pytest.mark.parametrize(
-    ("sounds_like", "met"), [(["b"], [[0, 1]]), (["elsewhere"], []), (None, [])]
-)
-def test_a_common_sound_vouches_for_its_two_cameras_only(sounds_like, met):
-    frames = Frames(np.arange(3), np.arange(3.0), np.full((3, 3), np.nan), np.eye(3))
-    ids = pl.DataFrame({"content_id": [*"abc"], "picture_id": ["copy"] * 3})
-    ids = ids.with_columns(sounds_like=pl.Series([sounds_like, None, None], dtype=pl.List(str)))
-    found = Witness(frames, ids, thumbnail=None).vouched(np.arange(3))
-    assert [members.tolist() for members in found] == met
