@@ -33,7 +33,7 @@ _LONGEST_OPEN_STAY = timedelta(days=21)
 _START = attrgetter("start")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Stop:
     """One camera's consecutive frames at one spot on one day."""
 
@@ -47,7 +47,7 @@ class Stop:
     names: tuple[str | None, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trip:
     stops: list[Stop]
     # The commonest spot at home, if home is known.

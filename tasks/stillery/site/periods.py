@@ -20,8 +20,8 @@ from stillery.support.threads import ahead
 _HIGHLIGHTS = {"year": 16, "month": 8, "trip": 12}
 _IN_A_ROW = 6
 _TILE = ("page", "tile", "event_id", "label", "day", "town", "owner", "start", "time_known")
-_OF_EVENTS = (*_TILE, "merit", "frame_count", "has_video", "country", "month", "inputs", "trip_id")
-_OF_TRIPS = ("trip_id", "owner", "title", "days", "home", "towns", "regions", "countries")
+_OF_EVENTS = (*_TILE, "merit", "frame_count", "has_video", "month", "inputs", "trip_id")
+_OF_TRIPS = ("trip_id", "owner", "title", "days", "home", "towns", "countries")
 _WEIGHT = (pl.col("merit") + 0.01) * pl.col("frame_count").log1p()
 _FIGURES = {
     "cover": pl.struct(_TILE).sort_by(_WEIGHT, "event_id").last(),
@@ -97,8 +97,7 @@ class PeriodPages:
             highlights=self._highlights(kind, events),
             days=days.to_dicts(),
             weeks=calendar.monthcalendar(first.year, first.month),
-            towns=_by_days(events, "town"),
-            countries=_by_days(events, "country"),
+            towns=_towns(events),
             **around,
         )
 
@@ -170,7 +169,11 @@ class PeriodPages:
         return self._dated.with_columns(key=_KEYS[kind]).drop_nulls("key")
 
 
-def _by_days(events: pl.DataFrame, column: str) -> list[str]:
-    """Its values, with those of the most days first."""
-    days = events.drop_nulls(column).group_by(column).agg(pl.col("day").n_unique(), pl.len())
-    return days.sort(-pl.col("day").cast(int), -pl.col("len").cast(int), column)[column].to_list()
+def _towns(events: pl.DataFrame) -> list[str]:
+    """Those of the most days come first. A single frame's position may be a stray one."""
+    towns = events.drop_nulls("town").group_by("town")
+    counts = towns.agg(pl.col("day").n_unique(), pl.sum("frame_count"))
+    counts = counts.filter(pl.col("frame_count") > 1)
+    return counts.sort("day", "frame_count", "town", descending=[True, True, False])[
+        "town"
+    ].to_list()

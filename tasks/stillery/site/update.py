@@ -36,7 +36,7 @@ _SHOWN = (
     *("label", "place_label", "scene_id", "frame_count", "stills", "cover", "place", "town"),
     *("event_type", "event_type_confidence"),
 )
-_OF_PERIODS = ("country", "month", "inputs")
+_OF_PERIODS = ("merit", "month", "inputs")
 
 
 def update_site(
@@ -63,7 +63,7 @@ def update_site(
     videos, clocks = VideoPages.of(tables, flags), ClockPages.of(tables)
     events = _on_pages(videos.marked(tables.read(EVENTS, _SHOWN + _OF_PERIODS)), scenes)
     events = with_trips(tables, events)
-    periods = PeriodPages(tables, events.with_columns(merit=1.0))
+    periods = PeriodPages(tables, events)
     # Day pages do not show these.
     events = events.drop(_OF_PERIODS)
     shared = sub_events_on_pages(tables, events)
