@@ -30,6 +30,7 @@ def run_lines(report: Mapping[str, Any]) -> Iterator[str]:
             yield f"The feature {name} is {behind} behind. Runs that name it fill it in."
         if feature["failed"]:
             yield f"The feature {name} failed on {failed}. `stillery status` says why."
+    yield from report["notes"]
     if names := report["changed_settings"]:
         yield f"Settings changed: {', '.join(names)}."
     yield f"Open {report['site']}"

@@ -68,6 +68,8 @@ class Settings(BaseSettings):
     """One owner for the whole archive."""
     owner_level: int | None = Field(None, ge=1, le=100)
     """The folder level that names the owner, from 1 at the top."""
+    folders: Literal["people", "albums"] | None = None
+    """`people` or `albums`: what the top-level folders are. By default the first run decides."""
 
     logs: Private[Files] = []
     """Context logs to use besides those found in the archive, as paths or URLs."""

@@ -23,6 +23,7 @@ _CAMERA_FOLDER = (
     rf"|Autographer|Narrative(?: Clip)?|SenseCam|{TAKEOUT_FOLDER}|Google [PF]h?otos?"
     r"|Photos from \d{4}"
 )
+NAMES_NOBODY = rf"(?i:{_DATE_FOLDER}|{_CAMERA_FOLDER})"
 
 
 def owner(settings: Settings) -> pl.Expr:
@@ -30,8 +31,9 @@ def owner(settings: Settings) -> pl.Expr:
         return pl.lit(settings.owner)
     folder = KEY.str.extract(rf"^(?:[^/]*/){{{(settings.owner_level or 1) - 1}}}([^/]+)/")
     if settings.owner_level is None:
-        names_nobody = folder.str.contains(rf"(?i)^(?:{_DATE_FOLDER}|{_CAMERA_FOLDER})$")
-        folder = pl.when(~names_nobody).then(folder)
+        if settings.folders == "albums":
+            return pl.lit(DEFAULT_OWNER)
+        folder = pl.when(~folder.str.contains(f"^{NAMES_NOBODY}$")).then(folder)
     return folder.fill_null(DEFAULT_OWNER)
 
 

@@ -88,7 +88,7 @@ ASSETS = Table(
     order=("key",),
     function=MERGE,
     settings=(
-        *("owner", "owner_level", "exclude", "keep_expired", "private_zones"),
+        *("owner", "owner_level", "folders", "exclude", "keep_expired", "private_zones"),
         *("timezone", "camera_timezones", "video_clocks", "clock_offsets"),
     ),
 )

@@ -12,6 +12,7 @@ from stillery.ingest.timezones import zone_at
 _EARTH_RADIUS_KM = 6371
 _FARTHEST_TOWN_KM, _FARTHEST_REGION_KM, _FARTHEST_COUNTRY_KM = 50, 100, 500
 _PEOPLE_PER_KM2 = 8000
+_CITY_POPULATION = 500_000
 _CANDIDATES = 48
 _SPOTS_AT_ONCE = 20_000
 # The columns that name where a frame is.
@@ -88,6 +89,12 @@ def places_meant(name: str, same: list[str], known: set[str]) -> list[str]:
 def town_names() -> set[str]:
     """Of all towns and countries, in lower case."""
     return {name.casefold() for name in (*_towns()["town"], *_towns()["country"].drop_nulls())}
+
+
+def city_names() -> set[str]:
+    """Of large cities and countries. Many small towns are named like people."""
+    cities = _towns().filter(pl.col("population") >= _CITY_POPULATION)["town"]
+    return {*cities, *country_names().values()}
 
 
 @cache

@@ -129,6 +129,8 @@ def _add_run(
             report = api.run_stage(stage_name, context["run_id"], *place, **settings)
         counts = {key: value for key, value in report.items() if isinstance(value, int)}
         summary = {"run_id": report["run_id"], **counts}
+        if report["notes"]:
+            summary["folders_are_albums"] = report["folders"] == "albums"
         if stage_name == api.STAGES[-1]:
             context["outlet_events"][published(name)].extra = summary
         return summary

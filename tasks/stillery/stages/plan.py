@@ -51,6 +51,7 @@ from stillery.privacy.unread import LEFT_OVER, UNLISTED, has_waited
 from stillery.privacy.withholding import check_zones
 from stillery.privacy.zone_checks import check_zone_owners
 from stillery.stages.catalog import BY_STAGE, CATALOG, catalog_of
+from stillery.stages.folders import settle_folders, warn_of_newcomers
 from stillery.stages.idle import inputs_mark, is_finished
 from stillery.stages.upgrading import check_exclude
 from stillery.storage.location import Location
@@ -69,7 +70,10 @@ def plan(build: Build) -> None:
     listed = Listed.of(build.source, build.published, settings, partial(privacy_of, build))
     chosen = recipe.resolve(settings.model, settings.revision, build.published.recipe)
     mark, before = inputs_mark(build, chosen), last["inputs"] if last else ""
-    has_same_rules, listing = before.startswith(f"{mark}-"), listed.mark
+    listing = listed.mark
+    if before != f"{mark}-{listing}" and settle_folders(build, listed):
+        settings, mark = build.settings, inputs_mark(build, chosen)
+    has_same_rules = before.startswith(f"{mark}-")
     may_be_idle = has_same_rules and is_finished(build.published, settings)
     # An empty manifest stands for the last listing only if that has nothing more to give.
     inputs = before if may_be_idle and not listing else f"{mark}-{listing}"
@@ -132,6 +136,8 @@ def plan(build: Build) -> None:
     del everything
     changes = Changes.of(media, build.published, settings)
     check_exclude(build, changes)
+    if last:
+        warn_of_newcomers(changes.media, settings)
     _check_archive(build, changes, files, unreachable)
     if build.is_outdated(PICTURES):
         _check_new_extraction(build, media)

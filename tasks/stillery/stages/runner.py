@@ -22,6 +22,7 @@ from stillery.stages.analyze import analyze
 from stillery.stages.catalog import CATALOG
 from stillery.stages.export import export
 from stillery.stages.extract import extract
+from stillery.stages.folders import NOTES
 from stillery.stages.forget import finish_forgetting
 from stillery.stages.idle import ALWAYS_OPENED
 from stillery.stages.merge import merge
@@ -72,7 +73,8 @@ def run_stages(
             attempt.is_repeat = True
             if ends_run:
                 _fail_if_mostly_unread(last["counts"])
-            return _report(location, run_id, last)
+            folders = KeptSettings.read(opened.published()).value("folders")
+            return _report(location, run_id, last, folders)
 
         lease = Lease(location, run_id)
         with lease.held(starts_run=starts_run, ends_run=ends_run), ExitStack() as stack:
@@ -94,7 +96,10 @@ def run_stages(
             if ends_run:
                 publish(build, writer)
                 _fail_if_mostly_unread(build.state.counts)
-    return _report(location, run_id, vars(build.state))
+    report = _report(location, run_id, vars(build.state), build.settings.folders)
+    for note in report["notes"] if ends_run and not starts_run else ():
+        log.info("%s", note)  # A scheduler prints no summary.
+    return report
 
 
 def check_places(source: Location | None, store: Location) -> None:
@@ -133,11 +138,16 @@ def _fail_if_mostly_unread(counts: Mapping[str, int]) -> None:
         )
 
 
-def _report(store: Location, run_id: str, run: Mapping[str, Any]) -> dict[str, Any]:
+def _report(
+    store: Location, run_id: str, run: Mapping[str, Any], folders: str | None
+) -> dict[str, Any]:
+    changed = run["changed_settings"] or []
     return {
         "run_id": run_id,
         **run["counts"],
-        "changed_settings": run["changed_settings"] or [],
+        "changed_settings": changed,
+        "folders": folders,
+        "notes": [NOTES[folders]] if folders and "folders" in changed else [],
         "features": run["features"],
         "seconds": run["seconds"],
         "site": str(store / "site/index.html"),
