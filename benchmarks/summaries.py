@@ -3,7 +3,11 @@
 Each photo gives three views. A fifth of the views are blurred, and count as not relevant. Some
 photos are dark. Each seed deals the photos of each scene into four to ten occasions of very
 uneven length, so that ten frames can cover them all, and writes a location log that is wrong for a
-quarter of the occasions. Needs STILLERY_DATA.
+quarter of the occasions. `--photos grey` takes one small grey view of 26 photos of each scene
+instead, and `--photos plain` the photos as they are. Needs STILLERY_DATA.
+
+The default method's constants were chosen on the first, third, fifth... scene in the alphabet, so
+the others are reported apart.
 """
 
 import argparse
@@ -11,10 +15,12 @@ import csv
 import json
 import os
 import random
+import re
 import shutil
 import tempfile
 from collections import Counter, defaultdict
 from datetime import datetime, timedelta
+from itertools import groupby, islice
 from pathlib import Path
 from statistics import mean
 
@@ -25,22 +31,35 @@ from stillery.support.metrics import summary_scores
 
 VIEWS, BLURRED, DARK, WRONG_LOG = 3, 0.2, 0.12, 0.25
 DAYS = 30
+PARTS = slice(None), slice(1, None, 2)
+GREY_PHOTOS, GREY_SIDE = 26, 280
 
 
-def make_views(data, folder):
+def make_views(data, folder, kind):
     """For each scene and lighting, its photos, each as a list of (file, is blurred)."""
     rng = random.Random(0)
     photos = defaultdict(list)
     with (data / "sun-scenes/labels.csv").open() as file:
         rows = list(csv.DictReader(file))
+    if kind == "plain":
+        for row in rows:
+            views = [(data / "sun-scenes" / row["path"], False)]
+            photos[row["label"].replace("_", " "), False].append(views)
+        return photos
+    if kind == "grey":
+        scenes = groupby(rows, lambda row: row["label"])
+        rows = [row for _, some in scenes for row in islice(some, GREY_PHOTOS)]
     folder.mkdir(exist_ok=True)
     for number, row in enumerate(rows):
         photo, is_dark = (
             Image.open(data / "sun-scenes" / row["path"]).convert("RGB"),
             rng.random() < DARK,
         )
+        if kind == "grey":
+            photo = photo.convert("L")
+            photo.thumbnail((GREY_SIDE, GREY_SIDE))
         views = []
-        for view in range(VIEWS):
+        for view in range(1 if kind == "grey" else VIEWS):
             left, top, right, bottom = (rng.uniform(0, 0.12) * side for side in photo.size * 2)
             frame = photo.crop((left, top, photo.width - right, photo.height - bottom))
             if is_blurred := rng.random() < BLURRED:
@@ -91,13 +110,15 @@ def lay_out_month(photos, seed, archive):
     return truth
 
 
-def months(seeds, scratch):
+def months(seeds, scratch, kind="views"):
     """Each seed's store and truth. What `scratch` holds from an earlier call is used again."""
     photos = None
     for seed in seeds:
         store, truth_file = scratch / f"store-{seed}", scratch / f"truth-{seed}.json"
         if not truth_file.exists():
-            photos = photos or make_views(Path(os.environ["STILLERY_DATA"]), scratch / "views")
+            photos = photos or make_views(
+                Path(os.environ["STILLERY_DATA"]), scratch / "views", kind
+            )
             truth = lay_out_month(photos, seed, scratch / "archive")
             # All seeds go through one store, so that each photo is embedded once.
             stillery.run(scratch / "archive", scratch / "store", confirm_removals=True)
@@ -109,13 +130,16 @@ def months(seeds, scratch):
 
 def scores(store, truth, scratch):
     found = defaultdict(list)
-    for scene, clusters in truth.items():
+    for scene, clusters in sorted(truth.items()):
+        article = "an" if scene[0] in "aeiou" else "a"
         (topic := scratch / "topic.toml").write_text(
             f"places = ['{scene}']\nlocations = ['{scene}']"
         )
         answers = {
             "default": stillery.summarize(store, topic=topic),
             "default, text only": stillery.summarize(store, scene),
+            "default, in a ...": stillery.summarize(store, f"in {article} {scene}"),
+            "default, plural": stillery.summarize(store, re.sub("y$", "ie", scene) + "s"),
             "top 10": stillery.search(store, scene),
         }
         text = topic.read_text()
@@ -126,21 +150,26 @@ def scores(store, truth, scratch):
                 answers[name] = stillery.summarize(store, topic=topic, method=method)
         for name, results in answers.items():
             found[name].append(summary_scores([r["key"] for r in results], clusters, 10)["f1"])
-    return {name: mean(values) for name, values in found.items()}
+    return found
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[6, 7, 8, 9, 10])
     parser.add_argument("--keep", type=Path, help="work here, and reuse its stores next time")
+    parser.add_argument("--photos", choices=["views", "grey", "plain"], default="views")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         scratch = options.keep or Path(temporary)
         scratch.mkdir(exist_ok=True)
-        by_seed = [scores(store, truth, scratch) for store, truth in months(options.seeds, scratch)]
+        stores = months(options.seeds, scratch, options.photos)
+        by_seed = [scores(store, truth, scratch) for store, truth in stores]
     for name in by_seed[0]:
-        values = [one[name] for one in by_seed]
-        print(f"{name:20} F1@10 {mean(values):.3f}  ({min(values):.3f} to {max(values):.3f})")
+        values, apart = ([mean(one[name][part]) for one in by_seed] for part in PARTS)
+        print(
+            f"{name:20} F1@10 {mean(values):.3f}  ({min(values):.3f} to {max(values):.3f})"
+            f"  on the other scenes {mean(apart):.3f}"
+        )
 
 
 if __name__ == "__main__":

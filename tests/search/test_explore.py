@@ -42,8 +42,11 @@ class Words:
     library: Library
     keys: dict
 
-    def texts(self, texts):
+    def texts(self, texts, forms=None):
         return self.library.embeddings(np.array([self.library.row_of(self.keys[t]) for t in texts]))
+
+    def rivals(self):
+        return self.texts(self.keys)
 
 
 def library_of(store):

@@ -9,6 +9,8 @@ import pytest
 import stillery
 from accuracy import cosines, event_f1
 from archives import by_key, comparable, table
+from stillery.commands.query import querying
+from stillery.search.explore import explore
 
 
 def test_event_boundaries(data, real_day):
@@ -68,21 +70,36 @@ def test_quality_falls_with_real_defocus(data, store, run):
     ("text", "spells"),
     [
         ("in the kitchen", [("17:07", "17:24")]),
+        ("a kitchen", [("17:07", "17:24")]),
         ("in der Küche", [("17:07", "17:24")]),
         ("in a car", [("15:22", "15:42"), ("16:55", "17:07")]),
         ("driving", [("15:22", "15:42"), ("16:55", "17:07")]),
+        ("driving a car", [("15:22", "15:42"), ("16:55", "17:07")]),
         ("eating at a table", [("07:33", "07:51"), ("09:39", "12:12"), ("16:09", "16:44")]),
     ],
 )
 def test_summaries_show_what_was_asked(real_day, text, spells):
     times = [result["local_time"][11:16] for result in stillery.summarize(real_day[1], text)]
     hits = [any(start <= time <= end for start, end in spells) for time in times]
-    assert hits[0]
+    assert hits[0] and len(hits) >= 5
     assert sum(hits) > len(hits) / 2
 
 
 def test_what_never_happened_gives_nothing(real_day):
-    assert stillery.summarize(real_day[1], "skiing") == []
+    store = real_day[1]
+    for text, is_there in (("skiing", False), ("a polar bear", False), ("a cafe", True)):
+        with querying(store, 1, None, {}, has_text=True) as ask:
+            explored = explore(ask.library, ask.models, ask.filters, text=text)
+        assert explored["is_weak"] != is_there
+        assert bool(stillery.summarize(store, text)) == is_there
+        assert [one["is_match"] for one in stillery.search(store, text, n=3)] == 3 * [is_there]
+        assert bool(stillery.search(store, text, then="a kitchen")) == is_there
+
+
+def test_what_is_all_there_is_still_matches(real_day):
+    found = stillery.search(real_day[1], "a kitchen", hours="17:11-17:21")
+    assert [one["is_match"] for one in found] == 10 * [True]
+    assert stillery.summarize(real_day[1], "a laundromat", hours="17:11-17:21") == []
 
 
 def test_objects_and_people_are_detected_once(data, store, scheduler, tmp_path):

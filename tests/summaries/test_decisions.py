@@ -167,7 +167,9 @@ def test_look_alikes_follow_a_decision_and_other_frames_stay(refill):
     embeddings = (embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True)).astype("f")
     lead, ones = np.array([3, 3, 3, 1.5, 2, 1.5, 2.9]), np.ones(7)
     seconds = 86400.0 * np.array([0, 1, 2, 3, 4, 5, 0])
-    frames = feedback.Candidates(embeddings, embeddings.mean(0), lead, ones, ones, ones, seconds)
+    frames = feedback.Candidates(
+        embeddings, embeddings.mean(0), lead, ones, ones, ones, ones, seconds
+    )
     kept, allowed = np.array([0]), np.arange(7) > 1
     learned = feedback.learned_lead(frames, kept, np.array([1]))
     assert learned[3] > lead[3]

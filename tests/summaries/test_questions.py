@@ -5,6 +5,7 @@ import json
 from datetime import timedelta
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -274,6 +275,15 @@ def test_smoothing_stays_within_each_run(frames, window):
 def test_the_window_is_triangular():
     smoothed = relevance.smooth(9 * np.eye(9)[4], np.zeros(9, int), 5)
     assert smoothed.tolist() == [0, 0, 1, 2, 3, 2, 1, 0, 0]
+
+
+def test_occasions_go_by_their_mean_and_show_their_better_picture():
+    # One lucky frame; a steady occasion whose best match is a ceiling; a doubtful one.
+    occasions, leads = np.array([0, 0, 0, 1, 1, 2, 2]), np.array([6, 1, 1, 4.3, 4, 0.5, 0.4])
+    interest = np.array([1, 1, 1, 0.1, 1, 1, 1])
+    frames = pl.DataFrame({"interest": interest, "quality": 0.8, "looks": 0.8, "brightness": 0.5})
+    assert summaries.by_occasions(occasions, leads, frames).tolist() == [4, 0, 5, 3]
+    assert len(summaries.by_occasions(occasions, leads, frames, keeps_weak=True)) == 7
 
 
 def test_a_dark_occasion_stays_and_blurred_frames_go():

@@ -111,6 +111,8 @@ def trip_lines(trips: Sequence[Mapping[str, Any]]) -> Iterator[str]:
 def result_lines(results: Sequence[Mapping[str, Any]], explain: bool = False) -> Iterator[str]:
     if not results:
         yield "Nothing matches."
+    elif not any(result.get("is_match", True) for result in results):
+        yield "No good match. The nearest frames:"
     names_topic = len({result.get("topic") for result in results}) > 1
     for result in results:
         time = result["local_time"].replace("T", " ")

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from stillery.models.text import TextEncoder
 
 _PICTURES_PER_TASK = 16
+_FORMS = ("{}", "a photo of {}.")
 
 
 @dataclass(frozen=True)
@@ -43,17 +44,16 @@ class Models:
     # A nightly task may run where there is no torch, so it has the workers embed its texts.
     embeds_on_cluster: bool = False
 
-    def texts(self, texts: Sequence[str]) -> Floats:
-        """Each text's embedding: the mean of its bare and its captioned form."""
+    def texts(self, texts: Sequence[str], forms: tuple[str, str] = _FORMS) -> Floats:
+        """Each text's embedding: the mean of two forms, by default bare and captioned."""
         # "A cafe" and "cafe" are one question.
         texts = [re.sub(r"(?i)^\s*(an?|the)\s+(?=\S)", "", text) for text in texts]
-        prompts = [form for text in texts for form in (text, f"a photo of {text}.")]
-        embeddings = self._prompts(prompts)
+        embeddings = self._prompts([form.format(text) for text in texts for form in forms])
         means = embeddings[0::2] + embeddings[1::2]
         return np.asarray(means / np.linalg.norm(means, axis=1, keepdims=True))
 
     def rivals(self) -> Floats:
-        """Everyday descriptions, which a true match should fit about as well as any."""
+        """Everyday descriptions, which show how well a picture fits any text."""
         built_in = Vocabulary.of([], [])
         # A run has stored either these alone, or the whole list that begins with them.
         has_all = self.tables.location.exists(prompts_path(self.recipe, built_in.prompts))

@@ -13,7 +13,6 @@ from stillery.recognition.models import Models
 from stillery.search.facets import count_facets
 from stillery.search.filters import filter_masks, passing
 from stillery.search.library import Library
-from stillery.search.matches import GOOD, strengths
 from stillery.search.search import Query, ranked, results, sequences
 from stillery.search.spoken import saying
 from stillery.storage.failures import storage_errors
@@ -55,10 +54,10 @@ def explore(
         matches, frames = sequences(library, models, query, then, within_s, passes, page)
         total = int(passes[matches].sum())
     else:
-        (scores,) = library.similarities(query.embedding[None])
+        scores, lead = query.judged(library, models)
         if query.example is not None:
-            scores[query.example], passes[query.example] = scores.mean(), False
-        is_good = strengths(scores) >= GOOD
+            passes[query.example] = False
+        is_good = lead >= 0
         if text:
             is_good[saying(library.cues, text)["row"].to_numpy()] = True
         matches = np.flatnonzero(is_good)

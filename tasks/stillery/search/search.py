@@ -13,6 +13,7 @@ from stillery.errors import UsageError
 from stillery.recognition.models import Models
 from stillery.search.filters import filter_masks, passing, passing_rows
 from stillery.search.library import Library
+from stillery.search.matches import Fit, relative_leads
 from stillery.search.relevance import top
 from stillery.search.sequences import find_pairs
 from stillery.search.spoken import saying
@@ -32,6 +33,7 @@ class Query:
     embedding: Floats
     # The row of the example, which is no result.
     example: int | None
+    has_example: bool
 
     @classmethod
     def of(
@@ -53,7 +55,17 @@ class Query:
         if text:
             parts.append(_TEXT_WEIGHT * models.texts([text])[0])
         total = np.sum(parts, axis=0)
-        return cls(text, total / np.linalg.norm(total), example)
+        return cls(text, total / np.linalg.norm(total), example, has_example=bool(like))
+
+    def judged(self, library: Library, models: Models) -> tuple[Floats, Floats]:
+        """Every frame's cosine and its lead."""
+        if self.text and not self.has_example:
+            fit = Fit.of(library, models, self.text)
+            return fit.cosines, fit.leads()
+        (cosines,) = library.similarities(self.embedding[None])
+        if self.example is not None:
+            cosines[self.example] = cosines.mean()
+        return cosines, relative_leads(cosines)
 
 
 def search_frames(
@@ -71,8 +83,17 @@ def search_frames(
         passes = passing(filter_masks(filters, library), library)
         return sequences(library, models, query, then, within_s, passes, page)[1]
     rows = passing_rows(filters, library)
-    (scores,) = library.similarities(query.embedding[None], rows)
-    return ranked(library, query, np.arange(len(scores)) if rows is None else rows, scores, page)
+    if query.has_example or not query.text:
+        (scores,) = library.similarities(query.embedding[None], rows)
+        rows = np.arange(len(scores)) if rows is None else rows
+        return ranked(library, query, rows, scores, page)
+    fit = Fit.of(library, models, query.text, rows)
+    found = ranked(library, query, fit.rows, fit.cosines, page)
+    among = np.searchsorted(fit.rows, library.rows_of([one["frame_id"] for one in found]))
+    return [
+        one | {"is_match": bool(lead >= 0 or one["subtitle"])}
+        for one, lead in zip(found, fit.leads(among), strict=True)
+    ]
 
 
 def ranked(
@@ -99,8 +120,9 @@ def sequences(
     page: slice,
 ) -> tuple[Indices, list[dict[str, Any]]]:
     """The first row of every pair, and a page of those that pass, each with its `then`."""
-    scores = library.similarities(np.vstack([query.embedding, models.texts([then])]))
-    pairs = find_pairs(library, scores, within_s)
+    queries = query, Query.of(library, models, then, None)
+    scores, leads = np.stack([one.judged(library, models) for one in queries], axis=1)
+    pairs = find_pairs(library, scores, leads, within_s)
     shown = (rows[passes[pairs[0]]][page] for rows in pairs)
     firsts, thens = (
         results(library, rows, own[rows]) for rows, own in zip(shown, scores, strict=True)

@@ -5,21 +5,23 @@ import polars as pl
 
 from stillery.errors import UsageError
 from stillery.search.library import Library
-from stillery.search.matches import GOOD, strengths
+from stillery.search.matches import relative_leads
 from stillery.search.relevance import OCCASION_GAP_S, number_runs, ranks_within
 from stillery.support.arrays import Floats, Indices, Mask
 
 _LONGEST_WAIT_S = 7 * 24 * 3600
 
 
-def find_pairs(library: Library, scores: Floats, within_s: float) -> tuple[Indices, Indices]:
-    """The rows of each occasion's best pair, best first. `scores` has a row for each query."""
+def find_pairs(
+    library: Library, scores: Floats, leads: Floats, within_s: float
+) -> tuple[Indices, Indices]:
+    """The rows of each occasion's best pair, best first. Both arrays have a row for each query."""
     if not 0 < within_s <= _LONGEST_WAIT_S:
         raise UsageError(f"`within` must be above 0 and at most {_LONGEST_WAIT_S:,} seconds.")
-    this, that = map(strengths, scores)
+    this, that = map(relative_leads, scores)
     # A frame that fits both takes the part that it fits better, or it would follow its own kind.
-    firsts, owners, starts = _in_order(library, (this >= GOOD) & (this >= that))
-    thens, _, ends = _in_order(library, (that >= GOOD) & (that >= this))
+    firsts, owners, starts = _in_order(library, (leads[0] >= 0) & (this >= that))
+    thens, _, ends = _in_order(library, (leads[1] >= 0) & (that >= this))
     low, high = (np.searchsorted(ends, starts + wait, "right") for wait in (0, int(within_s * 1e3)))
     has_sequel = low < high
     occasions = number_runs(owners, starts / 1e3, OCCASION_GAP_S)[has_sequel]

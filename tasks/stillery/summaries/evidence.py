@@ -8,14 +8,15 @@ import polars as pl
 
 from stillery.ingest.towns import PLACES
 from stillery.recognition.models import Models
+from stillery.recognition.zero_shot import ODDS_PER_COSINE
 from stillery.search.filters import is_named, passing_rows
 from stillery.search.library import Library
-from stillery.search.relevance import are_synonyms, with_synonyms
+from stillery.search.matches import Fit
 from stillery.summaries.topics import Topic
-from stillery.support.arrays import Floats, Indices
+from stillery.support.arrays import Floats, Indices, thinned
 
-SCALE = 100
 SURE_DETECTION = 0.9
+_SAMPLE = 500
 
 # A frame without a time of day has no neighbours, so it is a stream of its own.
 _APART = pl.when(~pl.col("time_known").is_in(["full", "time_of_day"])).then("row")
@@ -69,30 +70,24 @@ class Evidence:
         wanted = topic.wanted or [*topic.objects, *(["people"] if topic.min_people else [])]
         parts: dict[str, Floats] = {}
         if wanted:
-            queries = with_synonyms(self.models.texts(wanted), self.models.rivals())
+            fits = [Fit.of(self.library, self.models, text, self.rows) for text in wanted]
+            parts["visual"] = np.stack([fit.leads() for fit in fits]).max(0)
             if topic.avoided:
-                queries = np.vstack([queries, self.models.texts(topic.avoided)])
-            cosines = SCALE * self.library.similarities(queries, self.rows)
-            parts["visual"] = cosines[: len(wanted)].max(0)
-            if topic.avoided:
+                unwanted = self.library.similarities(self.models.texts(topic.avoided), self.rows)
+                ahead = np.max([fit.cosines for fit in fits], axis=0) - unwanted.max(0)
                 # Something unwanted counts only where it fits about as well as what is wanted.
-                parts["avoid"] = np.minimum(parts["visual"] - cosines[len(wanted) :].max(0) - 1, 0)
+                parts["avoid"] = np.minimum(ODDS_PER_COSINE * ahead - 1, 0)
         if topic.locations:
             parts["location"] = self.frames["location"].to_numpy().astype(np.float32)
         if topic.activities:
             parts["activity"] = self.frames["does"].to_numpy().astype(np.float32)
         return parts
 
-    def baseline(self, positions: Indices) -> Floats:
-        """How well the best everyday description fits each of these frames."""
-        embeddings = self.library.embeddings(self.rows[positions])
-        rivals = self.models.rivals()
-        rivals = rivals[~are_synonyms(rivals, self.models.texts(self.topic.wanted))]
-        fits = SCALE * (embeddings @ rivals.T)
-        best, typical = fits.max(1), fits.mean(1)
-        # The best fit is noisy, and some pictures fit every text a little, so blend it with the
-        # best that the picture's typical fit would predict.
-        return np.asarray((best + typical + np.median(best - typical)) / 2)
+    def looks(self, positions: Indices) -> Floats:
+        """Unit vectors for what sets these frames apart from the others."""
+        usual = self.library.embeddings(thinned(self.rows, _SAMPLE)).mean(0)
+        apart = self.library.embeddings(self.rows[positions]) - usual
+        return np.asarray(apart / (np.linalg.norm(apart, axis=1, keepdims=True) + 1e-6))
 
     def detected_parts(self, positions: Indices) -> dict[str, Floats]:
         topic = self.topic

@@ -31,6 +31,7 @@ class Candidates:
     embeddings: Floats
     centre: Floats
     lead: Floats
+    appeal: Floats
     quality: Floats
     brightness: Floats
     person: Indices
@@ -108,7 +109,7 @@ def refilled(
     some = some[
         summaries.usable(occasions[some], candidates.quality[some], candidates.brightness[some])
     ]
-    merit = summaries.merit(lead, candidates.quality).astype(float)
+    merit = summaries.merit(lead, candidates.appeal).astype(float)
     # A frame that is shown yields only if it has sunk, or if it repeats an occasion.
     merit[shown] += _PRECEDENCE
     has_sunk = lead < 0

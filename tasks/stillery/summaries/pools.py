@@ -13,6 +13,7 @@ from stillery.recognition.models import Models
 from stillery.search.library import Library
 from stillery.summaries.evidence import PERSON, SECONDS, Evidence
 from stillery.summaries.feedback import Candidates
+from stillery.summaries.selection import appeal
 from stillery.summaries.summarize import Choice, Method, choose_among
 from stillery.summaries.topics import Topic
 from stillery.support.arrays import Indices
@@ -116,13 +117,14 @@ def _candidates(library: Library, rows: Indices, lead: Any, by_events: bool) -> 
     frames = library.frames[rows].with_columns(row=pl.Series(rows, dtype=pl.UInt32))
     # With nothing to look for, a whole day would be one occasion.
     person = library.events["event"].gather(rows) if by_events else PERSON
-    frames = frames.select("quality", "brightness", person=person, seconds=SECONDS)
+    columns = frames.select("quality", "brightness", person=person, seconds=SECONDS)
     embeddings = library.embeddings(rows)
     return Candidates(
         embeddings,
         embeddings.sum(0) / max(len(rows), 1),
         lead,
-        **{column.name: column.to_numpy() for column in frames},
+        appeal(frames),
+        **{column.name: column.to_numpy() for column in columns},
     )
 
 

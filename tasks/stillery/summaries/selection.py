@@ -3,7 +3,9 @@
 from typing import Literal
 
 import numpy as np
+import polars as pl
 
+from stillery.events import keyframes
 from stillery.search.relevance import ranks_within
 from stillery.support.arrays import Floats, Indices
 
@@ -11,8 +13,10 @@ from stillery.support.arrays import Floats, Indices
 _GOOD_ENOUGH = 0.6
 _POOR_QUALITY = 0.08
 _DARK = 0.2
-# In the units of relevance, what a perfect picture is worth over a useless one.
-_QUALITY_WORTH = 1
+# In the units of relevance: how far apart frames may be for the better picture to be taken.
+_ABOUT_EQUAL = 1
+# The share of the best relevance that a frame needs to be a second one of its occasion.
+_SURE = 1 / 3
 _REPEAT_SIMILARITY = 0.97
 
 
@@ -50,14 +54,32 @@ def usable(occasions: Indices, quality: Floats, brightness: Floats) -> Indices:
     return np.flatnonzero(is_good if is_good.any() else is_fair)
 
 
-def merit(relevance: Floats, quality: Floats) -> Floats:
-    return relevance + _QUALITY_WORTH * quality
+def appeal(frames: pl.DataFrame) -> Floats:
+    """From 0 to 1: how sharp, telling and good-looking each frame is."""
+    return keyframes.merit(*(frames[name].to_numpy() for name in ("quality", "interest", "looks")))
 
 
-def by_occasions(occasions: Indices, relevance: Floats, quality: Floats) -> Indices:
-    """Every frame in summary order: one from each occasion, however short, before any repeats."""
-    merits = merit(relevance, quality)
-    return round_robin(ranks_within(occasions, merits), merits)
+def merit(relevance: Floats, appeal: Floats) -> Floats:
+    return relevance + _ABOUT_EQUAL * appeal
+
+
+def by_occasions(
+    occasions: Indices, relevance: Floats, frames: pl.DataFrame, *, keeps_weak: bool = False
+) -> Indices:
+    """Frames in summary order: one from each occasion, however short or weak, before any repeats.
+
+    Occasions go by their mean relevance, which one lucky frame moves little.
+    """
+    relevance = relevance - relevance.min(initial=0)
+    means = np.bincount(occasions, relevance)[occasions] / np.bincount(occasions)[occasions]
+    # A sharp frame that barely matches must not stand for a dull occasion that clearly does.
+    some = np.flatnonzero(keeps_weak | (relevance >= means - _ABOUT_EQUAL))
+    quality, brightness = (frames[name].to_numpy()[some] for name in ("quality", "brightness"))
+    some = some[usable(occasions[some], quality, brightness)]
+    rounds = ranks_within(occasions[some], merit(relevance, appeal(frames))[some])
+    # A doubtful occasion gets its one place, and the sure ones share the rest.
+    kept = keeps_weak | (rounds == 0) | (relevance[some] >= _SURE * relevance.max(initial=0))
+    return np.asarray(some[kept][round_robin(rounds[kept], means[some[kept]])])
 
 
 def without_repeats(embeddings: Floats, occasions: Indices, count: int, sure: int = 0) -> Indices:

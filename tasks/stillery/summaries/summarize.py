@@ -19,8 +19,8 @@ METHODS = get_args(Method)
 _SMOOTHING_GAP_S = 5 * 60
 # A long occasion must not crowd out short ones, so each few minutes put up only a few candidates.
 _SLOT_S, _PER_SLOT, _MOST_CANDIDATES = 5 * 60, 6, 8000
-# In relevance: a clear match, how far behind it others may be, and the pull of neighbours.
-_CLEAR_MATCH, _LEAD, _NEIGHBOURS_SAY = 2.5, 1.5, 2
+# In relevance: how far neighbours can pull a frame down. A glimpse is still a sighting.
+_NEIGHBOURS_SAY = 2
 _DETECTED_PER_PLACE = 6
 _LIKELY_OBJECT = 0.7
 _PAPER_QUALITY_PERCENTILE = 35
@@ -123,9 +123,9 @@ def _by_occasions(
         return evidence.frames[name].gather(among.positions).to_numpy()
 
     def in_summary_order(some: Choice, occasions: Indices) -> tuple[Choice, Indices]:
-        quality = column("quality", some)
-        kept = summaries.usable(occasions, quality, column("brightness", some))
-        order = kept[summaries.by_occasions(occasions[kept], some.scores[kept], quality[kept])]
+        # Where a detector has the last word, it should see the weak matches too.
+        frames, keeps_weak = evidence.frames[some.positions], topic.needs_detector
+        order = summaries.by_occasions(occasions, some.scores, frames, keeps_weak=keeps_weak)
         return some.take(order), occasions[order]
 
     slots = relevance.number_runs(column("stream", pool), column("seconds", pool) // _SLOT_S, 1)
@@ -154,7 +154,7 @@ def _by_occasions(
 
 
 def _leads(evidence: Evidence, topic: Topic, pool: Choice, runs: Indices) -> tuple[Choice, Floats]:
-    """Candidates scored against other descriptions. Those that show the topic lead by 0 or more."""
+    """Candidates scored with their neighbours. Those that show the topic lead by 0 or more."""
     if not len(pool.positions) or (topic.needs_detector and not topic.wanted):
         return pool, np.zeros(len(pool.positions))
     if not topic.wanted:
@@ -163,24 +163,19 @@ def _leads(evidence: Evidence, topic: Topic, pool: Choice, runs: Indices) -> tup
 
     reach = np.arange(-(topic.window // 2), topic.window // 2 + 1)
     around = np.unique(np.clip(pool.positions[:, None] + reach, 0, len(runs) - 1))
-    margins = evidence.parts["visual"][around] - evidence.baseline(around)
-    stretches = relevance.number_runs(runs[around], evidence.events[around], 1)
-    inside = np.searchsorted(around, pool.positions)
-    margin, smoothed = margins[inside], relevance.smooth(margins, stretches, topic.window)[inside]
-    # Neighbours have a say, but only so much: a glimpse is still a sighting.
-    neighbours = np.clip((smoothed - margin) / 2, -_NEIGHBOURS_SAY / 2, _NEIGHBOURS_SAY)
-    parts = pool.parts | {"visual": margin}
-    scores = relevance.fuse(parts, topic.weights.model_dump()) + neighbours
+    visual = evidence.parts["visual"][around]
+    smoothed = relevance.smooth(visual, runs[around], topic.window, evidence.looks(around))
+    neighbours = (smoothed - visual)[np.searchsorted(around, pool.positions)]
+    neighbours = np.maximum(neighbours, -_NEIGHBOURS_SAY)
+    scores = pool.scores + neighbours
 
-    # The better the best match, the more is asked of the others. A log, which may be wrong, counts
-    # for half here, and cannot make up for a topic that no frame shows.
-    looks = margin + neighbours + topic.weights.avoid * parts.get("avoid", 0)
-    best = float(looks.max())
-    least = min(best, _CLEAR_MATCH) - _LEAD - topic.tolerance
-    lead = (looks + scores) / 2 - least
-    if best < -topic.tolerance:
-        lead = np.minimum(lead, best + topic.tolerance)
-    return Choice(pool.positions, scores, parts), lead
+    # A log, which may be wrong, counts for half here, and cannot make up for a topic that no frame
+    # shows.
+    looks = pool.parts["visual"] + neighbours + topic.weights.avoid * pool.parts.get("avoid", 0)
+    lead = (looks + scores) / 2 + topic.tolerance
+    if (best := float(looks.max()) + topic.tolerance) < 0:
+        lead = np.minimum(lead, best)
+    return replace(pool, scores=scores), lead
 
 
 def _with_detections(evidence: Evidence, topic: Topic, pool: Choice) -> Choice:
@@ -191,12 +186,14 @@ def _with_detections(evidence: Evidence, topic: Topic, pool: Choice) -> Choice:
 
 def _overview(evidence: Evidence, positions: Indices, count: int) -> Chosen:
     """With nothing to look for: the best frames of long and varied events, in time order."""
-    frames = evidence.frames[positions].select("quality", "brightness", "seconds")
+    frames = evidence.frames.select("quality", "interest", "looks", "brightness", "seconds")[
+        positions
+    ]
     events = evidence.events[positions]
-    quality = frames["quality"].to_numpy()
+    quality, appeal = frames["quality"].to_numpy(), summaries.appeal(frames)
     kept = summaries.usable(events, quality, frames["brightness"].to_numpy())
-    rounds = relevance.ranks_within(events[kept], quality[kept])
-    weights = np.log1p(np.bincount(events))[events] * np.sqrt(quality + 0.01)
+    rounds = relevance.ranks_within(events[kept], appeal[kept])
+    weights = np.log1p(np.bincount(events))[events] * np.sqrt(appeal + 0.01)
     chosen: list[int] = []
     for some in (kept[rounds == 0], kept[(rounds > 0) & (rounds < count)]):
         some = some[relevance.top(weights[some], _MOST_CANDIDATES)]
