@@ -111,6 +111,11 @@ def test_a_name_is_what_the_events_share(places, name):
     assert found.themes["label"].to_list() == [name]
 
 
+def test_two_activities_may_share_a_name():
+    events = daily(6, activity_label=["eating", "talking"] * 2 + ["talking", None])
+    assert cluster(events, looks([0] * 6), 0.91).themes["label"].to_list() == ["Talking or eating"]
+
+
 def test_routines_are_stated_only_on_evidence():
     rng, monday = np.random.default_rng(0), MORNING.replace(day=6, hour=0)
     week = [(day, hour) for day in range(56) for hour in range(8, 22)]

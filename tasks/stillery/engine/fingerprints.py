@@ -12,12 +12,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 _Edges = NDArray[np.int64]
+_MOST_BYTES = 64 << 20
 
 
 def fingerprints(rows: pl.DataFrame, by: str) -> dict[str, str]:
     """A hash of each group's rows, whatever their order."""
     if rows.is_empty():
         return {}
+    if rows.estimated_size() > _MOST_BYTES and len(names := rows[by].unique().sort()) > 1:
+        # Hashing takes several copies, so a large table goes a few groups at a time.
+        some = (names.gather_every(8, first).implode() for first in range(8))
+        parts = (fingerprints(rows.filter(pl.col(by).is_in(own)), by) for own in some)
+        return dict(sorted(item for part in parts for item in part.items()))
     flat = [name for name, kind in rows.schema.items() if name != by and not kind.is_nested()]
     order = rows.select(pl.arg_sort_by(by, *flat)).to_series()
     groups = rows[by].gather(order).rle().struct.unnest()

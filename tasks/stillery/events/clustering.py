@@ -42,8 +42,8 @@ class Views:
     def distances(self, rows: Indices, sure: float) -> Floats:
         embeddings = self.embeddings[rows]
         distances: Floats = np.maximum(1 - embeddings @ embeddings.T, 0)
-        # The mean of many frames loses what set each apart, which about halves the distances.
-        share = (0.5 + 0.5 / self.frame_counts[rows]).astype(np.float32)
+        # The mean of many frames loses what set each apart, which leaves a third of the distance.
+        share = ((1 + 2 / self.frame_counts[rows]) / 3).astype(np.float32)
         distances /= np.add.outer(share, share) / 2
         # Such means make all rooms look alike, but their names tell them apart.
         for names in self.places[rows].T * (self.frame_counts[rows] >= _FEWEST_TO_NAME):

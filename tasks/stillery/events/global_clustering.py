@@ -36,12 +36,9 @@ def cluster_archive(
     build: Build, fresh: pl.DataFrame, replaced: pl.DataFrame
 ) -> tuple[Clustering, pl.DataFrame]:
     """The clustering, and those of its `members` that are stored with other ids."""
-    fresh = fresh.drop(IDS).join(
-        replaced.select("event_id", *IDS, old_frames="frame_ids"),
-        on="event_id",
-        how="left",
-        maintain_order="left",
-    )
+    old = replaced.select("event_id", *IDS, old_frames="frame_ids")
+    old = fresh[["event_id"]].join(old, on="event_id", how="left", maintain_order="left")
+    fresh = fresh.with_columns(old)
     fresh = fresh.with_columns(is_new=pl.col("frame_ids").ne_missing(pl.col("old_frames")))
     parts = [
         (rows.select(*_COLUMNS, "is_new"), embeddings_of(rows))

@@ -30,10 +30,21 @@ def shared_names(events: pl.DataFrame, by: str) -> pl.DataFrame:
     for name in (*NAME_COLUMNS, "occasion", "family", "side"):
         shared = events.filter(pl.len().over(by, name) >= _SHARED * pl.col("size"))
         groups = groups.join(shared.select(by, name).unique(), by, "left", maintain_order="left")
+    groups = groups.join(_either(events, by), by, "left", maintain_order="left")
     place = pl.coalesce(_PLACE, "family", "side")
-    parts = groups.select("label", place, pl.coalesce("occasion", "activity_label"))
+    parts = groups.select("label", place, pl.coalesce("occasion", "activity_label", "either"))
     labels = [label or title(where, doing) for label, where, doing in parts.iter_rows()]
     return groups.select(by, label=pl.Series(labels, dtype=pl.String))
+
+
+def _either(events: pl.DataFrame, by: str) -> pl.DataFrame:
+    """Two activities that each recur, and that together are shared."""
+    counts = events.drop_nulls("activity_label").group_by(by, "size", "activity_label").len()
+    counts = counts.filter(pl.col("len") > 1).sort(-pl.col("len").cast(int), "activity_label")
+    pairs = counts.group_by(by, "size").agg(
+        pl.col("len").head(2).sum(), either=pl.col("activity_label").head(2).str.join(" or ")
+    )
+    return pairs.filter(pl.col("len") >= _SHARED * pl.col("size")).select(by, "either")
 
 
 @cache

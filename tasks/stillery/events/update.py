@@ -57,8 +57,8 @@ def update_events(build: Build) -> None:
 
 def _commit_clustered(build: Build, periods: Periods, fresh: pl.DataFrame) -> dict[str, int]:
     clustering, moved = cluster_archive(build, fresh, periods.replaced)
-    ids = clustering.members.drop("period")
-    periods.commit(fresh.drop(IDS).join(ids, on="event_id").select(EVENTS.columns.keys()), moved)
+    ids = fresh[["event_id"]].join(clustering.members, on="event_id", maintain_order="left")
+    periods.commit(fresh.with_columns(ids.select(IDS)), moved)
     build.put(SCENES, clustering.scenes)
     build.put(THEMES, clustering.themes)
     return {
