@@ -13,8 +13,10 @@ from stillery.support.arrays import Floats, Indices
 
 # So many events go into one tree.
 AT_ONCE = 2048
-# In multiples of `1 - scene_similarity`: closer events are always one scene, further ones never.
-_SURE, _FAR = 0.2, 2.2
+# In multiples of `1 - scene_similarity`. Closer events are always one scene.
+_SURE = 0.2
+# Surroundings count as no further off than this: for a pair, and for a scene of many views.
+_FAR, _FURTHEST, _MANY = 2, 2.7, 40
 # A scene's surroundings must be this much further away than its events are from each other.
 _CONTRAST = 1.4
 # Above 1, so that one place of many views beats its many pairs of views.
@@ -131,13 +133,14 @@ def _scenes(views: Views, rows: Indices, similarity: float) -> Indices:
 
     if (count := len(rows)) < 2:
         return np.arange(count)
-    sure, far = _SURE * (1 - similarity), _FAR * (1 - similarity)
+    sure, far, furthest = (1 - similarity) * np.array([_SURE, _FAR, _FURTHEST])
     tree = linkage(squareform(views.distances(rows, sure), checks=False), "average")
-    tree = tree[tree[:, 2] < far]
+    tree = tree[tree[:, 2] < furthest]
     children, heights = tree[:, :2].astype(np.intp), tree[:, 2]
     sizes = np.r_[np.ones(count), tree[:, 3]]
-    around = np.full(len(sizes), far)
+    around = np.full(len(sizes), np.inf)
     around[children] = heights[:, None]
+    around = around.clip(sure, np.interp(np.log(sizes), np.log([2, _MANY]), [far, furthest]))
 
     # From the leaves up, a branch is kept if it is worth more than the best within it.
     totals, worth = np.zeros((2, len(sizes)))
@@ -146,7 +149,7 @@ def _scenes(views: Views, rows: Indices, similarity: float) -> Indices:
         size = sizes[node]
         totals[node] = totals[a] + totals[b] + height * sizes[a] * sizes[b]
         within = max(totals[node] / (size * (size - 1) / 2), sure)
-        own = size**_SIZE_POWER * np.log(max(around[node], sure) / within / _CONTRAST)
+        own = size**_SIZE_POWER * np.log(around[node] / within / _CONTRAST)
         is_kept[node] = own > worth[a] + worth[b] or height <= sure
         worth[node] = max(own, worth[a] + worth[b])
 
