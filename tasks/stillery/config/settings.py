@@ -94,7 +94,7 @@ class Settings(BaseSettings):
     keyframes: int = Field(5, ge=1, le=20)
     """The most key frames per event."""
     scene_similarity: float = Field(0.91, gt=0, lt=1)
-    """The mean cosine similarity at which events count as the same scene."""
+    """How alike events must be to count as one scene. Higher is stricter."""
     reference_camera: OfCameras[Texts] = []
     """Cameras whose clocks are right, by name or pattern. Others are measured against them."""
     clock_offsets: OfCameras[dict[str, Pins]] = {}
