@@ -111,6 +111,12 @@ def test_a_name_is_what_the_events_share(places, name):
     assert found.themes["label"].to_list() == [name]
 
 
+@pytest.mark.parametrize(("named", "name"), [(3, "Kitchen"), (2, "Pictures")])
+def test_events_without_a_name_speak_against_none(named, name):
+    events = daily(5, label=["Kitchen"] * named + ["Pictures"] * (5 - named))
+    assert cluster(events, looks([0] * 5), 0.91).themes["label"].to_list() == [name]
+
+
 def test_two_activities_may_share_a_name():
     events = daily(6, activity_label=["eating", "talking"] * 2 + ["talking", None])
     assert cluster(events, looks([0] * 6), 0.91).themes["label"].to_list() == ["Talking or eating"]

@@ -21,14 +21,17 @@ def broader_places() -> list[pl.Expr]:
 
 
 def shared_names(events: pl.DataFrame, by: str) -> pl.DataFrame:
-    """For each group, the most exact `label` that two thirds of its events carry."""
+    """For each group, the most exact `label` that two thirds of its named events carry."""
     events = events.select(by, *NAME_COLUMNS, *broader_places()).drop_nulls(by)
     # An album or an event type stands before the place, where an event is named by one.
     events = events.with_columns(occasion=pl.col("label").str.extract("(.*) · "))
-    events = events.with_columns(size=pl.len().over(by))
+    # An event with no name speaks against none, but most of all the events must carry the name.
+    named = (pl.col("label") != title(None, None)).sum()
+    needed = pl.max_horizontal(_SHARED * named, pl.len() // 2 + 1)
+    events = events.with_columns(needed=needed.over(by))
     groups = events.select(by).unique().sort(by)
     for name in (*NAME_COLUMNS, "occasion", "family", "side"):
-        shared = events.filter(pl.len().over(by, name) >= _SHARED * pl.col("size"))
+        shared = events.filter(pl.len().over(by, name) >= pl.col("needed"))
         groups = groups.join(shared.select(by, name).unique(), by, "left", maintain_order="left")
     groups = groups.join(_either(events, by), by, "left", maintain_order="left")
     place = pl.coalesce(_PLACE, "family", "side")
@@ -39,12 +42,12 @@ def shared_names(events: pl.DataFrame, by: str) -> pl.DataFrame:
 
 def _either(events: pl.DataFrame, by: str) -> pl.DataFrame:
     """Two activities that each recur, and that together are shared."""
-    counts = events.drop_nulls("activity_label").group_by(by, "size", "activity_label").len()
+    counts = events.drop_nulls("activity_label").group_by(by, "needed", "activity_label").len()
     counts = counts.filter(pl.col("len") > 1).sort(-pl.col("len").cast(int), "activity_label")
-    pairs = counts.group_by(by, "size").agg(
+    pairs = counts.group_by(by, "needed").agg(
         pl.col("len").head(2).sum(), either=pl.col("activity_label").head(2).str.join(" or ")
     )
-    return pairs.filter(pl.col("len") >= _SHARED * pl.col("size")).select(by, "either")
+    return pairs.filter(pl.col("len") >= pl.col("needed")).select(by, "either")
 
 
 @cache
