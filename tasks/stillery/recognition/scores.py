@@ -21,7 +21,9 @@ def score_prompts() -> list[str]:
 def score_frames(embeddings: Floats, anchors: Floats) -> pa.Table:
     """Each frame's `interest`, `looks` and `kind`. `anchors` embed the `score_prompts`."""
     names = built_in_names()
-    logits, looks = np.hsplit(ODDS_PER_COSINE * embeddings @ anchors.T, [len(names.prompts)])
+    # In single precision, a frame's last digit would depend on how many others are scored with it.
+    cosines = embeddings @ anchors.T.astype(np.float64)
+    logits, looks = np.hsplit(ODDS_PER_COSINE * cosines, [len(names.prompts)])
     chances = shares(logits)
     others = [names.sights.names.index(f"{kind}s") for kind in KINDS[1:]]
     shown = chances @ names.sights.members[:, others]
