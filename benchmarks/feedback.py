@@ -58,11 +58,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[21, 22])
     parser.add_argument("--keep", type=Path, help="work here, and reuse its stores next time")
+    parser.add_argument("--photos", choices=["views", "grey", "plain"], default="views")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         scratch = options.keep or Path(temporary)
         scratch.mkdir(exist_ok=True)
-        found = measure(months(options.seeds, scratch))
+        found = measure(months(options.seeds, scratch, options.photos))
     for name, scores in found.items():
         removed = (scores[-1] - scores[0]) / max(1 - scores[0], 1e-9)
         by_round = " ".join(f"{score:.3f}" for score in scores)

@@ -1,7 +1,7 @@
 """Summary quality on simulated months, made from the labelled photos of `sun-scenes`.
 
 Each photo gives three views. A fifth of the views are blurred, and count as not relevant. Some
-photos are dark. Each seed deals the photos of each scene into four to ten occasions of very
+photos are dark. Each seed deals the photos of each scene into three to ten occasions of very
 uneven length, so that ten frames can cover them all, and writes a location log that is wrong for a
 quarter of the occasions. `--photos grey` takes one small grey view of 26 photos of each scene
 instead, and `--photos plain` the photos as they are. Needs STILLERY_DATA.
@@ -139,7 +139,7 @@ def scores(store, truth, scratch):
             "default": stillery.summarize(store, topic=topic),
             "default, text only": stillery.summarize(store, scene),
             "default, in a ...": stillery.summarize(store, f"in {article} {scene}"),
-            "default, plural": stillery.summarize(store, re.sub("y$", "ie", scene) + "s"),
+            "default, plural": stillery.summarize(store, re.sub("ry$", "rie", scene) + "s"),
             "top 10": stillery.search(store, scene),
         }
         text = topic.read_text()

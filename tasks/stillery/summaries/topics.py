@@ -28,7 +28,7 @@ _STRICT = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, al
 
 
 class Weights(BaseModel):
-    """One unit of relevance is a cosine of 0.01 between picture and text."""
+    """One unit of relevance is about a cosine of 0.01 between picture and text."""
 
     model_config = _STRICT
 
