@@ -117,6 +117,11 @@ def test_events_without_a_name_speak_against_none(named, name):
     assert cluster(events, looks([0] * 5), 0.91).themes["label"].to_list() == [name]
 
 
+def test_only_known_times_count_as_minutes():
+    events = daily(3, time_known=["full", "time_of_day", "none"])
+    assert cluster(events, looks([0] * 3), 0.91).themes["minutes"].to_list() == [20]
+
+
 def test_two_activities_may_share_a_name():
     events = daily(6, activity_label=["eating", "talking"] * 2 + ["talking", None])
     assert cluster(events, looks([0] * 6), 0.91).themes["label"].to_list() == ["Talking or eating"]
@@ -163,7 +168,9 @@ def test_a_night_rewrites_only_the_months_whose_themes_change(archive, store, ru
     assert sizes[blue] == 3
     found = stillery.search(store, "blue", n=99, theme=blue, owner="ann")
     assert sorted(row["key"] for row in found) == events[1]["keys"]
-    hers = narrowed(Store.open(store).published(), ["ann"]).read(THEMES)
+    tables = narrowed(Store.open(store).published(), ["ann"])
+    hers = tables.read(THEMES)
+    assert tables.read(THEMES, ["theme_id", "label"]).equals(hers["theme_id", "label"])
     assert hers["events"].to_list() == [1, 1]
     assert all(key.startswith("ann/") for key in hers["keyframes"].explode())
 

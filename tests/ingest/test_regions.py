@@ -42,8 +42,10 @@ def test_every_place_takes_a_region(archive, store, run, forget):
         for place in places:
             found = stillery.search(store, like="atlantic.jpg", place=place)
             assert sorted(one["key"][:-4] for one in found) == names, place
-    with pytest.raises(UsageError, match="no place 'Brittany'"):
-        stillery.summarize(store, place="Brittany")
+    # Texas is the Lone Star State, as New Jersey is the Garden State.
+    for place in ("Brittany", "Lone Star"):
+        with pytest.raises(UsageError, match=f"no place '{place}'"):
+            stillery.summarize(store, place=place)
 
     assert forget(place="Normandie") == ["caen.jpg", "indoors.jpg", "rouen.jpg"]
     archive.photo("dieppe.jpg", taken=MORNING + timedelta(20), position=(49.92, 1.08))

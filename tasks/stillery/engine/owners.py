@@ -41,7 +41,7 @@ class Owned(Snapshot):
     ) -> pl.DataFrame:
         columns = list(columns or table.columns)
         if table.owners_view:
-            view: pl.DataFrame = resolve_name(table.owners_view)(self)
+            view: pl.DataFrame = resolve_name(table.owners_view)(self, columns)
             return view.select(columns)
         if table.subject is Subject.STORE or table.mixes_owners:
             return self.whole.read(table, columns, ())

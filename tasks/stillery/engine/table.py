@@ -60,7 +60,8 @@ class Table:
     subject_columns: tuple[str, ...] = ()
     # Whether a row can tell of other owners than its subject's. `--owner` then hides them all.
     mixes_owners: bool = False
-    # `module:name` of what makes the rows that some owners see in place of hidden ones.
+    # `module:name` of what makes the rows that some owners see in place of hidden ones. It takes
+    # their snapshot and the columns that are wanted.
     owners_view: str | None = None
     # Only caches and `runs` have none.
     partition: str = ""

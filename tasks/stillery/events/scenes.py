@@ -1,5 +1,6 @@
 """The `scenes` table: places that were seen again, and on how many separate visits."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 
 import polars as pl
@@ -11,6 +12,8 @@ from stillery.ingest.timeline import IS_DATED
 
 SCENE_COLUMNS = ("scene_id", "owner", "day", "start", "end", "time_known", *NAME_COLUMNS)
 RECURS = pl.col("visits") > 1
+# Without a time, an event's length comes from when its files were last saved.
+RECORDED_S = pl.col("duration_s").filter(pl.col("time_known") != "none").sum()
 # A visit is over after this long. An hour will do if the camera was somewhere else meanwhile.
 _LONG_AWAY, _AWAY = timedelta(hours=4), timedelta(hours=1)
 
@@ -24,15 +27,15 @@ def described_scenes(events: pl.DataFrame) -> pl.DataFrame:
     return scenes.join(_visits(events), on="scene_id").sort("scene_id")
 
 
-def scenes_of_owners(tables: Snapshot) -> pl.DataFrame:
+def scenes_of_owners(tables: Snapshot, columns: Sequence[str]) -> pl.DataFrame:
     """A stored scene is named and counted by everyone's events."""
-    return described_scenes(tables.read(EVENTS, SCENE_COLUMNS))
+    return described_scenes(tables.read(EVENTS, SCENE_COLUMNS)).select(columns)
 
 
 def recurring_scenes(tables: Snapshot) -> pl.DataFrame:
     scenes = tables.read(SCENES, ["scene_id", "label", "visits", "days"])
     if scenes["visits"].has_nulls():  # Format 3 did not count them.
-        scenes = scenes_of_owners(tables).select(scenes.columns)
+        scenes = scenes_of_owners(tables, scenes.columns)
     return scenes.filter(RECURS)
 
 

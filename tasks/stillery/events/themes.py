@@ -1,10 +1,13 @@
 """The `themes` table: each kind of event's name, typical frames and routine."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
 from stillery.engine.store import Snapshot
 from stillery.events.routines import routines
+from stillery.events.scenes import RECORDED_S
 from stillery.events.shared_names import NAME_COLUMNS, shared_names
 from stillery.events.tables import EVENTS, THEMES
 from stillery.events.theme_clustering import mean_of_each
@@ -32,7 +35,7 @@ def described_themes(events: pl.DataFrame, embeddings: Floats) -> pl.DataFrame:
     themes = events.group_by("theme_id").agg(
         events=pl.len(),
         days=pl.col("day").filter(IS_DATED).n_unique(),
-        minutes=(pl.col("duration_s").sum() / 60).round(2),
+        minutes=(RECORDED_S / 60).round(2),
         typical_events=pl.col("event_id").head(_TYPICAL),
         keyframes=cover.head(_TYPICAL),
     )
@@ -43,8 +46,10 @@ def described_themes(events: pl.DataFrame, embeddings: Floats) -> pl.DataFrame:
     return themes.with_columns(routine=routine).sort("theme_id")
 
 
-def themes_of_owners(tables: Snapshot) -> pl.DataFrame:
+def themes_of_owners(tables: Snapshot, columns: Sequence[str]) -> pl.DataFrame:
     """A stored theme is named, counted and shown by everyone's events."""
+    if {*columns} <= {"theme_id", "label"}:  # Questions need no more, and embeddings are large.
+        return shared_names(tables.read(EVENTS, ["theme_id", *NAME_COLUMNS]), "theme_id")
     events = tables.read(EVENTS, [*THEME_COLUMNS, "embedding"])
     return described_themes(events, embeddings_of(events))
 

@@ -96,7 +96,7 @@ def _rows(trips: list[Trip], events: pl.DataFrame) -> Iterator[Row]:
             pl.col("town").is_in(towns).fill_null(True),
             pl.col("country").is_in(countries).fill_null(True),
         )
-        if (own := own.filter(~pl.col("event_id").is_in(taken))).is_empty():
+        if (own := own.filter(~pl.col("event_id").is_in(taken & {*own["event_id"]}))).is_empty():
             continue
         taken.update(own["event_id"])
         yield {

@@ -24,6 +24,8 @@ LEAST_POPULATION = 5000
 
 _KIND = r"(?:state|region|province|provincia|prefecture|county|canton|departement|voivodeship|area)"
 _KIND_WORDS = re.compile(rf"^{_KIND} (?:(?:of|de|di|du|del) )?| {_KIND}$")
+# Such as "The Garden State", which must not make a log's "garden" stand for New Jersey.
+_NICKNAME = re.compile(r"(?:^|, )(?:The [^,]*|[^,]* State) \(eng\)")
 _SAME_NAME = 0.85
 _EVERYDAY_NAMES = {
     "GB": ("UK", "Britain", "Great Britain"),
@@ -130,7 +132,8 @@ def _subdivisions() -> dict[str, dict[str, set[str]]]:
     found: dict[str, dict[str, set[str]]] = defaultdict(dict)
     for code, listed in json.loads(_file("iso3166_2", "iso3166-2.json").read_bytes()).items():
         for entry in sorted(listed.values(), key=lambda entry: not entry["parentCode"]):
-            text = re.sub(r"\(.*?\)", "", f"{entry['name']},{entry['localOtherName'] or ''}")
+            others = _NICKNAME.sub("", entry["localOtherName"] or "")
+            text = re.sub(r"\(.*?\)", "", f"{entry['name']},{others}")
             names = {_plain(name) for name in re.split(r"[,\[\]]", text)} - {""}
             names |= set(map(_short, names))
             found[code] |= dict.fromkeys(names, names)

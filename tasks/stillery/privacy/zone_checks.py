@@ -121,7 +121,8 @@ def _check_renames(build: Build, renames: pl.DataFrame) -> None:
         raise UsageError(
             f"The owner {mixed['name'][0]!r} now has the files of several earlier owners, and a "
             "rule of `forget` holds for only some of those. Nothing was changed. Put the folders, "
-            "`owner` and `owner_level` back so that each person stays an owner of their own."
+            "and the settings `folders`, `owner` and `owner_level`, back so that each person stays "
+            "an owner of their own."
         )
 
 

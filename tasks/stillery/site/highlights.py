@@ -10,10 +10,9 @@ _REPEAT_SIMILARITY = 0.92
 
 
 def choose_highlights(
-    embeddings: Floats, merit: Floats, frames: Indices, parts: Indices, most: int
+    embeddings: Floats, merit: Floats, weights: Floats, parts: Indices, most: int
 ) -> list[int]:
-    """Good covers of large events, unlike each other, and spread over the period's `parts`."""
-    weights = (merit + 0.01) * np.log1p(frames)
+    """Good covers of great weight, unlike each other, and spread over the period's `parts`."""
     is_open = merit >= _GOOD_ENOUGH * np.percentile(merit, 90)
     nearest, used = np.zeros(len(merit)), np.zeros(parts.max() + 1)
     chosen: list[int] = []

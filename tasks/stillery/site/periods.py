@@ -108,7 +108,7 @@ class PeriodPages:
         chosen = choose_highlights(
             embeddings.explode().to_numpy().reshape(events.height, -1),
             events["merit"].to_numpy(),
-            events["frame_count"].to_numpy(),
+            events.select(_WEIGHT).to_series().to_numpy(),
             parts.to_numpy(),
             _HIGHLIGHTS[kind],
         )
