@@ -49,6 +49,13 @@ def test_it_opens_whole(old):
     assert len(table(old, "shots")) == 2
 
 
+@pytest.mark.parametrize("given", [{"kind": "photo"}, {"where": "looks > 0"}])
+def test_format_3_says_that_it_has_no_scores_yet(store, given):
+    shutil.unpack_archive(FIXTURES[0], store)
+    with pytest.raises(UsageError, match="The next run works it out"):
+        stillery.summarize(store, **given)
+
+
 def test_it_can_be_carried_on(old, run, scheduler, tmp_path):
     kept = by_key(old).keys() - {FIRST}
     stillery.forget(old, key=FIRST, yes=True, scheduler=scheduler)

@@ -10,7 +10,7 @@ from stillery.engine.store import Snapshot
 from stillery.engine.table import PRECISE, REAL, SMALL, Table
 from stillery.errors import UsageError
 from stillery.features.tables import stored_features, table_of
-from stillery.frames.tables import FRAMES
+from stillery.frames.tables import FRAMES, SCORES
 from stillery.support.wording import near_matches
 
 _OF_FRAMES = [name for name, (kind, _) in FRAMES.columns.items() if kind in (REAL, PRECISE, SMALL)]
@@ -25,6 +25,8 @@ def rows_where(tables: Snapshot, text: str) -> pl.Series:
     table = _table(tables, name, column)
     ids = "picture_id" if name else "frame_id"
     rows = tables.read(table, list(dict.fromkeys([ids, column])))
+    if not name and column in SCORES:
+        check_scored(rows[column])
     kind, compare = rows.schema[column], COMPARISONS[comparison]
     item = kind.inner if isinstance(kind, pl.List) else kind
     try:
@@ -43,6 +45,12 @@ def rows_where(tables: Snapshot, text: str) -> pl.Series:
         each = pl.col(column).list.eval(meets(pl.element())).list
         return rows.filter(each.all() if comparison == "!=" else each.any())[ids]
     return rows.filter(meets(pl.col(column)))[ids]
+
+
+def check_scored(scores: pl.Series) -> None:
+    """Format 3 had no scores, and a filter by them would seem to find nothing."""
+    if scores.has_nulls():
+        raise UsageError(f"The frames have no `{scores.name}` yet. The next run works it out.")
 
 
 def _table(tables: Snapshot, name: str, column: str) -> Table:

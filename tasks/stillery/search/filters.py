@@ -9,7 +9,7 @@ import polars as pl
 from stillery.classifiers.verdicts import check_labels, has_label
 from stillery.config.filters import Filters, parse_hours, weekday_numbers
 from stillery.errors import UsageError
-from stillery.features.where import rows_where
+from stillery.features.where import check_scored, rows_where
 from stillery.ingest.towns import PLACES, places_meant
 from stillery.search.library import Library
 from stillery.search.spoken import saying
@@ -67,6 +67,8 @@ def filter_masks(filters: Filters, library: Library) -> dict[str, Mask]:
         masks["said"] = np.zeros(library.frames.height, bool)
         for words in filters.said:
             masks["said"][saying(library.cues, words)["row"].to_numpy()] = True
+    if filters.kind:
+        check_scored(library.frames["kind"])
     for condition in filters.where:
         meeting = rows_where(library.tables, condition)
         meets = library.frames[meeting.name].is_in(meeting.implode())
