@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from archives import MORNING, table
-from stillery.recognition.albums import album_name
+from stillery.ingest.folder_names import album_name
 from stillery.recognition.vocabulary import Vocabulary, title
 
 WORDS = Vocabulary.of([], [])

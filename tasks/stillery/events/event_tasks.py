@@ -18,9 +18,9 @@ from stillery.events.pauses import SHORTEST_S
 from stillery.events.segmentation import event_starts
 from stillery.events.tables import EVENTS
 from stillery.frames.tables import FRAMES
+from stillery.ingest.folder_names import album_name
 from stillery.ingest.towns import in_space
 from stillery.models.recipe import Recipe
-from stillery.recognition.albums import album_name
 from stillery.recognition.event_types import Verdict
 from stillery.recognition.names import Name, built_in_names
 from stillery.recognition.prompts import read_prompts

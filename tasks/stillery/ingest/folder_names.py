@@ -1,12 +1,13 @@
-"""What the name of a top-level folder suggests."""
+"""What a folder's name suggests: an album, with or without a title, or a person."""
 
+import calendar
 import re
 import tomllib
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from enum import Enum, auto
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 
 from stillery.ingest.owners import NAMES_NOBODY
@@ -16,7 +17,11 @@ _NUMBERED = re.compile(r"([^\W\d_]*)[-_ ]?(?:\d{1,3}|(?<![^\W_])[a-z])")
 # A login such as `maria_2015` has no space.
 _WITH_YEAR = re.compile(r".* \(?(?:19|20)\d\d\b.*")
 _POSSESSIVE = re.compile(r"['\u2019]s\b")
+_LEADING_DATE = re.compile(r"^[\d\W_]*\d{4}(?:[-_.]?\d\d){1,2}(?![^\W_])[\W_]*")
+_NUMBER = re.compile(r"\d+(?:st|nd|rd|th)?")
+_MONTHS = {name.lower() for name in (*calendar.month_name, *calendar.month_abbr)}
 _LONG_WORD = 7
+_LONGEST_TITLE = 60
 
 
 class Named(Enum):
@@ -43,6 +48,23 @@ def named(folder: str) -> Named:
         return Named.UNKNOWN if has_year else Named.PERSON
     is_likely = has_year or " ".join(rest) in _places()
     return Named.LIKELY_ALBUM if is_likely else Named.UNKNOWN
+
+
+@lru_cache(maxsize=1024)
+def album_name(folder: str, owner: str) -> str | None:
+    """The last part of `folder` without a leading date, if it reads like a title."""
+    above, _, name = folder.rpartition("/")
+    text = " ".join(_LEADING_DATE.sub("", name).replace("_", " ").split())
+    words = [word for word in re.findall(r"[^\W_]+", _plain(text)) if not _NUMBER.fullmatch(word)]
+    is_code = _series(name) is not None or any(map(str.isdigit, "".join(words)))
+    # One word at the top is as likely a person or a device as an occasion.
+    is_lone = not above and len(name.split()) == 1 and text == name.replace("_", " ")
+    says_nothing = all(
+        _is_in("containers", word) or word in _MONTHS or (len(word) < 3 and word.isascii())
+        for word in words
+    )
+    is_title = not (is_code or is_lone or says_nothing or name == owner)
+    return text if is_title and len(text) <= _LONGEST_TITLE else None
 
 
 def have_codes(folders: Iterable[str]) -> bool:
