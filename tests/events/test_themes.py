@@ -89,6 +89,10 @@ def test_blocks_and_nights_find_the_same_and_keep_ids(monkeypatch):
         ([0, 24], [0, 0], {"time_known": ["none", "none"]}, 1),
         ([0, 24], [0, 0], {"time_known": ["date", "date"]}, 2),
         ([0, 24], [0, 0], {"town": ["Cork", "Paris"]}, 1),
+        ([0, 24], [0, 0], {"place_label": ["kitchen", "kitchen"]}, 2),
+        ([0, 24], [0, 0], {"place_label": ["city street", "street"]}, 1),
+        ([0, 24], [0, 0], {"place_label": ["supermarket", "shop"]}, 1),
+        ([0, 24], [0, 0], {"place_label": ["screenshots", "screenshots"]}, 1),
     ],
 )
 def test_only_separate_visits_count(hours, places, columns, visits):
@@ -100,6 +104,7 @@ def test_only_separate_visits_count(hours, places, columns, visits):
     ("places", "name"),
     [
         (["bakery", "bakery", "indoors"], "Bakery"),
+        (["bakery", "bakery", "kitchen"], "Indoors"),
         (["bakery", "supermarket"], "Shop"),
         (["bakery", "kitchen"], "Indoors"),
         (["bakery", "beach"], "Pictures"),

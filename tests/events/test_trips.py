@@ -119,6 +119,7 @@ def test_a_trip_keeps_its_id_and_has_a_page(archive, store, run, forget):
     ]
     assert stillery.trips(store, owner="bob") == []
     assert [one["key"] for one in stillery.summarize(store, trip=trip["trip_id"])] == keys
+    assert [one["key"] for one in stillery.summarize(store, trip="normandy")] == keys
 
     site, page = store / "site", f"trips/{trip['trip_id']}.html"
     assert {page, "years/2019.html", "months/2020-02.html"} <= {

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 
 import stillery
 from archives import MORNING, table
+from stillery.cli.show import event_lines
 from stillery.recognition.vocabulary import Vocabulary
 
 PAGE = "IMG_20250520_140430.jpg"
@@ -83,6 +84,16 @@ def test_the_order_of_frames_does_not_matter(sizes, seed):
     verdicts = TYPES.judge(events)
     assert [verdict.name for verdict in verdicts] == names(*map(rng.permutation, events))
     assert all(0 < verdict.confidence <= 1 for verdict in verdicts)
+
+
+@pytest.mark.parametrize(
+    ("confidence", "frames", "is_shown"), [(0.2, 55, False), (0.5, 55, True), (0.5, 2, False)]
+)
+def test_only_a_sure_type_is_shown(confidence, frames, is_shown):
+    dinner = {"label": "Eating", "owner": "ann", "start": "", "end": "", "time_known": "none"}
+    dinner |= {"event_type": "birthday", "event_type_confidence": confidence, "frame_count": frames}
+    (line,) = event_lines([dinner])
+    assert line.endswith("Eating (birthday)" if is_shown else "Eating")
 
 
 def test_an_own_type_replaces_a_built_in_one_in_any_case():

@@ -38,6 +38,9 @@ def named(*frames):
         ([["a sea", "a beach"], ["a beach"], ["a beach"], ["a beach"]], "Beach"),
         ([["someone eating", "a group of people"]], "Eating"),
         ([["someone cooking", "a kitchen"]], "Cooking · kitchen"),
+        ([["someone cooking"], ["a kitchen"], ["a kitchen"]], "Kitchen"),
+        ([["someone cooking"], ["a kitchen"], ["a kitchen"]] * 20, "Cooking · kitchen"),
+        ([["the leaves of a tree"]] * 3, "Outdoors"),
     ],
 )
 def test_a_name_is_as_exact_as_the_frames_carry(frames, label):

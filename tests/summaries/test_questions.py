@@ -3,6 +3,7 @@
 import csv
 import json
 from datetime import timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ from archives import BLUE, GREEN, MORNING, RED, cli, encode, picture, table
 from stillery import UsageError
 from stillery.search import relevance
 from stillery.summaries import selection as summaries
+from stillery.summaries.summarize import choose
 from stillery.summaries.topics import read_topics
 
 DAY = timedelta(days=1)
@@ -112,6 +114,21 @@ def test_forbidden_places_never_appear_and_scores_add_up(week, store, method):
     for result in found:
         assert result["activity"] == "cycling"
         assert sum(result["parts"].values()) == pytest.approx(result["score"], abs=0.01)
+
+
+def test_an_overview_takes_photos_before_screenshots():
+    frames = pl.DataFrame({"kind": ["screenshot", "photo", "photo"], "seconds": [0, 1, 2]})
+    scores = dict.fromkeys(["quality", "interest", "looks", "brightness"], 0.5)
+    evidence = SimpleNamespace(
+        frames=frames.with_columns(**scores, forbidden=False),
+        parts={},
+        rows=np.arange(3),
+        events=np.array([0, 1, 1]),
+        library=SimpleNamespace(embeddings=np.eye(3).__getitem__),
+    )
+    topic = SimpleNamespace(quality_percentile=None)
+    assert choose(evidence, topic, 2, "occasions").positions.tolist() == [1, 2]
+    assert choose(evidence, topic, 3, "occasions").positions.tolist() == [0, 1, 2]
 
 
 def test_filters_alone_show_each_event_in_time_order(week, store):

@@ -84,6 +84,8 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
 
 
 def event_lines(events: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    from stillery.recognition.event_types import stated_type
+
     if not events:
         yield "No events."
     names_owner = len({event["owner"] for event in events}) > 1
@@ -93,7 +95,7 @@ def event_lines(events: Sequence[Mapping[str, Any]]) -> Iterator[str]:
         hours = f"{event['start'][11:16]}-{event['end'][11:16]}"
         hours = hours if known in {"full", "time_of_day"} else ""
         owner = f"{event['owner']}: " if names_owner else ""
-        name = event["label"] + f" ({event['event_type']})" * (event["event_type"] != "none")
+        name = event["label"] + (f" ({kind})" if (kind := stated_type(event)) else "")
         frames = f"{event['frame_count']:5} {'frame' if event['frame_count'] == 1 else 'frames':6}"
         yield f"{day:10}  {hours:11}  {frames}  {owner}{name}"
 

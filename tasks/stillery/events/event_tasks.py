@@ -148,7 +148,11 @@ def _named(
     activity: Name | None,
     recorded: dict[str, str | None],
 ) -> dict[str, Any]:
-    if place and recorded["place"] and built_in_names().is_plain(place.text):
+    names = built_in_names()
+    if place and recorded["place"] and names.is_plain(place.text):
+        place = None
+    # "People" or "Food" only stands in for an occasion. Carved pumpkins have faces too.
+    if place and occasion and place.text in names.sights.names:
         place = None
     where = place.text if place else recorded["place"] or recorded["town"]
     doing = activity.text if activity else None

@@ -6,7 +6,7 @@ from stillery.support.arrays import Floats, thinned
 
 _MOST_COMPARED = 400
 # A candidate has at least this share of the interest and quality of the event's better frames.
-_GOOD_ENOUGH = 0.7
+_GOOD_ENOUGH = 0.75
 _REPEAT_SIMILARITY = 0.92
 
 

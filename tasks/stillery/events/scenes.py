@@ -6,7 +6,7 @@ from datetime import timedelta
 import polars as pl
 
 from stillery.engine.store import Snapshot
-from stillery.events.shared_names import NAME_COLUMNS, shared_names
+from stillery.events.shared_names import NAME_COLUMNS, broader_places, shared_names
 from stillery.events.tables import EVENTS, SCENES
 from stillery.ingest.timeline import IS_DATED
 
@@ -16,6 +16,8 @@ RECURS = pl.col("visits") > 1
 RECORDED_S = pl.col("duration_s").filter(pl.col("time_known") != "none").sum()
 # A visit is over after this long. An hour will do if the camera was somewhere else meanwhile.
 _LONG_AWAY, _AWAY = timedelta(hours=4), timedelta(hours=1)
+# These look the same wherever they are, so their looks prove no return.
+_ALIKE_ANYWHERE = ("street", "road", "shop", "outdoors", "documents", "screenshots")
 
 
 def described_scenes(events: pl.DataFrame) -> pl.DataFrame:
@@ -50,5 +52,9 @@ def _visits(events: pl.DataFrame) -> pl.DataFrame:
     has_left = pl.col("has_moved") & ~pl.col("owner").is_first_distinct()
     pause = pl.col("start") - pl.col("end").cum_max().shift()
     is_return = ((pause >= _LONG_AWAY) | (pause >= _AWAY) & has_left) & (known != "none")
+    family, _ = broader_places()
+    kind = pl.coalesce(family, "place_label")
+    is_distinct = kind.is_in(_ALIKE_ANYWHERE).fill_null(False).mean().over(scene) < 1 / 2
+    events = events.filter(is_distinct | scene.is_first_distinct())
     visits = events.group_by("scene_id", "clock").agg(visits=1 + is_return.sum())
     return visits.group_by("scene_id").agg(pl.col("visits").max())

@@ -27,7 +27,9 @@ def shared_names(events: pl.DataFrame, by: str) -> pl.DataFrame:
     events = events.with_columns(occasion=pl.col("label").str.extract("(.*) · "))
     # An event with no name speaks against none, but most of all the events must carry the name.
     named = (pl.col("label") != title(None, None)).sum()
-    needed = pl.max_horizontal(_SHARED * named, pl.len() // 2 + 1)
+    # Two of three will do if the third is only "Indoors", but not if it is something else.
+    is_other = _PLACE.ne_missing(pl.col("side")) | pl.col("occasion").is_not_null()
+    needed = pl.max_horizontal(_SHARED * named, pl.len() // 2 + 1, 2 * is_other.sum() // 3 + 1)
     events = events.with_columns(needed=needed.over(by))
     groups = events.select(by).unique().sort(by)
     for name in (*NAME_COLUMNS, "occasion", "family", "side"):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import groupby
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -111,8 +111,7 @@ class EventTypes:
     def is_title(self, verdict: Verdict, frame_count: int) -> bool:
         """Whether the type is a definite occasion, and sure enough to name the event."""
         is_definite = any(kind.name == verdict.name and not kind.broad for kind in self.types)
-        # Many frames never all agree, and a few agree by chance.
-        return is_definite and verdict.confidence >= (_OCCASION if frame_count >= _MANY else SURE)
+        return is_definite and _is_sure(verdict.confidence, frame_count)
 
     @property
     def _sizes(self) -> list[int]:
@@ -135,6 +134,17 @@ class EventTypes:
             kind.name == verdict.name and not kind.broad and total >= _OWN_EVIDENCE
             for kind, total in zip(self.types, votes[:, :_NEUTRAL].sum(0), strict=True)
         )
+
+
+def stated_type(event: Mapping[str, Any]) -> str | None:
+    """A stored event's type, if it is sure enough to show. Filters also find the less sure."""
+    is_sure = _is_sure(event["event_type_confidence"] or 0, event["frame_count"])
+    return event["event_type"] if is_sure and event["event_type"] != NONE else None
+
+
+def _is_sure(confidence: float, frame_count: int) -> bool:
+    # Many frames never all agree, and a few agree by chance.
+    return confidence >= (_OCCASION if frame_count >= _MANY else SURE)
 
 
 def _is_everyday(votes: Floats) -> bool:

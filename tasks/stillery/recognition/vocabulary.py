@@ -15,6 +15,8 @@ from stillery.support.arrays import Floats
 
 # Most frames show a place and no activity, so an activity is named only when it is clear.
 _CLEAR_ACTIVITY = 0.3
+# A few frames agree by chance, so one frame needs this much more, and many next to nothing.
+_MARGIN = 0.18
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,8 @@ class Vocabulary:
         # An activity has to fit better than the bare place, or every sea would be a swim.
         rival = logits[:, :split].max(1, keepdims=True)
         likeliest = _elected(self.activities, np.hstack([logits[:, split:], rival]), quality)
-        activity = likeliest if likeliest.confidence >= _CLEAR_ACTIVITY else None
+        needed = _CLEAR_ACTIVITY + _MARGIN / np.sqrt(len(logits))
+        activity = likeliest if likeliest.confidence >= needed else None
         if self.has_own_places or not self.has_names:
             return _elected(self.places, logits[:, :split], quality), activity
         names = built_in_names()

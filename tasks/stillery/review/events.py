@@ -9,6 +9,7 @@ from stillery.engine.store import Snapshot
 from stillery.errors import UsageError
 from stillery.events import editing as event_edits
 from stillery.events.tables import EVENTS
+from stillery.recognition.event_types import stated_type
 from stillery.review.reviewed import Body, Json, OneFrame, Served, Text
 from stillery.search.library import Library
 from stillery.search.search import results
@@ -17,7 +18,7 @@ router = APIRouter(prefix="/api/events")
 
 _SHOWN = (
     *("event_id", "label", "event_type", "owner", "place", "town", "start", "end"),
-    *("time_known", "frame_count", "period", "stream"),
+    *("time_known", "frame_count", "period", "stream", "event_type_confidence"),
 )
 
 
@@ -53,7 +54,8 @@ def events_of_day(reviewed: Served, body: Day) -> Json:
         frames = _frames(ask.library, events["frame_ids"].explode())
         can_undo = event_edits.can_undo_event_edit(tables)
     shown = [
-        {name: event[name] for name in _SHOWN} | {"stills": _stills(event, frames)}
+        {name: event[name] for name in _SHOWN}
+        | {"stills": _stills(event, frames), "event_type": stated_type(event)}
         for event in events.iter_rows(named=True)
     ]
     return {"day": day, "days": days, "events": shown, "can_undo": can_undo}

@@ -100,6 +100,8 @@ def is_named(library: Library, columns: Sequence[str], names: Sequence[str], kin
         same = [value for value in known if value.casefold() == name.strip().casefold()]
         if kind == "place":
             same = places_meant(name, same, known)
+        elif kind == "trip":  # A title without its dates means every trip there.
+            same += [one for one in known if one.casefold().startswith(f"{name.casefold()}, ")]
         if not same:
             some = f" It has: {', '.join(sorted(known)[:10])}." if known else " It has none."
             hint = near_matches(name, known) or some

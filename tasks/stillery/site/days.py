@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 from stillery.pages.render import COVER_SIZE, COVERS_PER_ROW, render
 from stillery.privacy.blur import Blur
 from stillery.privacy.pictures import outgoing_thumbnails
+from stillery.recognition.event_types import stated_type
 from stillery.storage.files import Paths
 from stillery.storage.location import Location
 from stillery.support.threads import ahead
@@ -59,6 +60,7 @@ def write_day_pages(
         for event in events:
             # One colour per kind of place, on every page.
             event["hue"] = zlib.crc32((event["place_label"] or "").encode()) % 360
+            event["event_type"] = stated_type(event)
         covers = [thumbnails[event["stills"][event["cover"]]["picture_id"]] for event in events]
         name = f"site/days/{events[0]['page']}"
         store.write(f"{name}.jpg", _sheet(covers))

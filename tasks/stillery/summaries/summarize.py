@@ -186,16 +186,18 @@ def _with_detections(evidence: Evidence, topic: Topic, pool: Choice) -> Choice:
 
 def _overview(evidence: Evidence, positions: Indices, count: int) -> Chosen:
     """With nothing to look for: the best frames of long and varied events, in time order."""
-    frames = evidence.frames.select("quality", "interest", "looks", "brightness", "seconds")[
-        positions
-    ]
+    columns = ("quality", "interest", "looks", "kind", "brightness", "seconds")
+    frames = evidence.frames.select(columns)[positions]
     events = evidence.events[positions]
     quality, appeal = frames["quality"].to_numpy(), summaries.appeal(frames)
     kept = summaries.usable(events, quality, frames["brightness"].to_numpy())
     rounds = relevance.ranks_within(events[kept], appeal[kept])
     weights = np.log1p(np.bincount(events))[events] * np.sqrt(appeal + 0.01)
+    # A screenshot is often an event of its own, but only fills a place that no photo takes.
+    turns = (rounds > 0) + 2 * (frames["kind"].fill_null("photo") != "photo").to_numpy()[kept]
     chosen: list[int] = []
-    for some in (kept[rounds == 0], kept[(rounds > 0) & (rounds < count)]):
+    for turn in np.unique(turns):
+        some = kept[(turns == turn) & (rounds < count)]
         some = some[relevance.top(weights[some], _MOST_CANDIDATES)]
         embeddings = evidence.library.embeddings(evidence.rows[positions[some]])
         chosen += some[

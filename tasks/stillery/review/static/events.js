@@ -85,7 +85,6 @@ export function eventsPage() {
     const merge = () =>
       edit("merge", { event_id: event.event_id, other_id: next.event_id }, "Merged.");
     const owner = events.some((other) => other.owner !== event.owner) && event.owner;
-    const type = event.event_type !== "none" && event.event_type;
     const heading = el(
       "div.row",
       {},
@@ -96,7 +95,13 @@ export function eventsPage() {
         el(
           "p",
           {},
-          joined(counted(event.frame_count, "frame"), owner, event.place, event.town, type),
+          joined(
+            counted(event.frame_count, "frame"),
+            owner,
+            event.place,
+            event.town,
+            event.event_type,
+          ),
         ),
       ),
       el(
