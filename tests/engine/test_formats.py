@@ -22,7 +22,7 @@ AGAIN = {"private_zones": ZONES, "include": "*.jpg", "confirm_source": True}
 # Format 3 always guessed a place. These are today's names for the same frames.
 RENAMED = {
     "Mountains": "Pictures",
-    "Talking with people · living room": "Talking with people · outdoors",
+    "Talking with people · living room": "Outdoors",
 }
 FIRST = "ann/2015/04/01/080000.jpg"
 
