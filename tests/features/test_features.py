@@ -253,7 +253,7 @@ def test_a_wrong_feature_stops_the_run(archive, store, run, own, changes, messag
     assert stillery.status(store)["last_run"] is None
 
 
-@pytest.mark.parametrize("item", ["text", "own.py", "nowhere.py:red", "nowhere:red", "json:loads"])
+@pytest.mark.parametrize("item", ["texts", "own.py", "nowhere.py:red", "nowhere:red", "json:loads"])
 def test_an_item_that_names_no_feature_is_refused(archive, run, item):
     archive.clip(MORNING, 1)
     with pytest.raises(stillery.UsageError, match=item):

@@ -56,7 +56,11 @@ class Settings(BaseSettings):
     precision: Literal["auto", "int8", "bfloat16", "float32"] = "auto"
     """`auto`, `int8`, `bfloat16` or `float32`. `auto` is the fastest that stays faithful."""
     features: Once[FeatureItems] = []
-    """Features of your own to compute, each as `FILE.py:NAME` or `MODULE:NAME`."""
+    """`text`, `speech`, `captions`, or features of your own as `FILE.py:NAME` or `MODULE:NAME`."""
+    text_model: ModelName | None = None
+    """PP-OCR models for `text`: a Hugging Face name, or a folder. The default is RapidOCR's own."""
+    caption_model: ModelName = "HuggingFaceTB/SmolVLM-256M-Instruct"
+    """The vision-language model for `captions`: a Hugging Face name, or a folder."""
 
     timezone: Zone | None = None
     """The zone of photos that name neither an offset nor a position, such as `Europe/Dublin`."""

@@ -51,15 +51,15 @@ File = Annotated[Text, AfterValidator(_absolute)]
 Files = Annotated[list[File], NoDecode, BeforeValidator(as_list)]
 ModelName = Annotated[Text, AfterValidator(_folder_or_name)]
 
-PLANNED_FEATURES = ("text", "speech", "captions")
+BUILT_IN_FEATURES = ("text", "speech", "captions")
 
 
 def _feature_item(item: str) -> str:
-    if item in PLANNED_FEATURES:
-        raise ValueError("that name is reserved for a feature that this release does not have")
     place, _, name = item.rpartition(":")
-    if not (place and name.isidentifier()):
-        raise ValueError("write a feature as FILE.py:NAME or MODULE:NAME")
+    if item not in BUILT_IN_FEATURES and not (place and name.isidentifier()):
+        raise ValueError(
+            f"a feature is {', '.join(BUILT_IN_FEATURES)}, FILE.py:NAME or MODULE:NAME"
+        )
     return item
 
 

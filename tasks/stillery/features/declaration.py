@@ -14,7 +14,7 @@ class Feature:
     columns: Mapping[str, Any]
     version: int
     side: int
-    load: Callable[[Any], Compute]
+    load: Callable[..., Compute]
 
     def __call__(self, device: Any) -> Compute:
         return self.load(device)

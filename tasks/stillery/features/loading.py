@@ -5,8 +5,8 @@ import re
 import sys
 import types
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -30,6 +30,9 @@ class Code:
     item: str
     file: str | None
     source: bytes = b""
+    is_built_in: bool = False
+    # The hub name or folder that a built-in feature is to load.
+    model: str | None = None
 
     @classmethod
     def named(cls, item: str) -> Self:
@@ -49,7 +52,11 @@ class Code:
             raise UsageError(f"Cannot import the feature {self.item}: {reason(error)}") from error
         if not isinstance(found, Feature):
             raise UsageError(f"{self.item} is no feature. Put @stillery.feature(...) above it.")
-        return found
+        if not self.model:
+            return found
+        # Another model makes all rows again, as a new version does.
+        version = 1 + int(digest(found.version, self.model)[:7], 16)
+        return replace(found, version=version, load=partial(found.load, model=self.model))
 
 
 def record_of(feature: Feature) -> dict[str, Any]:

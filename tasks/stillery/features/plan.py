@@ -3,18 +3,29 @@
 from typing import Any
 
 from stillery.config.settings import Settings
-from stillery.config.types import PLANNED_FEATURES
+from stillery.config.types import BUILT_IN_FEATURES
 from stillery.engine.build import Build
 from stillery.engine.runs import RUNS
 from stillery.engine.table import Catalog
 from stillery.errors import UsageError
+from stillery.features.built_in import OF_PIXELS, check_extras
 from stillery.features.compute import Features, Named
 from stillery.features.loading import Code
 from stillery.features.tables import FAILURES, stored_features
 
 
 def named_features(settings: Settings) -> tuple[Named, ...]:
-    return tuple(Named.of(Code.named(item)) for item in dict.fromkeys(settings.features))
+    """Those that are functions of pixels."""
+    check_extras(settings)
+    codes = []
+    for item in dict.fromkeys(settings.features):
+        if item in OF_PIXELS:
+            module, setting = OF_PIXELS[item]
+            model = getattr(settings, setting)
+            codes.append(Code(f"{module}:{item}", None, is_built_in=True, model=model))
+        elif item not in BUILT_IN_FEATURES:
+            codes.append(Code.named(item))
+    return tuple(map(Named.of, codes))
 
 
 def planned_features(build: Build) -> Features | None:
@@ -35,11 +46,11 @@ def plan_features(build: Build, built_in: Catalog) -> tuple[dict[str, Any], bool
     """The run's record of each feature, and whether one that it names has work to do."""
     stored, is_due = stored_features(build.published), False
     records = {name: dict(record) for name, record in stored.items()}
-    taken = {*PLANNED_FEATURES, *(table.name for table in (*built_in.tables, RUNS, FAILURES))}
+    taken = {*BUILT_IN_FEATURES, *(table.name for table in (*built_in.tables, RUNS, FAILURES))}
     given: set[str] = set()
     for one in named_features(build.settings):
         name = one.name.lower()  # Some file systems tell no cases apart.
-        if name in taken:
+        if name in taken and not one.code.is_built_in:
             raise UsageError(f"The feature {one.name} has a built-in name. Rename its function.")
         if name in given or name in {other.lower() for other in stored if other != one.name}:
             raise UsageError(f"Two features have the name {one.name}. Rename one's function.")
