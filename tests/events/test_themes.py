@@ -124,7 +124,7 @@ def test_events_without_a_name_speak_against_none(named, name):
 
 def test_only_known_times_count_as_minutes():
     events = daily(3, time_known=["full", "time_of_day", "none"])
-    assert cluster(events, looks([0] * 3), 0.91).themes["minutes"].to_list() == [20]
+    assert cluster(events, looks([0] * 3), 0.91).themes["minutes"].to_list() == [2 * (10 + 1)]
 
 
 def test_two_activities_may_share_a_name():

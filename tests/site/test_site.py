@@ -50,6 +50,8 @@ def test_every_link_and_picture_works_from_disk(archive, store, run):
     }
     day = pages[store / "site/days/2015-04-01.html"]
     assert day.xpath("//div[@class='when']/text()") == ["08:00", "11:00"]
+    assert "4 min recorded" in day.text_content()
+    assert "4 min" in pages[store / "site/time.html"].xpath("//small/text()")
 
 
 def test_a_long_day_keeps_most_key_frames_in_files_that_a_change_leaves_alone(archive, store, run):

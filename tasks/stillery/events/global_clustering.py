@@ -19,7 +19,7 @@ from stillery.support.hashing import digest
 from stillery.support.threads import ahead
 
 IDS = ("scene_id", "theme_id")
-_COLUMNS = list(dict.fromkeys([*SCENE_COLUMNS, *THEME_COLUMNS, "frame_count", "town", "period"]))
+_COLUMNS = list(dict.fromkeys([*SCENE_COLUMNS, *THEME_COLUMNS, "town", "period"]))
 # If less than this share of events would change theme, none does, so that no month is rewritten.
 _WORTH_MOVING = 0.02
 

@@ -12,8 +12,6 @@ from stillery.ingest.timeline import IS_DATED
 
 SCENE_COLUMNS = ("scene_id", "owner", "day", "start", "end", "time_known", *NAME_COLUMNS)
 RECURS = pl.col("visits") > 1
-# Without a time, an event's length comes from when its files were last saved.
-RECORDED_S = pl.col("duration_s").filter(pl.col("time_known") != "none").sum()
 # A visit is over after this long. An hour will do if the camera was somewhere else meanwhile.
 _LONG_AWAY, _AWAY = timedelta(hours=4), timedelta(hours=1)
 # These look the same wherever they are, so their looks prove no return.

@@ -105,7 +105,7 @@ THEMES = Table(
         "label": (TEXT, "the name that its events share"),
         "events": (SMALL, "how many events it has"),
         "days": (SMALL, "on how many known days"),
-        "minutes": (PRECISE, "the sum of those events' lengths, where their times are known"),
+        "minutes": (PRECISE, "those events' time, counted as in `time_use`, where it is known"),
         "typical_events": (TEXTS, "the ids of the events nearest to its mean, the nearest first"),
         "keyframes": (TEXTS, "the key of each of those events' best frame"),
         "routine": (TEXT, "[when in the week](themes.md#routines) it happens, if that is clear"),

@@ -7,17 +7,17 @@ import polars as pl
 
 from stillery.engine.store import Snapshot
 from stillery.events.routines import routines
-from stillery.events.scenes import RECORDED_S
 from stillery.events.shared_names import NAME_COLUMNS, shared_names
 from stillery.events.tables import EVENTS, THEMES
 from stillery.events.theme_clustering import mean_of_each
+from stillery.events.time_use import RECORDED_S
 from stillery.ingest.timeline import IS_DATED
 from stillery.storage.files import as_matrix
 from stillery.support.arrays import Floats
 
 THEME_COLUMNS = (
     *("theme_id", "event_id", "day", "start", "duration_s", "time_known", "keyframes", "cover"),
-    *NAME_COLUMNS,
+    *("frame_count", *NAME_COLUMNS),
 )
 _TYPICAL = 6
 
@@ -35,7 +35,7 @@ def described_themes(events: pl.DataFrame, embeddings: Floats) -> pl.DataFrame:
     themes = events.group_by("theme_id").agg(
         events=pl.len(),
         days=pl.col("day").filter(IS_DATED).n_unique(),
-        minutes=(RECORDED_S / 60).round(2),
+        minutes=(RECORDED_S.sum() / 60).round(2),
         typical_events=pl.col("event_id").head(_TYPICAL),
         keyframes=cover.head(_TYPICAL),
     )

@@ -11,6 +11,12 @@ from stillery.ingest.timeline import month
 
 _LONGEST_FRAME_S = 60
 _DAY = timedelta(days=1)
+_STEP_S = (pl.col("duration_s") / (pl.col("frame_count") - 1)).fill_nan(0)
+# An event's last frame stands for as long as the others do. Without a time, its length would
+# come from when its files were last saved.
+RECORDED_S = (pl.col("duration_s") + _STEP_S.clip(0, _LONGEST_FRAME_S)) * (
+    pl.col("time_known") != "none"
+)
 
 
 def update_time_use(build: Build) -> None:
@@ -22,11 +28,7 @@ def time_use(tables: Snapshot) -> pl.DataFrame:
     events = tables.read(
         EVENTS, ["owner", "label", "start", "duration_s", "frame_count", "time_known"]
     )
-    # The last frame stands for as long as the others do.
-    frame_s = (
-        (pl.col("duration_s") / (pl.col("frame_count") - 1)).fill_nan(0).clip(0, _LONGEST_FRAME_S)
-    )
-    end = pl.col("start") + pl.duration(milliseconds=1000 * (pl.col("duration_s") + frame_s))
+    end = pl.col("start") + pl.duration(milliseconds=1000 * RECORDED_S)
     events = events.filter(time_known="full").with_columns(end=end)
     events = events.with_columns(
         day=pl.date_ranges(pl.col("start").dt.date(), pl.col("end").dt.date())

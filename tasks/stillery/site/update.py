@@ -13,6 +13,7 @@ from stillery.engine.folders import Folder
 from stillery.engine.store import Snapshot
 from stillery.events.scenes import recurring_scenes
 from stillery.events.tables import EVENTS, TIME_USE
+from stillery.events.time_use import RECORDED_S
 from stillery.frames.tables import PICTURES
 from stillery.ingest.timeline import IS_DATED, UNDATED
 from stillery.pages.render import design, render
@@ -62,7 +63,7 @@ def update_site(
     scenes = scenes.head(MOST_SCENES)
     videos, clocks = VideoPages.of(tables, flags), ClockPages.of(tables)
     events = _on_pages(videos.marked(tables.read(EVENTS, _SHOWN + _OF_PERIODS)), scenes)
-    events = with_trips(tables, events)
+    events = with_trips(tables, events).with_columns(recorded_s=RECORDED_S)
     periods = PeriodPages(tables, events)
     # Day pages do not show these.
     events = events.drop(_OF_PERIODS)
