@@ -1,5 +1,6 @@
 """Every declared table hides other owners and is erased. A new one has to be filled here too."""
 
+import json
 from datetime import timedelta
 
 import polars as pl
@@ -33,6 +34,8 @@ def fill(archive):
         film = archive.root / f"{owner}/VID_20150402_120000.mp4"
         write(film, noisy(scene(0, 12), seed), pictures=joined_shots([30, 30], 2 * seed))
         archive.write(f"{owner}/{film.stem}.srt", f"1\n00:00:00,1 --> 00:00:01,0\nHi {owner}\n")
+        note = {"photoTakenTime": {}, "description": f"Taken by {owner}"}
+        archive.write(f"{owner}/0.jpg.json", json.dumps(note))
         visits = f"2015-04-01,Home of {owner}\n2015-05-01,Clinic\n"
         archive.write(f"{owner}/diary.csv", f"date,place\n{visits}")
         for days, position in enumerate((HOME, HOME, PARIS, PARIS, HOME), 10):

@@ -11,7 +11,9 @@ from stillery.engine.table import PRECISE, REAL, SMALL, Table
 from stillery.errors import UsageError
 from stillery.features.tables import stored_features, table_of
 from stillery.frames.tables import FRAMES, SCORES
+from stillery.ingest.tables import ASSETS
 from stillery.support.wording import near_matches
+from stillery.video.tables import KEYFRAMES
 
 _OF_FRAMES = [name for name, (kind, _) in FRAMES.columns.items() if kind in (REAL, PRECISE, SMALL)]
 
@@ -24,7 +26,7 @@ def rows_where(tables: Snapshot, text: str) -> pl.Series:
     name, column, comparison, written = parse_condition(text)
     table = _table(tables, name, column)
     ids = "picture_id" if name else "frame_id"
-    rows = tables.read(table, list(dict.fromkeys([ids, column])))
+    rows = _ratings(tables) if table is ASSETS else tables.read(table, list({ids, column}))
     if not name and column in SCORES:
         check_scored(rows[column])
     kind, compare = rows.schema[column], COMPARISONS[comparison]
@@ -53,10 +55,26 @@ def check_scored(scores: pl.Series) -> None:
         raise UsageError(f"The frames have no `{scores.name}` yet. The next run works it out.")
 
 
+def _ratings(tables: Snapshot) -> pl.DataFrame:
+    """Each frame has the best rating of its files, and 0 if none is rated."""
+    files = tables.read(ASSETS, ["key", "frame_id", "rating", "tags"]).drop_nulls("frame_id")
+    if files.height and not files["tags"].count():
+        raise UsageError("The frames have no `rating` yet. The next run reads it.")
+    rated = files.filter(pl.col("rating") != 0).select("key", "frame_id", "rating")
+    keyframes = tables.read(KEYFRAMES, ["key", "frame_id"]).drop_nulls()
+    rated = pl.concat([rated, keyframes.join(rated.drop("frame_id"), on="key")])
+    frames = pl.concat([files.select("frame_id"), keyframes.select("frame_id")]).unique()
+    best = rated.group_by("frame_id").agg(pl.col("rating").max())
+    return frames.join(best, on="frame_id", how="left").fill_null(0)
+
+
 def _table(tables: Snapshot, name: str, column: str) -> Table:
     if not name:
+        if column == "rating":
+            return ASSETS
         if column not in _OF_FRAMES:
-            hint = near_matches(column, _OF_FRAMES) or " For a feature, write FEATURE.COLUMN."
+            hint = near_matches(column, [*_OF_FRAMES, "rating"])
+            hint = hint or " For a feature, write FEATURE.COLUMN."
             raise UsageError(f"Frames have no column {column!r} to compare.{hint}")
         return FRAMES
     if name not in (stored := stored_features(tables)):

@@ -31,7 +31,7 @@ from stillery.support.progress import progress
 from stillery.support.threads import ahead
 from stillery.video.tables import SUBTITLES
 
-_FACTS = ("kind", "time", "offset_s", "lat", "lon")
+_FACTS = ("kind", "time", "offset_s", "lat", "lon", "tags")
 _PROBLEMS_LOGGED = 10
 _HOLDS_BACK = pl.col("note").str.ends_with(HOLDS_BACK).fill_null(False)
 
@@ -73,6 +73,9 @@ def update_companions(
 
     is_settled = pl.col("error").is_null() if settings.retry_failed else ~pl.col("retry")
     is_settled &= not (build.is_outdated(CONTEXT) or build.is_outdated(SUBTITLES))
+    # Format 3 did not read a sidecar's tags.
+    is_sidecar = pl.col("kind").is_in(["xmp", "takeout"]).fill_null(False)
+    is_settled &= ~(is_sidecar & pl.col("tags").is_null() & pl.col("error").is_null())
     due = files.join(known.filter(is_settled), on=["key", "token"], how="anti").sort("key")
     kept = known.join(due, on="key", how="anti")
     listed = everything.select("key").join(known, on="key", how="semi")

@@ -10,6 +10,7 @@ from stillery.errors import StilleryError
 from stillery.frames.companions import merged_context, with_notes, write_companions
 from stillery.frames.days import rebuild_touched_days
 from stillery.frames.offsets import joins_on_time, offsets_for_merge, record_offsets
+from stillery.frames.older_tags import with_older_tags
 from stillery.frames.scope import Scope
 from stillery.frames.staged import read_staged
 from stillery.frames.tables import PICTURES, TIMELINE
@@ -19,7 +20,8 @@ from stillery.ingest.assets import HAS_FACTS, as_redone, count_assets, updated_a
 from stillery.ingest.kinds import KEY
 from stillery.ingest.moved_cameras import check_camera_settings
 from stillery.ingest.offsets import Offsets
-from stillery.ingest.tables import ASSETS, CONTEXT, FACTS, OUTCOME
+from stillery.ingest.tables import ASSETS, CONTEXT, FACTS, OUTCOME, TAGS
+from stillery.ingest.tags import tags_and_ratings
 from stillery.ingest.timeline import month
 from stillery.ingest.work import (
     BEGUN,
@@ -64,7 +66,9 @@ def merge_files(build: Build) -> None:
     write_companions(build, noted, held.spans, scope.log_months)
     assets = _with_first_frames(held.assets, members)
     del held, staged, timeline, all_frames
+    tags, assets = tags_and_ratings(assets, companions)
     scope.put(ASSETS, assets)
+    scope.put(TAGS, tags)
 
     recordings = scope.outside(ASSETS).filter(pl.col("kind").ne_missing("picture"))
     videos.write(
@@ -124,7 +128,7 @@ def _assets(build: Build, scope: Scope, staged: pl.DataFrame) -> pl.DataFrame:
                 "the new model, so the store is as it was. Running again resumes; pass "
                 "--confirm-removals to go on without them."
             )
-    return assets
+    return with_older_tags(build, assets)
 
 
 def _without_backlog(

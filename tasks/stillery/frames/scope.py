@@ -21,7 +21,7 @@ from stillery.ingest.names import MAY_BE_COUNTER
 from stillery.ingest.neighbours import nearest_offsets
 from stillery.ingest.offsets import Offsets, shift
 from stillery.ingest.sidecars import match_sidecars
-from stillery.ingest.tables import ASSETS, COMPANIONS, CONTEXT
+from stillery.ingest.tables import ASSETS, COMPANIONS, CONTEXT, TAGS
 from stillery.ingest.work import LISTED, OPENED
 from stillery.media.formats import RAW_EXTENSIONS
 from stillery.privacy.remembered import privacy_of
@@ -29,12 +29,13 @@ from stillery.privacy.remembered import privacy_of
 # Hashes stand for files and for links. If two collide, the scope is only wider.
 _FILE = KEY.hash().alias("file")
 _IDS = ("content_id", "pixel_id", "picture_id")
-_SAID = ("key", "kind", "time", "offset_s", "lat", "lon")
+_SAID = ("key", "kind", "time", "offset_s", "lat", "lon", "tags")
 _NEEDED = {
     ASSETS: (
         *("key", "size", "token", "modified", "state", "error", "retry"),
         *("owner", "kind", "month", *_IDS),
     ),
+    TAGS: ("key", "month"),
     TIMELINE: (
         *("key", "owner", "camera", "local_time", "utc_time", "time_known", "zone_source"),
         *("position_s", "is_readable", "offset_s", "lent_s", "day", "month"),

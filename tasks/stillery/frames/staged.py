@@ -9,7 +9,7 @@ from stillery.engine.build import Build
 from stillery.engine.store import as_frame
 from stillery.ingest.recordings import large_recordings
 from stillery.ingest.sampled_ids import content_ids
-from stillery.ingest.staging import PIECE, SHARD, Area, staging_folder
+from stillery.ingest.staging import PIECE, SHARD, STAGED_TAGS, Area, staging_folder
 from stillery.privacy.remembered import privacy_of
 from stillery.storage.files import read_parquet
 from stillery.support.threads import ahead
@@ -28,6 +28,10 @@ def read_pieces(build: Build, columns: Sequence[str]) -> pl.DataFrame:
     """The best attempt at each piece of a video. `columns` must include `retry`."""
     attempts = _read(build, "pieces", PIECE, ["content_id", "piece", *columns])
     return attempts.sort("retry").unique(["content_id", "piece"], keep="first").drop("source")
+
+
+def read_staged_tags(build: Build) -> pl.DataFrame:
+    return _read(build, "tags", STAGED_TAGS, STAGED_TAGS.names)
 
 
 def _with_stored_ids(build: Build, rows: pl.DataFrame) -> pl.DataFrame:

@@ -15,7 +15,7 @@ from stillery.support.threads import ahead
 MAX_DURATION_S = 7 * 86400
 
 _FILES_AT_ONCE = 4
-_HEADER_BLOCK_BYTES = 256 << 10
+HEADER_BLOCK_BYTES = 256 << 10
 
 
 def probe_shard(job: Extraction, objects: list[Row]) -> int:
@@ -44,7 +44,7 @@ def _facts(version: Version, head: bytes) -> Row:
     from stillery.media.sound_ids import sound_id
     from stillery.media.video import Video
 
-    with watched(version.reading(_HEADER_BLOCK_BYTES)) as file, Video(file) as video:
+    with watched(version.reading(HEADER_BLOCK_BYTES)) as file, Video(file) as video:
         if video.duration_s > MAX_DURATION_S:
             raise BadFileError(f"longer than the limit of {MAX_DURATION_S // 86400} days")
         facts = read_facts(video, head)

@@ -1,6 +1,7 @@
 """XMP and Google Takeout sidecars: which picture each belongs to, and what it says."""
 
 import json
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -10,6 +11,7 @@ from stillery.errors import BadFileError
 from stillery.ingest.kinds import EXTENSION, FILE_NAME, FOLDER
 from stillery.ingest.owners import TAKEOUT_FOLDER
 from stillery.media import stamps
+from stillery.media.tags import Tag, as_json
 from stillery.media.xmp import read_xmp
 
 MAX_SIDECAR_BYTES = 16 << 20
@@ -99,7 +101,8 @@ def _kept(keys: pl.DataFrame, condition: pl.Expr) -> pl.DataFrame:
 def read_xmp_sidecar(data: bytes) -> dict[str, Any]:
     xmp = read_xmp(data)
     time, offset_s = xmp.taken
-    return {"kind": "xmp", "time": time, "offset_s": offset_s, "lat": xmp.lat, "lon": xmp.lon}
+    facts = {"time": time, "offset_s": offset_s, "lat": xmp.lat, "lon": xmp.lon}
+    return {"kind": "xmp", **facts, "tags": as_json(xmp.tags)}
 
 
 def read_takeout_sidecar(data: bytes) -> dict[str, Any]:
@@ -125,7 +128,19 @@ def read_takeout_sidecar(data: bytes) -> dict[str, Any]:
         if seconds and abs(seconds) < 1e10
         else None
     )
-    return {"kind": "takeout", "time": time, "lat": lat, "lon": lon}
+    tags = as_json(_takeout_tags(sidecar))
+    return {"kind": "takeout", "time": time, "lat": lat, "lon": lon, "tags": tags}
+
+
+def _takeout_tags(sidecar: dict[str, Any]) -> Iterator[Tag]:
+    """Its `title` is only the name of the file."""
+    yield "description", sidecar.get("description")
+    if isinstance(people := sidecar.get("people"), list):
+        yield from (("person", one.get("name") if isinstance(one, dict) else one) for one in people)
+    if isinstance(words := sidecar.get("tags"), list):
+        yield from (("keyword", word) for word in words)
+    if sidecar.get("favorited") is True:
+        yield "rating", 5
 
 
 def with_sidecars(pictures: pl.DataFrame, companions: pl.DataFrame) -> pl.DataFrame:

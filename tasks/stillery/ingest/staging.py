@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from stillery.models.extractor import Extractor, Watcher
 
 Row = dict[str, Any]
-Area = Literal["files", "pictures", "pieces", "keyframes"]
+Area = Literal["files", "pictures", "pieces", "keyframes", "tags"]
 READ_ERRORS = (OSError, BotoCoreError)
 # Each of a day's files costs its readers a request or two, so smaller ones are joined by merge.
 _LEAST_FOR_A_FILE = 256
@@ -35,6 +35,7 @@ SHARD = pa.schema(
     [*schema_of(OUTCOME | FACTS), *PICTURES.file_schema]
     + [(name, TEXT) for name in ("key", "token", "sample_id", "pictures_file")]
 )
+STAGED_TAGS = pa.schema({"content_id": TEXT, "tags": TEXT})
 _STRETCH = {
     "start_s": PRECISE,
     "end_s": PRECISE,

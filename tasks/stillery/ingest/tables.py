@@ -56,6 +56,7 @@ FACTS = {
     "container_time": (WALL_CLOCK, "the wall clock in a recording's tags"),
     "container_offset_s": (SMALL, "that time's offset from UTC"),
     "container_utc": (WALL_CLOCK, "the instant in a recording's tags, in UTC"),
+    "tags": (TEXT, "its own words and rating, as JSON; null until they have been read"),
 }
 OUTCOME = {
     "content_id": (TEXT, "a hash of the file's bytes, or the id that format 3 gave a recording"),
@@ -82,6 +83,7 @@ ASSETS = Table(
         "frame_id": (TEXT, "the frame that it belongs to, if any; for a video, its first"),
         "day": (TEXT, "that frame's day"),
         **FACTS,
+        "rating": (SMALL, "its stars by a sidecar or its tags: 1 to 5, 0 if none, -1 if rejected"),
     },
     subject=Subject.OWNER,
     partition="month",
@@ -103,6 +105,7 @@ COMPANIONS = Table(
         "offset_s": (SMALL, "that time's offset from UTC"),
         "lat": (PRECISE, "the latitude that a sidecar gives"),
         "lon": (PRECISE, "the longitude that a sidecar gives"),
+        "tags": (TEXT, "the words and the rating that a sidecar gives, as JSON"),
         "error": (TEXT, "why it could not be read"),
         "retry": (FLAG, "whether the next run tries it again"),
         "note": (TEXT, "why a log that was read is not applied"),
@@ -111,6 +114,21 @@ COMPANIONS = Table(
     partition="part",
     function=MERGE,
     settings=("logs",),
+)
+TAGS = Table(
+    "tags",
+    "One row per keyword, title, description or person's name in a file or its sidecars.",
+    {
+        "key": (TEXT, "the picture, video or sound file"),
+        "frame_id": (TEXT, "as in `assets`: a RAW file or a copy shares another file's frame"),
+        "field": (TEXT, "`keyword`, `title`, `description` or `person`"),
+        "text": (TEXT, "the words, on one line"),
+    },
+    subject=Subject.FILE,
+    partition="month",
+    order=("key",),
+    function=MERGE,
+    inputs=(ASSETS, COMPANIONS),
 )
 CONTEXT = Table(
     "context",

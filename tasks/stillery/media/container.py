@@ -1,18 +1,25 @@
 """What a video or sound file says about when, where and how it was recorded."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
+from stillery.errors import BadFileError
 from stillery.media import stamps
+from stillery.media.tags import Field, Tag, as_json, keywords
 from stillery.media.video import Video
+from stillery.media.xmp import read_xmp
 
 _APPLE, _ANDROID = "com.apple.quicktime.", "com.android."
 _ISO_6709 = re.compile(r"\s*([+-]\d+(?:\.\d+)?)([+-]\d+(?:\.\d+)?)")
 # Cameras that name no maker can still be told by their brand or their handlers.
 _MAKERS = {"gopro": "GoPro", "niko": "NIKON", "caep": "Canon", "pana": "Panasonic", "dji": "DJI"}
+_FIELDS: dict[str, Field] = {
+    **dict.fromkeys(("title", "displayname"), "title"),
+    **dict.fromkeys(("description", "synopsis", "comment", "subject"), "description"),
+}
 _TIME_OF_DAY = re.compile(r"\d\d[:.]\d\d[:.]\d\d")
 _TIMECODE = re.compile(r"[0-2]\d:[0-5]\d:[0-5]\d[:;]\d{2,3}", re.ASCII)
 # One byte counts the five-byte entries, so there are at most 255.
@@ -38,6 +45,10 @@ def read_facts(video: Video, head: bytes) -> dict[str, Any]:
     width, height = video.size if stream else (None, None)
     sound = next((track.codec_context for track in container.streams.audio), None)
     codec = stream.codec_context.codec.canonical_name if stream else None
+    make = _first(tags, f"{_APPLE}make", f"{_ANDROID}manufacturer", "make") or _maker(tags)
+    model = _first(tags, f"{_APPLE}model", f"{_ANDROID}model", "model")
+    # The title of a video's track is such as "Stereo". Ogg has a sound's tags in its track.
+    described = {name.lower() for name in container.metadata} if stream else tags.keys()
     return {
         "kind": "video" if stream else "sound",
         "width": width,
@@ -50,9 +61,23 @@ def read_facts(video: Video, head: bytes) -> dict[str, Any]:
         **_times(tags, _dv_time(head) if codec == "dvvideo" else _avchd_time(head)),
         "file_lat": lat,
         "file_lon": lon,
-        "make": _first(tags, f"{_APPLE}make", f"{_ANDROID}manufacturer", "make") or _maker(tags),
-        "model": _first(tags, f"{_APPLE}model", f"{_ANDROID}model", "model"),
+        "make": make,
+        "model": model,
+        "tags": as_json(_tags({name: tags[name] for name in sorted(described)}), (make, model)),
     }
+
+
+def _tags(tags: Mapping[str, str]) -> Iterator[Tag]:
+    with suppress(BadFileError):
+        if packet := tags.get("xmp"):
+            yield from read_xmp(packet.encode()).tags
+    for whole_name, text in tags.items():
+        # A translation has its language after a hyphen.
+        name = whole_name.removeprefix(_APPLE).partition("-")[0]
+        if name == "keywords":
+            yield from keywords(text, ",;")
+        elif name in _FIELDS:
+            yield _FIELDS[name], text
 
 
 def _first(tags: Mapping[str, str], *names: str) -> str | None:

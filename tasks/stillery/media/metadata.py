@@ -1,8 +1,8 @@
-"""What a picture file says about when, where and how it was taken."""
+"""What a picture file says about when, where and how it was taken, and what it shows."""
 
 import re
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -15,12 +15,20 @@ from PIL.ImageFile import ImageFile
 from stillery.errors import BadFileError
 from stillery.media import stamps
 from stillery.media.stamps import Stamp, as_number, as_text
+from stillery.media.tags import Field, Tag, as_json, keywords
 from stillery.media.xmp import Xmp, read_xmp
 
 Tags = Mapping[int, Any]
 
 _EPOCH = datetime(1970, 1, 1)
 _RECONYX_HYPERFIRE = b"\x01\xf1\x03\x00"
+_IPTC_FIELDS: dict[int, Field] = {5: "title", 105: "title", 25: "keyword", 120: "description"}
+_WINDOWS_FIELDS: dict[int, Field] = {
+    Base.XPTitle: "title",
+    Base.XPSubject: "description",
+    Base.XPComment: "description",
+    Base.XPKeywords: "keyword",
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,8 @@ class Metadata:
     iso: float | None = None
     focal_length_mm: float | None = None
     flash: bool | None = None
+    # As JSON.
+    tags: str | None = None
 
 
 def read_metadata(image: ImageFile, tags: Tags) -> Metadata:
@@ -51,7 +61,9 @@ def read_metadata(image: ImageFile, tags: Tags) -> Metadata:
     tags = {**tags, **tags.get(IFD.Exif, {})}
     xmp = _embedded_xmp(image, tags)
     exif = _exif_stamp(tags)
-    described = _described(xmp.taken, _iptc_stamp(image))
+    iptc = _iptc(image)
+    described = _described(xmp.taken, _iptc_stamp(iptc))
+    make, model = as_text(tags.get(Base.Make)), as_text(tags.get(Base.Model))
     lat, lon = stamps.position(
         _degrees(gps, GPS.GPSLatitude, GPS.GPSLatitudeRef),
         _degrees(gps, GPS.GPSLongitude, GPS.GPSLongitudeRef),
@@ -66,8 +78,8 @@ def read_metadata(image: ImageFile, tags: Tags) -> Metadata:
         edit_time=stamps.parse_stamp(tags.get(Base.DateTime)).wall_clock,
         file_lat=xmp.lat if lat is None else lat,
         file_lon=xmp.lon if lon is None else lon,
-        make=as_text(tags.get(Base.Make)),
-        model=as_text(tags.get(Base.Model)),
+        make=make,
+        model=model,
         serial=as_text(tags.get(Base.BodySerialNumber)),
         lens=as_text(tags.get(Base.LensModel)),
         exposure_s=as_number(tags.get(Base.ExposureTime)),
@@ -75,6 +87,7 @@ def read_metadata(image: ImageFile, tags: Tags) -> Metadata:
         iso=as_number(tags.get(Base.ISOSpeedRatings)),
         focal_length_mm=as_number(tags.get(Base.FocalLength)),
         flash=None if flash is None else bool(int(flash) & 1),
+        tags=as_json([*xmp.tags, *_older_tags(image, tags, iptc)], (make, model)),
     )
 
 
@@ -128,11 +141,37 @@ def _embedded_xmp(image: ImageFile, tags: Tags) -> Xmp:
     return Xmp()
 
 
-def _iptc_stamp(image: ImageFile) -> Stamp:
+def _iptc(image: ImageFile) -> Tags:
+    """The record that describes the picture."""
     with suppress(OSError, SyntaxError, ValueError, TypeError, IndexError):
         iptc = IptcImagePlugin.getiptcinfo(image) or {}
-        return stamps.parse_stamp(f"{as_text(iptc.get((2, 55)))} {as_text(iptc.get((2, 60)))}")
-    return stamps.NO_STAMP
+        return {number: value for (record, number), value in iptc.items() if record == 2}
+    return {}
+
+
+def _iptc_stamp(iptc: Tags) -> Stamp:
+    return stamps.parse_stamp(f"{as_text(iptc.get(55))} {as_text(iptc.get(60))}")
+
+
+def _older_tags(image: ImageFile, tags: Tags, iptc: Tags) -> Iterator[Tag]:
+    """Those of IPTC, Windows, EXIF and PNG."""
+    for number, field in _IPTC_FIELDS.items():
+        if values := iptc.get(number):
+            yield from ((field, one) for one in (values if isinstance(values, list) else [values]))
+    for number, field in _WINDOWS_FIELDS.items():
+        if isinstance(data := tags.get(number), bytes):
+            text = data.decode("utf-16-le", "ignore").partition("\0")[0]
+            yield from keywords(text, ";") if field == "keyword" else [(field, text)]
+    if described := tags.get(Base.ImageDescription):
+        # Pillow takes it for Latin-1, and most programs write UTF-8.
+        is_text = isinstance(described, str)
+        yield "description", described.encode("latin-1", "replace") if is_text else described
+    if image.format == "PNG":
+        yield "title", image.info.get("Title")
+        yield "description", image.info.get("Description")
+    if Base.Rating in tags or Base.RatingPercent in tags:
+        yield "rating", tags.get(Base.Rating)
+        yield "percent", tags.get(Base.RatingPercent)
 
 
 def _degrees(gps: Tags, value_tag: int, side_tag: int) -> float | None:

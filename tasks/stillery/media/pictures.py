@@ -38,7 +38,7 @@ _GPU_PIXELS = 64_000_000
 _LARGE_PIXELS = 26_000_000
 _large_decode = threading.Lock()
 _STRIP_PIXELS = 1 << 20
-_JPEG_START = b"\xff\xd8\xff"
+JPEG_START = b"\xff\xd8\xff"
 
 pi_heif.register_heif_opener(thumbnails=False, depth_images=False, decode_threads=1)
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
@@ -84,7 +84,7 @@ def decode(data: bytes, key: str, least_side: int) -> Picture:
 
 def left_for_gpu(data: bytes, key: str) -> Picture | None:
     """A plain JPEG, still compressed. Only its header is read. `decode` names what is wrong."""
-    if not data.startswith(_JPEG_START) or formats.is_raw(key, data):
+    if not data.startswith(JPEG_START) or formats.is_raw(key, data):
         return None
     with suppress(Exception), Image.open(stream := io.BytesIO(data), formats=["JPEG"]) as image:
         is_plain = image.mode == "RGB" and image.info.get("adobe_transform") != 0
@@ -98,11 +98,25 @@ def left_for_gpu(data: bytes, key: str) -> Picture | None:
     return None
 
 
+def undecoded_metadata(data: bytes, key: str) -> Metadata:
+    """Of a JPEG, the header is enough."""
+    try:
+        data, container_tags = _unwrapped(data, formats.is_raw(key, data))
+        with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+            return read_metadata(image, _tags(image) | container_tags)
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise BadFileError(f"damaged picture: {error}") from error
+
+
+def _unwrapped(data: bytes, is_raw: bool) -> tuple[bytes, dict[int, object]]:
+    """The picture to decode, and the tags of the RAW file around it."""
+    return (raw.largest_preview(data) or data, raw.container_tags(data)) if is_raw else (data, {})
+
+
 def _decode(data: bytes, key: str, least_side: int, is_mended: bool = False) -> Picture:
-    container_tags = {}
-    if is_raw := formats.is_raw(key, data):
-        container_tags = raw.container_tags(data)
-        data = raw.largest_preview(data) or data
+    data, container_tags = _unwrapped(data, is_raw := formats.is_raw(key, data))
     with Image.open(stream := io.BytesIO(data), formats=_FORMATS) as image:
         if prod(size := image.size) > MAX_PIXELS:
             raise _too_many_pixels()

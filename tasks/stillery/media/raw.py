@@ -6,12 +6,13 @@ from contextlib import suppress
 from itertools import islice
 
 from PIL import Image
-from PIL.ExifTags import IFD
+from PIL.ExifTags import IFD, Base
 
 _JPEG_START = re.compile(rb"\xff\xd8\xff[\xc0\xc2\xc4\xdb\xe0-\xef\xfe]")
 _MOST_CANDIDATES = 64
 _HEADER_BYTES = 1 << 19
 _CR3_BOXES = {b"CMT2": IFD.Exif, b"CMT4": IFD.GPSInfo}
+_CR3_XMP = re.compile(rb"uuid\xbe\x7a\xcf\xcb.{12}(<.*?</x:xmpmeta>)", re.DOTALL)
 
 
 def largest_preview(data: bytes) -> bytes | None:
@@ -32,6 +33,8 @@ def container_tags(data: bytes) -> dict[int, object]:
     """The main directory's tags, with the EXIF and GPS directories nested under their own tags."""
     if data[4:12] == b"ftypcrx ":
         tags = dict(_cr3_directory(data, b"CMT1"))
+        if xmp := _CR3_XMP.search(data, 0, _HEADER_BYTES):
+            tags[Base.XMLPacket] = xmp[1]
         return tags | {tag: dict(_cr3_directory(data, box)) for box, tag in _CR3_BOXES.items()}
     if data.startswith((b"II", b"MM")) and data[6:14] != b"HEAPCCDR":
         # Olympus and Panasonic write TIFF under a magic number of their own.

@@ -19,7 +19,7 @@ _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,mxf,dv,asf,flv,ogg,rm,"
     "wav,w64,aiff,caf,mp3,aac,ac3,eac3,flac,amr,amrnb,amrwb"
 )
-_OPTIONS = {"format_whitelist": _FORMATS, "protocol_whitelist": "none"}
+_OPTIONS = {"format_whitelist": _FORMATS, "protocol_whitelist": "none", "export_xmp": "1"}
 
 
 class Source:

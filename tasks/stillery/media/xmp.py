@@ -1,10 +1,12 @@
-"""Read capture time and position from an XMP packet, embedded or in a sidecar."""
+"""Read capture time, position and tags from an XMP packet, embedded or in a sidecar."""
 
 import re
 from dataclasses import dataclass
 from datetime import datetime
 
 from stillery.media import stamps, xml
+from stillery.media.tags import Tag
+from stillery.media.xmp_tags import read_tags
 
 _CAPTURE_PROPERTIES = ("datetimeoriginal", "datecreated", "createdate")
 _POSITION = ("gpslatitude", "gpslongitude")
@@ -16,6 +18,7 @@ class Xmp:
     gps_time: datetime | None = None
     lat: float | None = None
     lon: float | None = None
+    tags: tuple[Tag, ...] = ()
 
 
 def read_xmp(packet: bytes) -> Xmp:
@@ -33,10 +36,14 @@ def read_xmp(packet: bytes) -> Xmp:
         same_day = (text for text in map(values.get, _CAPTURE_PROPERTIES) if text)
         claimed = max((text for text in same_day if text.startswith(claimed)), key=len)
     lat, lon = (_degrees(values.get(name), values.get(f"{name}ref")) for name in _POSITION)
+    lat, lon = stamps.position(lat, lon)
     return Xmp(
         stamps.parse_stamp(claimed),
         stamps.as_utc(stamps.parse_stamp(values.get("gpstimestamp"))),
-        *stamps.position(lat, lon),
+        lat,
+        lon,
+        # The root is the last to end.
+        tuple(read_tags(element)),
     )
 
 

@@ -6,7 +6,7 @@ from stillery.engine.table import Catalog
 from stillery.events.tables import EVENTS, SCENES, SUB_EVENTS, THEMES, TIME_USE, TRIPS
 from stillery.features.tables import Records, feature_tables
 from stillery.frames.tables import FRAMES, PICTURES, TIMELINE
-from stillery.ingest.tables import ASSETS, COMPANIONS, CONTEXT
+from stillery.ingest.tables import ASSETS, COMPANIONS, CONTEXT, TAGS
 from stillery.privacy.tables import BLACKOUTS, SETTINGS, WITHHELD
 from stillery.recognition.tables import DETECTIONS
 from stillery.video.tables import KEYFRAMES, SHOTS, SUBTITLES
@@ -14,7 +14,7 @@ from stillery.video.tables import KEYFRAMES, SHOTS, SUBTITLES
 BY_STAGE = {
     "plan": (SETTINGS,),
     "merge": (
-        *(ASSETS, COMPANIONS, CONTEXT, PICTURES, FRAMES, TIMELINE),
+        *(ASSETS, COMPANIONS, TAGS, CONTEXT, PICTURES, FRAMES, TIMELINE),
         *(SHOTS, KEYFRAMES, SUBTITLES, WITHHELD, BLACKOUTS),
     ),
     "analyze": (

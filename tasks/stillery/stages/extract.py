@@ -14,6 +14,7 @@ from stillery.engine.build import Build
 from stillery.engine.store import as_arrow
 from stillery.features.fill import fill_in
 from stillery.features.plan import planned_features
+from stillery.frames.older_tags import read_older_tags
 from stillery.frames.staged import read_staged
 from stillery.frames.tables import PICTURES
 from stillery.frames.videos import are_outdated, planned_pieces
@@ -64,9 +65,11 @@ def extract(build: Build) -> None:
         _read_files(build, job, files, pace)
         _read_videos(build, job)
         build.state.counts["effort"] += round(files.select(EFFORT.sum()).item())
+    deadline = started + 60 * (settings.budget_minutes or math.inf)
+    spent_bytes = int(work["size"].head(begun).sum())
+    spent_bytes += read_older_tags(build, replace(job, features=None), spent_bytes, deadline)
     if features:
-        deadline = started + 60 * (settings.budget_minutes or math.inf)
-        fill_in(build, features, int(work["size"].head(begun).sum()), deadline)
+        fill_in(build, features, spent_bytes, deadline)
 
 
 def _for_files(build: Build, job: Extraction) -> Callable[[pl.DataFrame], Extraction]:
