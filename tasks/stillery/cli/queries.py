@@ -80,7 +80,7 @@ def summarize(as_json: bool, explain: bool, **options: Any) -> None:
 @click.option(
     "--length", type=float, metavar="SECONDS", help="A skim's length: 3 s per frame unless given."
 )
-@model_options(Settings, ("blur", "reset"))
+@model_options(Settings, ("blur", "show_words", "reset"))
 @click.option("--coordinates", is_flag=True, help="Add latitude and longitude to json, csv or v3c.")
 @click.option("--source", metavar="SOURCE", help="Where the archive is, if it has moved.")
 def export(as_json: bool, **options: Any) -> None:

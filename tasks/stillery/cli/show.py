@@ -125,13 +125,24 @@ def result_lines(results: Sequence[Mapping[str, Any]], explain: bool = False) ->
         if (position_s := result["position_s"]) is not None:
             line += f" at {timedelta(seconds=int(position_s))}"
         if result["subtitle"]:
-            line += f'  "{result["subtitle"]}"'
+            line += f"  {_quoted(result['subtitle'])}"
+        for words in result["words"]:
+            # The key shows names, and each cue is a result of its own.
+            is_said = result["subtitle"] and words["position_s"] is not None
+            if not is_said and words["source"] not in {"folder", "file"}:
+                line += f"  {words['source']} {_quoted(words['text'])}"
         if explain:
             parts = [f"{name} {value:+.2f}" for name, value in result["parts"].items()]
             line += "  " + ", ".join([*parts, f"quality {result['quality']:.2f}"])
         yield line
         if "then" in result:
             yield from (f"   then {later}" for later in result_lines([result["then"]]))
+
+
+def _quoted(text: str) -> str:
+    """On one line, and without anything that a terminal would obey."""
+    printable = "".join(letter if letter.isprintable() else " " for letter in text)
+    return f'"{printable}"'
 
 
 def score_lines(scores: Mapping[str, Any]) -> Iterator[str]:

@@ -83,17 +83,20 @@ def querying(
     if not 1 <= count <= MOST_RESULTS:
         raise UsageError(f"The number of results must be from 1 to {MOST_RESULTS:,}.")
     given = {name: value for name, value in options.items() if value is not None}
-    overrides = {name: given.pop(name, None) for name in (*QUESTION_SETTINGS, "reset")}
+    overrides = {
+        name: given.pop(name, None) for name in (*QUESTION_SETTINGS, "show_words", "reset")
+    }
     settings = load_settings(config, overrides | {"blur": blur})
     # Corrections are saved by question, so this keeps each owner's apart.
     filters = validated(Filters, given | {"owner": given.get("owner") or list(owners)}, "filter")
     with storage_errors():
         tables, recipe = published(store)
         settings = KeptSettings.read(tables).filling(settings)
-        # The frames are read while the model loads.
+        # The frames and their words are read while the model loads.
         with ThreadPoolExecutor(1) as pool:
             library = pool.submit(open_library, tables, owners)
             if has_text:
+                pool.submit(lambda: library.result().words)
                 text_encoder(recipe)
         with closing(Cluster(settings, tables.location)) as cluster:
             tables = library.result().tables

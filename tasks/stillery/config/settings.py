@@ -127,6 +127,8 @@ class Settings(BaseSettings):
     """Places, areas and hours whose frames and log rows are kept out of the store, by any name."""
     blur: Blurred = []
     """`faces` or `people`: what to blur in the pictures of exports and pages."""
+    show_words: bool = False
+    """Keep recognised text, speech, captions and tags in blurred exports and pages."""
     face_detector: ModelName = "opencv/face_detection_yunet"
     """The YuNet model that finds faces: a Hugging Face name, or a folder."""
     keep_days: float = Field(7, ge=0, le=36_500)

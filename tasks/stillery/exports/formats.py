@@ -65,6 +65,7 @@ def write_summaries(
     has_coordinates: bool,
 ) -> dict[str, Any]:
     tables, results = library.tables, [result for _, some in summaries for result in some]
+    results = [blur.worded(result) for result in results]
     columns: Sequence[str] = _CSV_COLUMNS
     if has_coordinates:
         results, columns = _with_coordinates(tables, results), (*columns, *COORDINATES)

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,8 @@ class Blur:
     face_model: str | None = None
     people_model: str | None = None
     device: str = "auto"
+    # A name on a badge, or one that is spoken, tells who a hidden face is.
+    hides_words: bool = False
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
@@ -39,10 +41,15 @@ class Blur:
             settings.face_detector if "faces" in settings.blur else None,
             settings.detector if "people" in settings.blur else None,
             settings.device,
+            hides_words=bool(settings.blur) and not settings.show_words,
         )
 
     def __bool__(self) -> bool:
         return bool(self.face_model or self.people_model)
+
+    def worded(self, result: dict[str, Any]) -> dict[str, Any]:
+        """A search's or summary's result, with as many of its words as may go out."""
+        return result | {"subtitle": None, "words": []} if self.hides_words else result
 
     def check(self) -> None:
         """Fail now if a model is missing or unfit, and not after something has been written."""

@@ -14,7 +14,7 @@ from stillery.search.facets import count_facets
 from stillery.search.filters import filter_masks, passing
 from stillery.search.library import Library
 from stillery.search.search import Query, ranked, results, sequences
-from stillery.search.spoken import saying
+from stillery.search.sounds import sounds_found
 from stillery.storage.failures import storage_errors
 
 MOST_PER_PAGE = 1000
@@ -57,16 +57,14 @@ def explore(
         scores, lead = query.judged(library, models)
         if query.example is not None:
             passes[query.example] = False
-        is_good = lead >= 0
-        if text:
-            is_good[saying(library.cues, text)["row"].to_numpy()] = True
-        matches = np.flatnonzero(is_good)
+        sounds = sounds_found(library, library.words.hits(text), filters) if text else {}
+        matches = np.flatnonzero(lead >= 0)
         matches = matches[matches != query.example] if like else matches
         rows = matches[passes[matches]]
-        if is_weak := bool(not len(rows) and passes.any()):
+        if is_weak := bool(not len(rows) and not sounds and passes.any()):
             rows = np.flatnonzero(passes)
-        total = min(count, len(rows)) if is_weak else len(rows)
-        frames = ranked(library, query, rows, scores[rows], page)[: max(total - offset, 0)]
+        total = min(count, len(rows)) if is_weak else len(rows) + len(sounds)
+        frames = ranked(library, query, rows, scores[rows], page, sounds)[: max(total - offset, 0)]
     facets = count_facets(library, filters, masks, matches)
     return {"frames": frames, "total": total, "is_weak": is_weak, "facets": facets}
 

@@ -12,7 +12,6 @@ from stillery.errors import UsageError
 from stillery.features.where import check_scored, rows_where
 from stillery.ingest.towns import PLACES, places_meant
 from stillery.search.library import Library
-from stillery.search.spoken import saying
 from stillery.support.arrays import Indices, Mask
 from stillery.support.wording import near_matches
 
@@ -47,10 +46,7 @@ def filter_masks(filters: Filters, library: Library) -> dict[str, Mask]:
     """The frames that pass each given filter. Those that bound a period count as `month`."""
     masks = {name: library.coded("date").where(test) for name, test in date_tests(filters).items()}
     if filters.hours:
-        start, end = parse_hours(filters.hours)
-        after, before = pl.col("clock") >= start, pl.col("clock") < end
-        is_inside = after & before if start < end else after | before
-        masks["hours"] = library.coded("clock").where(is_inside)
+        masks["hours"] = library.coded("clock").where(hours_test(filters.hours))
     for name, columns in _NAMED.items():
         if names := getattr(filters, name):
             test = is_named(library, columns, names, name.replace("_", " "))
@@ -66,7 +62,8 @@ def filter_masks(filters: Filters, library: Library) -> dict[str, Mask]:
     if filters.said:
         masks["said"] = np.zeros(library.frames.height, bool)
         for words in filters.said:
-            masks["said"][saying(library.cues, words)["row"].to_numpy()] = True
+            rows = library.words.saying(words)["row"].to_numpy()
+            masks["said"][rows[rows >= 0]] = True
     if filters.kind:
         check_scored(library.frames["kind"])
     for condition in filters.where:
@@ -90,6 +87,12 @@ def date_tests(filters: Filters) -> dict[str, pl.Expr]:
     if filters.last_days:
         period.append(_DATE.gt(_DATE.max() - timedelta(filters.last_days)))
     return tests | ({"month": pl.all_horizontal(period)} if period else {})
+
+
+def hours_test(hours: str) -> pl.Expr:
+    start, end = parse_hours(hours)
+    after, before = pl.col("clock") >= start, pl.col("clock") < end
+    return after & before if start < end else after | before
 
 
 def is_named(library: Library, columns: Sequence[str], names: Sequence[str], kind: str) -> pl.Expr:

@@ -24,7 +24,7 @@ from stillery.ingest.timeline import IS_DATED
 from stillery.ingest.towns import PLACES
 from stillery.recognition.scores import KINDS
 from stillery.search.codes import Coded
-from stillery.search.spoken import read_cues
+from stillery.search.hits import Words
 from stillery.storage.files import Partition
 from stillery.storage.location import Location
 from stillery.support.arrays import Floats, Indices
@@ -172,8 +172,8 @@ class Library:
         )
 
     @cached_property
-    def cues(self) -> pl.DataFrame:
-        return read_cues(self.tables, self.frames)
+    def words(self) -> Words:
+        return Words(self.tables, self.frames)
 
     @cached_property
     def verdicts(self) -> pl.DataFrame:

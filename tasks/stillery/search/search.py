@@ -12,18 +12,18 @@ from stillery.config.filters import Filters
 from stillery.errors import UsageError
 from stillery.recognition.models import Models
 from stillery.search.filters import filter_masks, passing, passing_rows
+from stillery.search.hits import Hits
 from stillery.search.library import Library
 from stillery.search.matches import Fit, relative_leads
+from stillery.search.ranking import fused
 from stillery.search.relevance import top
 from stillery.search.sequences import find_pairs
-from stillery.search.spoken import saying
+from stillery.search.sounds import Sounds, sounds_found
 from stillery.support.arrays import Floats, Indices, Mask
 from stillery.support.wording import near_matches
 
 # Cosines with a text spread about a third as widely as cosines with a picture.
 _TEXT_WEIGHT = 3
-# More than any two cosines differ.
-_SPOKEN_BONUS = 2
 _KEYS_COMPARED = 20_000
 
 
@@ -58,7 +58,14 @@ class Query:
         return cls(text, total / np.linalg.norm(total), example, has_example=bool(like))
 
     def judged(self, library: Library, models: Models) -> tuple[Floats, Floats]:
-        """Every frame's cosine and its lead."""
+        """Every frame's cosine and its lead. A frame that has the words is a match too."""
+        cosines, leads = self._by_looks(library, models)
+        if self.text:
+            worded = library.words.hits(self.text).matching(any_by_looks=bool((leads >= 0).any()))
+            leads[worded] = np.maximum(leads[worded], 0)
+        return cosines, leads
+
+    def _by_looks(self, library: Library, models: Models) -> tuple[Floats, Floats]:
         if self.text and not self.has_example:
             fit = Fit.of(library, models, self.text)
             return fit.cosines, fit.leads()
@@ -88,26 +95,36 @@ def search_frames(
         rows = np.arange(len(scores)) if rows is None else rows
         return ranked(library, query, rows, scores, page)
     fit = Fit.of(library, models, query.text, rows)
-    found = ranked(library, query, fit.rows, fit.cosines, page)
-    among = np.searchsorted(fit.rows, library.rows_of([one["frame_id"] for one in found]))
-    return [
-        one | {"is_match": bool(lead >= 0 or one["subtitle"])}
-        for one, lead in zip(found, fit.leads(among), strict=True)
-    ]
+    hits = library.words.hits(query.text)
+    sounds = sounds_found(library, hits, filters)
+
+    def looks_right(some: Indices) -> Mask:
+        return fit.leads(np.searchsorted(fit.rows, some)) >= 0
+
+    chosen = fused(hits, fit.rows, fit.cosines, page, sounds=sounds, looks_right=looks_right)
+    found, rows = _with_words(library, hits, chosen, sounds), chosen["row"].to_numpy()
+    is_match = np.isin(rows, hits.matching(any_by_looks=fit.shown >= 0)) | (rows < 0)
+    is_match[rows >= 0] |= looks_right(rows[rows >= 0])
+    return [one | {"is_match": own} for one, own in zip(found, is_match.tolist(), strict=True)]
 
 
 def ranked(
-    library: Library, query: Query, rows: Indices, scores: Floats, page: slice
+    library: Library,
+    query: Query,
+    rows: Indices,
+    scores: Floats,
+    page: slice,
+    sounds: Sounds | None = None,
 ) -> list[dict[str, Any]]:
-    """A page of the best among ascending `rows`, after those in which the text is spoken."""
-    spoken, taken = [], {query.example}
-    if query.text:
-        cues = _spoken(library, query.text, rows, scores, page.stop - page.start)
-        spoken, taken = _spoken_results(library, cues), {*taken, *cues["row"]}
-    best = top(scores, page.stop + len(taken))
-    best = best[[row not in taken for row in rows[best].tolist()]]
-    best = best[max(page.start - len(spoken), 0) : page.stop - len(spoken)]
-    return spoken[page] + results(library, rows[best], scores[best])
+    """A page of the best among ascending `rows` and some `sounds`, each of them once."""
+    if query.example is not None:
+        rows, scores = rows[is_other := rows != query.example], scores[is_other]
+    if not query.text:
+        best = top(scores, page.stop)[page]
+        return results(library, rows[best], scores[best])
+    hits, sounds = library.words.hits(query.text), sounds or {}
+    chosen = fused(hits, rows, scores, page, sounds=sounds, by_mention=False)
+    return _with_words(library, hits, chosen, sounds)
 
 
 def sequences(
@@ -130,25 +147,26 @@ def sequences(
     return pairs[0], [first | {"then": later} for first, later in zip(firsts, thens, strict=True)]
 
 
-def _spoken(library: Library, text: str, rows: Indices, scores: Floats, count: int) -> pl.DataFrame:
-    """The first cue with the words in each of the best frames among `rows`."""
-    cues = saying(library.cues, text).unique("row", keep="first", maintain_order=True)
-    cues = cues.filter(np.isin(cues["row"], rows, kind="table"))
-    looks = scores[np.searchsorted(rows, cues["row"])]
-    cues = cues.with_columns(score=_SPOKEN_BONUS * (1 + pl.col("is_phrase")) + pl.Series(looks))
-    # Half of the places at most, so that a common word hides no picture.
-    return cues.sort("score", descending=True, maintain_order=True).head(-(-count // 2))
-
-
-def _spoken_results(library: Library, cues: pl.DataFrame) -> list[dict[str, Any]]:
-    """These name the moment of the words, and not that of their key frame."""
-    found = results(library, cues["row"].to_numpy(), cues["score"].to_numpy())
-    recorded = library.frames["local_time"].gather(cues["row"])
-    for result, time, at_s, text in zip(
-        found, recorded, cues["start_s"], cues["text"], strict=True
-    ):
-        time += timedelta(seconds=at_s - result["position_s"])
-        result.update(position_s=at_s, subtitle=text, local_time=time.isoformat("T", "seconds"))
+def _with_words(
+    library: Library, hits: Hits, chosen: pl.DataFrame, sounds: Sounds
+) -> list[dict[str, Any]]:
+    """A cue's result names the moment of the words, and not that of their key frame."""
+    rows, shown = chosen["row"].to_numpy(), hits.shown(chosen["row"].to_list())
+    frames = iter(results(library, rows[rows >= 0], None))
+    times = iter(library.frames["local_time"].gather(rows[rows >= 0]))
+    blank: dict[str, Any] = dict.fromkeys(
+        ("frame_id", "activity", "picture_id", "position_s", "subtitle")
+    )
+    found = []
+    for row, score, at_s in chosen.select("row", "score", "start_s").iter_rows():
+        result = next(frames) if row >= 0 else blank | sounds[row]
+        time, words = next(times) if row >= 0 else result["local_time"], shown.get(row, [])
+        if at_s is not None:
+            time += timedelta(seconds=at_s - (result["position_s"] or 0))
+            said = next(one["text"] for one in words if one["position_s"] == at_s)
+            result |= {"position_s": at_s, "subtitle": said}
+        local_time = time.isoformat("T", "seconds")
+        found.append(result | {"score": round(score, 4), "local_time": local_time, "words": words})
     return found
 
 
@@ -164,6 +182,7 @@ def results(library: Library, rows: Indices, scores: Floats | None) -> list[dict
             *("owner", "time_known", "place", "activity", "town", "content_id", "day"),
             *("picture_id", "position_s"),
             subtitle=pl.lit(None, pl.String),
+            words=pl.lit([], pl.List(pl.String)),
         )
         .to_dicts()
     )

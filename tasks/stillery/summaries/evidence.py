@@ -17,6 +17,7 @@ from stillery.support.arrays import Floats, Indices, thinned
 
 SURE_DETECTION = 0.9
 _SAMPLE = 500
+_BARE_MATCH = 0.1
 
 # A frame without a time of day has no neighbours, so it is a stream of its own.
 _APART = pl.when(~pl.col("time_known").is_in(["full", "time_of_day"])).then("row")
@@ -72,6 +73,8 @@ class Evidence:
         if wanted:
             fits = [Fit.of(self.library, self.models, text, self.rows) for text in wanted]
             parts["visual"] = np.stack([fit.leads() for fit in fits]).max(0)
+            if (words := self._words(parts["visual"])).any():
+                parts["words"] = words
             if topic.avoided:
                 unwanted = self.library.similarities(self.models.texts(topic.avoided), self.rows)
                 ahead = np.max([fit.cosines for fit in fits], axis=0) - unwanted.max(0)
@@ -82,6 +85,17 @@ class Evidence:
         if topic.activities:
             parts["activity"] = self.frames["does"].to_numpy().astype(np.float32)
         return parts
+
+    def _words(self, visual: Floats) -> Floats:
+        """Words add to a frame that looks right. All of them make a weak match of any other."""
+        part, looks_right = np.zeros(len(visual)), visual >= 0
+        for text in self.topic.wanted:
+            hits = self.library.words.hits(text)
+            bonus = ODDS_PER_COSINE * hits.bonuses(self.rows)
+            has_all = np.isin(self.rows, hits.matching(any_by_looks=bool(looks_right.any())))
+            lift = np.maximum(bonus, _BARE_MATCH - visual)
+            part = np.maximum(part, np.where(has_all, lift, bonus * looks_right))
+        return part
 
     def looks(self, positions: Indices) -> Floats:
         """Unit vectors for what sets these frames apart from the others."""

@@ -53,6 +53,10 @@ def described(
 ) -> list[dict[str, Any]]:
     found = results(library, rows, choice.scores)
     weights, quality = topic.weights.model_dump(), library.frames["quality"].gather(rows)
+    for text in topic.wanted:
+        for row, words in library.words.hits(text).shown(rows.tolist()).items():
+            own = found[rows.tolist().index(row)]["words"]
+            own += [one for one in words if one not in own]
     for index, result in enumerate(found):
         parts = {name: weights[name] * float(part[index]) for name, part in choice.parts.items()}
         if parts:
@@ -167,11 +171,15 @@ def _leads(evidence: Evidence, topic: Topic, pool: Choice, runs: Indices) -> tup
     smoothed = relevance.smooth(visual, runs[around], topic.window, evidence.looks(around))
     neighbours = (smoothed - visual)[np.searchsorted(around, pool.positions)]
     neighbours = np.maximum(neighbours, -_NEIGHBOURS_SAY)
+    words = topic.weights.words * pool.parts.get("words", np.zeros(len(neighbours)))
+    # What its neighbours look like says nothing against a frame's words.
+    neighbours = np.where(words > 0, np.maximum(neighbours, 0), neighbours)
     scores = pool.scores + neighbours
 
     # A log, which may be wrong, counts for half here, and cannot make up for a topic that no frame
     # shows.
-    looks = pool.parts["visual"] + neighbours + topic.weights.avoid * pool.parts.get("avoid", 0)
+    avoided = topic.weights.avoid * pool.parts.get("avoid", 0)
+    looks = pool.parts["visual"] + words + neighbours + avoided
     lead = (looks + scores) / 2 + topic.tolerance
     if (best := float(looks.max()) + topic.tolerance) < 0:
         lead = np.minimum(lead, best)

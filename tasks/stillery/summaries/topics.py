@@ -33,6 +33,7 @@ class Weights(BaseModel):
     model_config = _STRICT
 
     visual: float = 1
+    words: float = 1
     avoid: float = 1
     location: float = 2
     activity: float = 2

@@ -7,6 +7,8 @@ import { joined, position, when } from "./words.js";
 
 const BATCH = 120;
 const THUMBNAILS_HELD = 2000;
+const MENTIONS_SHOWN = 5;
+const SOURCES = { text: "in the picture", caption: "machine-written" };
 
 const held = new Map();
 const waiting = [];
@@ -47,13 +49,20 @@ export function picture(frame) {
   return el("a.picture", { href, "aria-label": label }, thumbnail(frame.frame_id), at);
 }
 
+function mention({ source, text, position_s }) {
+  const where = position_s == null ? (SOURCES[source] ?? source) : position(position_s);
+  return el("small.mention", { title: text }, `${where} `, el("q", {}, text));
+}
+
 export function card(frame, ...actions) {
   return el(
     "li.card",
     { "data-frame": frame.frame_id, "data-scope": true },
-    picture(frame),
+    frame.frame_id ? picture(frame) : el("span.picture.sound", {}, frame.key),
     el("small", {}, joined(when(frame), frame.place ?? frame.town)),
-    frame.subtitle && el("q", {}, frame.subtitle),
+    (frame.words ?? []).slice(0, MENTIONS_SHOWN).map(mention),
+    frame.words?.length > MENTIONS_SHOWN &&
+      el("small", {}, `and ${frame.words.length - MENTIONS_SHOWN} more`),
     actions.length && el("div.actions", {}, actions),
   );
 }

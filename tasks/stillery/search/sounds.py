@@ -1,0 +1,64 @@
+"""Sound files as results. They have no frame, so only some filters can hold for them."""
+
+from typing import Any
+
+import polars as pl
+
+from stillery.config.filters import Filters
+from stillery.frames.tables import TIMELINE
+from stillery.ingest.tables import ASSETS
+from stillery.ingest.towns import PLACES
+from stillery.search.filters import date_tests, hours_test, is_named
+from stillery.search.hits import Hits
+from stillery.search.library import Library
+
+_ANSWERED = {
+    *("day", "since", "until", "last_days", "weekday", "hours"),
+    *("owner", "place", "said", "without"),
+}
+_TIME, _KNOWN = pl.col("local_time"), pl.col("time_known")
+
+Sounds = dict[int, dict[str, Any]]
+
+
+def sounds_found(library: Library, hits: Hits, filters: Filters) -> Sounds:
+    """The sound files that have all the words and pass the filters, by their row in the hits."""
+    sounds = hits.mentions.filter(pl.col("row") < 0, "is_full").select("row", "key")
+    if sounds.is_empty() or filters.model_dump(exclude_defaults=True).keys() - _ANSWERED:
+        return {}
+    sounds, tables = sounds.sort("key").unique("row", keep="first"), library.tables
+    files = tables.read(ASSETS, ["key", "owner", "content_id", "modified"])
+    timed = tables.read(TIMELINE, ["key", "local_time", "time_known", "offset_s", "day", *PLACES])
+    offset = pl.duration(milliseconds=1000 * pl.col("offset_s").fill_null(0))
+    sounds = sounds.join(files, "key").join(timed, "key", "left")
+    sounds = sounds.with_columns(
+        local_time=(_TIME + offset).fill_null(pl.col("modified").dt.replace_time_zone(None)),
+        time_known=_KNOWN.fill_null("none"),
+    )
+    return (
+        _passing(sounds, filters, library)
+        .select(
+            "row", "key", "local_time", "owner", "time_known", "place", "town", "content_id", "day"
+        )
+        .rows_by_key("row", named=True, unique=True)
+    )
+
+
+def _passing(sounds: pl.DataFrame, filters: Filters, library: Library) -> pl.DataFrame:
+    sounds = sounds.with_columns(
+        date=pl.when(_KNOWN.is_in(["full", "date"])).then(_TIME.dt.date()),
+        clock=pl.when(_KNOWN.is_in(["full", "time_of_day"])).then(_TIME.dt.time()),
+    )
+    tests = list(date_tests(filters).values())
+    if filters.hours:
+        tests.append(hours_test(filters.hours))
+    if filters.owner:
+        tests.append(is_named(library, ["owner"], filters.owner, "owner"))
+    if filters.place:
+        tests.append(is_named(library, PLACES, filters.place, "place"))
+    if filters.said:
+        keys = pl.concat(library.words.saying(words)["key"] for words in filters.said)
+        tests.append(pl.col("key").is_in(keys.implode()))
+    # The last days are counted from the newest frame too.
+    dates = library.coded("date").values.select("date")
+    return pl.concat([sounds, dates], how="diagonal").filter(pl.col("row").is_not_null(), *tests)

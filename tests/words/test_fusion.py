@@ -1,0 +1,99 @@
+"""One search over looks, names and what is said."""
+
+import json
+import shutil
+
+import pytest
+
+import stillery
+from archives import BLUE, GREEN, MORNING, Archive, cli
+from videos import shot_frames, write_sound, write_video
+
+PARTY = "ann/Kids/Emma's 5th birthday"
+SRT = """1
+00:00:00,200 --> 00:00:00,600
+Where is the kettle?
+
+2
+00:00:01,400 --> 00:00:01,800
+The <b>kettle</b> is here, Zoë \x1b[2J
+"""
+
+
+@pytest.fixture(scope="module")
+def worded(tmp_path_factory, model, scheduler):
+    folder = tmp_path_factory.mktemp("worded")
+    archive = Archive(folder / "archive")
+    archive.clip(MORNING, 8, owner="ann/")
+    archive.photo(f"{PARTY}/IMG_0042.jpg", BLUE)
+    archive.photo("ann/Été/LakeGarda2015.jpg", GREEN)
+    (archive.root / "ann/Selected for Grandma").mkdir()
+    shutil.copy(
+        archive.root / "ann/2015/04/01/080000.jpg", archive.root / "ann/Selected for Grandma/1.jpg"
+    )
+    write_video(archive.root / "ann/talk.mp4", shot_frames(0, 50))
+    archive.write("ann/talk.srt", SRT)
+    archive.photo("bob/Emma at the clinic/1.jpg", GREEN)
+    write_sound(archive.root / "bob/Interview 2015-04-01 100000.wav", 1)
+    stillery.run(archive.root, folder / "store", model=model, scheduler=scheduler, owner_level=1)
+    return folder / "store"
+
+
+def first(store, text, **filters):
+    found = stillery.search(store, text, **filters)[0]
+    return found["key"], [(words["source"], words["text"]) for words in found["words"]]
+
+
+@pytest.mark.parametrize("text", ["Emma birthday", "photos of EMMA\u2019s birthday", "kids"])
+def test_a_folder_is_found_by_its_words(worded, text):
+    assert first(worded, text) == (f"{PARTY}/IMG_0042.jpg", [("folder", PARTY)])
+
+
+def test_a_file_is_found_by_its_name_and_by_that_of_a_copy(worded):
+    assert first(worded, "img_0042")[1] == [("file", "IMG_0042.jpg")]
+    for text in ("garda", "lakegarda2015"):
+        assert first(worded, text)[1] == [("file", "LakeGarda2015.jpg")]
+    assert first(worded, "lake ete")[1] == [("file", "LakeGarda2015.jpg"), ("folder", "ann/Été")]
+    (found,) = stillery.search(worded, "grandma", n=1)
+    assert found["is_match"] and found["local_time"] == MORNING.isoformat()
+    assert found["words"][0]["text"] == "ann/Selected for Grandma"
+
+
+def test_every_mention_in_a_shot_is_a_result(worded):
+    found = stillery.search(worded, "kettle")
+    assert [(one["key"], one["position_s"]) for one in found[:2]] == [
+        ("ann/talk.mp4", 0.2),
+        ("ann/talk.mp4", 1.4),
+    ]
+    assert not any(one["words"] or one["subtitle"] for one in found[2:])
+    assert [one["score"] for one in found] == sorted((one["score"] for one in found), reverse=True)
+    printed = cli("search", worded, "zoe").stdout
+    assert 'at 0:00:01  "The kettle is here, Zoë' in printed and "\x1b" not in printed
+
+
+@pytest.mark.parametrize("text", ['"', "kettle* OR NEAR(", "words: ^", "?", "x " * 99, "(100"])
+def test_nothing_in_a_question_is_syntax(worded, text):
+    assert len(stillery.search(worded, text, n=3)) == 3
+    assert stillery.summarize(worded, said=text) == []
+
+
+def test_a_sound_file_is_a_hit_where_it_passes_the_filters(worded):
+    def sounds(**filters):
+        found = stillery.search(worded, "interview", **filters)
+        return [(one["owner"], one["is_match"]) for one in found if not one["frame_id"]]
+
+    assert sounds() == sounds(owner="bob", day="2015-04-01", hours="09-11") == [("bob", True)]
+    assert sounds(owner="ann") == sounds(day="2015-04-02") == sounds(kind="photo") == []
+    assert "bob/Interview" in cli("search", worded, "interview").stdout
+
+
+def test_summaries_and_exports_have_the_words_of_their_owner_only(worded, tmp_path):
+    def exported(text, **options):
+        report = stillery.export(worded, text, format="json", out=tmp_path, n=20, **options)
+        with open(report["file"]) as file:
+            return {words["text"] for one in json.load(file) for words in one["words"]}
+
+    assert exported("Emma") == {PARTY, "bob/Emma at the clinic"}
+    assert exported("Emma", owner="ann") == {PARTY}
+    assert not exported("kettle", blur="faces")
+    assert "Where is the kettle?" in exported("kettle", blur="faces", show_words=True)
