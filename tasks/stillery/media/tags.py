@@ -33,7 +33,7 @@ _BOILERPLATE = re.compile(
             r"(?:image|picture|photo)?[ _]?(?:title|description)|jpeg image|camera|dc[fp] ?1\.0",
             r"exif_jpeg\w*|smacap_\w+|<.*(?:samsung|digimax|kenox).*>|maker:.*date:.*",
             # Huawei's shooting modes.
-            r"dav|sdr|cof|mde|ptr|btr|bty|bst|edf|rpt|rbt|fbt|nor|mmexport|r?hdr(?:pl)?|oz(?:nor|edf)\w*",
+            r"dav|sdr|cof|mde|ptr|btr|bty|bst|edf|rpt|rbt|fbt|nor|r?hdr(?:pl)?|oz(?:nor|edf)\w*",
             r"(?:created|processed|made|edited) with (?:the )?(?:gimp|vsco|snapseed|moldiv).*",
             # A file's name, a card's folder, or a list of settings.
             r"dcim[\\/].*|[^ ]+\.(?:jpe?g|heic|png|tiff?|dng|mov|mp4|avi)",
