@@ -19,7 +19,9 @@ _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,mxf,dv,asf,flv,ogg,rm,"
     "wav,w64,aiff,caf,mp3,aac,ac3,eac3,flac,amr,amrnb,amrwb"
 )
-_OPTIONS = {"format_whitelist": _FORMATS, "protocol_whitelist": "none", "export_xmp": "1"}
+_OPTIONS = {"format_whitelist": _FORMATS, "protocol_whitelist": "none"}
+# Only the reader of MP4 and MOV knows this option, and PyAV warns if another is given it.
+_MP4_OPTIONS = _OPTIONS | {"export_xmp": "1"}
 
 
 class Source:
@@ -73,16 +75,16 @@ class Source:
     def open(self) -> InputContainer:
         if not self.size:
             raise BadFileError("the file is empty")
+        is_mp4 = self.peek(4, 4) in {b"ftyp", b"mdat", b"wide"}
         try:
             with self.checked():
                 container: InputContainer = av.open(
                     self,
                     "r",
                     options={"max_pixels": str(MAX_PIXELS)},
-                    container_options=_OPTIONS,
+                    container_options=_MP4_OPTIONS if is_mp4 else _OPTIONS,
                 )
         except av.FFmpegError as error:
-            is_mp4 = self.peek(4, 4) in {b"ftyp", b"mdat", b"wide"}
             raise BadFileError(
                 "its index (moov) is missing or damaged: the recording or the copy was cut short"
                 if is_mp4
