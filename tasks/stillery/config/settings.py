@@ -61,6 +61,8 @@ class Settings(BaseSettings):
     """PP-OCR models for `text`: a Hugging Face name, or a folder. The default is RapidOCR's own."""
     caption_model: ModelName = "HuggingFaceTB/SmolVLM-256M-Instruct"
     """The vision-language model for `captions`: a Hugging Face name, or a folder."""
+    caption_all: bool = False
+    """Have `captions` describe every frame, and not only the best of each event and shot."""
 
     timezone: Zone | None = None
     """The zone of photos that name neither an offset nor a position, such as `Europe/Dublin`."""

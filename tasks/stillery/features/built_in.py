@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from stillery.config.settings import Settings
 from stillery.errors import UsageError
 
+CAPTIONS = "captions"
 # What each one's extra installs, by the names that are imported.
 LIBRARIES: dict[str, tuple[str, ...]] = {
     "text": ("rapidocr", "onnxruntime"),

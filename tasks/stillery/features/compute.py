@@ -3,7 +3,7 @@
 import threading
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -91,13 +91,13 @@ class Results:
 
 
 class _Loaded:
-    """A feature with its model. It is given one batch at a time, whatever the worker's threads."""
+    """A feature with its model. A user's own is given one batch at a time."""
 
     def __init__(self, named: Named, device: str) -> None:
         from stillery.models.hardware import choose_device
 
         self.key, self._feature = (named, device), named.code.feature()
-        self._turn = threading.Lock()
+        self._turn = nullcontext() if named.code.is_built_in else threading.Lock()
         if Named.of(named.code) != named:
             raise UsageError(
                 f"A worker has another version of the feature {named.name} than this run. "
@@ -113,7 +113,7 @@ class _Loaded:
 
     def rows(self, ids: Sequence[str], pictures: Sequence[Pixels]) -> list[pa.Table]:
         feature = self._feature
-        resized = [_resized(picture, feature.side) for picture in pictures]
+        resized = [_resized(picture, feature.side, feature.enlarge) for picture in pictures]
         with self._turn:
             try:
                 result = self._compute(resized)
@@ -148,9 +148,10 @@ def _failure(picture_id: str, error: str) -> pa.Table:
     return pa.table({"picture_id": [picture_id], ERROR: [error[:_LONGEST_ERROR]]})
 
 
-def _resized(picture: Pixels, side: int) -> Pixels:
+def _resized(picture: Pixels, side: int, enlarge: bool) -> Pixels:
     """Always a copy, which the feature may write to."""
     height, width = picture.shape[:2]
     scale = side / max(min(height, width), max(height, width) / _MOST_OBLONG)
+    scale = scale if enlarge else min(scale, 1)
     size = max(round(width * scale), 1), max(round(height * scale), 1)
     return np.array(Image.fromarray(picture).resize(size, Image.Resampling.BICUBIC))

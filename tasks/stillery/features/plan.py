@@ -8,7 +8,7 @@ from stillery.engine.build import Build
 from stillery.engine.runs import RUNS
 from stillery.engine.table import Catalog
 from stillery.errors import UsageError
-from stillery.features.built_in import OF_PIXELS, check_extras
+from stillery.features.built_in import CAPTIONS, OF_PIXELS, check_extras
 from stillery.features.compute import Features, Named
 from stillery.features.loading import Code
 from stillery.features.tables import FAILURES, stored_features
@@ -28,7 +28,7 @@ def named_features(settings: Settings) -> tuple[Named, ...]:
     return tuple(map(Named.of, codes))
 
 
-def planned_features(build: Build) -> Features | None:
+def planned_features(build: Build, after_analyze: bool = False) -> Features | None:
     """Those that this stage is given, which have to be the ones that the plan stage saw."""
     named = named_features(build.settings)
     for one in named:
@@ -39,6 +39,7 @@ def planned_features(build: Build) -> Features | None:
                 f"The run was planned without the feature {one.name}, or with another version. "
                 "Give every stage the same `features`, and start again from plan."
             )
+    named = tuple(one for one in named if (one.name == CAPTIONS) == after_analyze)
     return Features(named, build.store, build.settings.device) if named else None
 
 

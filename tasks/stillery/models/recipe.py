@@ -61,6 +61,15 @@ def detector_folder(model: str) -> Path:
     return folder if folder.is_dir() else _download(model, None, ("config.json",))
 
 
+def model_folder(model: str, patterns: tuple[str, ...]) -> Path:
+    """A folder as it is, or those files of a hub model that match the patterns."""
+    if (folder := Path(model).expanduser()).is_dir():
+        return folder
+    if model.startswith((".", "/", "~")):
+        raise UsageError(f"The model folder {model} must exist on every worker.")
+    return _download(model, None, patterns)
+
+
 def read_config(folder: Path, name: str = "config.json") -> dict[str, Any]:
     try:
         return dict(json.loads((folder / name).read_bytes()))
@@ -106,5 +115,5 @@ def _download(model: str, revision: str | None, patterns: tuple[str, ...]) -> Pa
     except (OSError, errors.HfHubHTTPError) as error:
         raise StilleryError(
             f"Could not download the model {model}: {error}\n"
-            "On a closed network, set `model` to a folder that holds it."
+            "On a closed network, name a folder that holds it instead."
         ) from error

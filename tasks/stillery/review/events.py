@@ -13,6 +13,7 @@ from stillery.recognition.event_types import stated_type
 from stillery.review.reviewed import Body, Json, OneFrame, Served, Text
 from stillery.search.library import Library
 from stillery.search.search import results
+from stillery.words.captioning import stored_captions
 
 router = APIRouter(prefix="/api/events")
 
@@ -52,10 +53,15 @@ def events_of_day(reviewed: Served, body: Day) -> Json:
         day = body.day or next(reversed(days), "")
         events = _events(tables, day)
         frames = _frames(ask.library, events["frame_ids"].explode())
+        captions = stored_captions(tables).filter(
+            pl.col("picture_id").is_in([frame["picture_id"] for frame in frames.values()])
+        )
         can_undo = event_edits.can_undo_event_edit(tables)
+    by_picture = dict(captions.iter_rows())
     shown = [
         {name: event[name] for name in _SHOWN}
         | {"stills": _stills(event, frames), "event_type": stated_type(event)}
+        | {"caption": by_picture.get(event["stills"][event["cover"]]["picture_id"])}
         for event in events.iter_rows(named=True)
     ]
     return {"day": day, "days": days, "events": shown, "can_undo": can_undo}

@@ -28,6 +28,7 @@ from stillery.site.together import sub_events_on_pages
 from stillery.site.videos import VideoPages
 from stillery.support.hashing import digest
 from stillery.support.threads import ahead
+from stillery.words.captioning import stored_captions
 
 _FOLDERS = ("clocks/", "days/", "months/", "stills/", "trips/", "videos/", "years/")
 _EVENTS_PER_PAGE = 120
@@ -61,12 +62,18 @@ def update_site(
 
     scenes = recurring_scenes(tables).sort("days", "visits", "scene_id", descending=True)
     scenes = scenes.head(MOST_SCENES)
-    videos, clocks = VideoPages.of(tables, flags), ClockPages.of(tables)
+    # A caption can quote a sign or describe the person who is blurred.
+    captions = stored_captions(tables).filter(not blur)
+    videos, clocks = VideoPages.of(tables, flags, captions), ClockPages.of(tables)
     events = _on_pages(videos.marked(tables.read(EVENTS, _SHOWN + _OF_PERIODS)), scenes)
     events = with_trips(tables, events).with_columns(recorded_s=RECORDED_S)
     periods = PeriodPages(tables, events)
     # Day pages do not show these.
     events = events.drop(_OF_PERIODS)
+    cover = pl.col("stills").list.get(pl.col("cover")).struct["picture_id"]
+    events = events.with_columns(
+        caption=cover.replace_strict(*captions, default=None, return_dtype=pl.String)
+    )
     shared = sub_events_on_pages(tables, events)
     overviews = dict(videos.index_pages()) | {
         "index.html": periods.index(),

@@ -1,7 +1,7 @@
 """Plan the site's video pages: which storyboards there are, and what leads to them."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -43,11 +43,13 @@ class VideoPages:
     flags: pl.DataFrame
 
     @classmethod
-    def of(cls, tables: Snapshot, flagged: Sequence[str]) -> Self:
+    def of(cls, tables: Snapshot, flagged: Sequence[str], captions: pl.DataFrame) -> Self:
         keyframes = tables.read(KEYFRAMES, ["frame_id", "day"]).drop_nulls("frame_id")
         frames = tables.read(FRAMES, _FRAME_COLUMNS, set(keyframes["day"]))
         moved = tables.read(CORRECTIONS, partitions=None if frames.height else ())
         footage = VideoIndex.of(tables, corrected(frames, moved))
+        captioned = footage.keyframes.join(captions, "picture_id", "left", maintain_order="left")
+        footage = replace(footage, keyframes=captioned)
         columns = ["key", "start_s", "end_s", "classifier", "label"]
         flags = tables.read(SCORES, columns, None if flagged and frames.height else ())
         track = ["key", "sidecar", "track"]

@@ -2,6 +2,7 @@
 
 from stillery.engine.build import Build
 from stillery.errors import StilleryError
+from stillery.features.covers import fill_in_captions
 from stillery.frames.offsets import has_new_offsets, was_merged_again
 from stillery.stages.catalog import BY_STAGE
 from stillery.stages.merge import merge
@@ -19,6 +20,7 @@ def analyze(build: Build) -> None:
     for _ in range(_MOST_MERGES):
         build.update(BY_STAGE["analyze"])
         if not has_new_offsets(build):
+            fill_in_captions(build)
             return
         merge(build)
     raise StilleryError(

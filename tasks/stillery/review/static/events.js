@@ -103,6 +103,7 @@ export function eventsPage() {
             event.event_type,
           ),
         ),
+        event.caption && el("p.caption", {}, event.caption, " ", el("small", {}, "Machine-written")),
       ),
       el(
         "div.actions",
