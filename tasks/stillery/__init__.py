@@ -8,6 +8,7 @@ from stillery.api import (
     events,
     export,
     forget,
+    occasions,
     review,
     run,
     run_stage,
@@ -19,6 +20,7 @@ from stillery.api import (
     train,
     trips,
     tune,
+    understand,
     verify,
 )
 from stillery.errors import StilleryError, UsageError
@@ -37,6 +39,7 @@ __all__ = [
     "export",
     "feature",
     "forget",
+    "occasions",
     "review",
     "run",
     "run_stage",
@@ -48,5 +51,6 @@ __all__ = [
     "train",
     "trips",
     "tune",
+    "understand",
     "verify",
 ]

@@ -183,16 +183,19 @@ def search(
     then: str | None = None,
     within: float = 3600,
     n: int = 10,
+    literal: bool = False,
     **filters: Any,
 ) -> list[dict[str, Any]]:
     """The `n` frames nearest to a text, to a key or picture file, or to both; best first.
 
     With `then`, only those that a match for that text follows `within` so many seconds.
+    A time, place or owner in the text is a filter, unless it is `literal`. Filters alone give the
+    first frames that pass.
     """
-    from stillery.commands.query import querying
+    from stillery.commands.query import asking
     from stillery.search.search import search_frames
 
-    with querying(store, n, None, filters, has_text=bool(text or then)) as ask:
+    with asking(store, text, literal, n, None, filters) as (ask, text):
         example = str(like) if like else None
         return search_frames(ask.library, ask.models, text, example, ask.filters, n, then, within)
 
@@ -205,15 +208,35 @@ def summarize(
     topic_id: str | None = None,
     n: int = 10,
     method: str = "occasions",
+    literal: bool = False,
     config: Place | None = None,
     **filters: Any,
 ) -> list[dict[str, Any]]:
     """Up to `n` frames per topic that fit it and differ from each other, in summary order."""
-    from stillery.commands.query import querying
+    from stillery.commands.query import asking
 
-    with querying(store, n, config, filters, has_text=bool(text)) as ask:
+    with asking(store, text, literal, n, config, filters) as (ask, text):
         topics = ask.topics(text, topic, topic_id)
         return [result for one in topics for result in ask.summary(one, n, method)]
+
+
+def occasions(
+    store: Place, text: str | None = None, *, literal: bool = False, **filters: Any
+) -> list[dict[str, Any]]:
+    """Each time that frames match, in time order: `start`, `end`, `minutes` and its best `key`."""
+    from stillery.commands.query import asking
+    from stillery.summaries.occasions import list_occasions
+
+    with asking(store, text, literal, 1, None, filters) as (ask, text):
+        return list_occasions(ask.evidence(*ask.topics(text, None, None)))
+
+
+def understand(store: Place, text: str, **filters: Any) -> dict[str, Any]:
+    """How a question is read: the `text` that is left, all `filters`, its `parts` and `notes`."""
+    from stillery.commands.query import querying
+
+    with querying(store, 1, None, filters, has_text=False) as ask:
+        return ask.read(text)[1].shown()
 
 
 def train(
@@ -272,6 +295,7 @@ def export(
     topic_id: str | None = None,
     n: int = 10,
     method: str = "occasions",
+    literal: bool = False,
     ids: Place | None = None,
     length: float | None = None,
     owner: Names | None = None,
@@ -287,13 +311,13 @@ def export(
     store's unless given. `reset="blur"` leaves this one export unblurred.
     `source` says where the archive is, if it has moved since the last run.
     """
-    from stillery.commands.query import querying
+    from stillery.commands.query import asking
     from stillery.engine.owners import owner_names
     from stillery.exports.request import Request
 
     request = Request(format, out, source, ids, length, bool(text or topic), coordinates)
     owners = owner_names(owner)
-    with querying(store, n, config, filters, has_text=bool(text), owners=owners, blur=blur) as ask:
+    with asking(store, text, literal, n, config, filters, owners=owners, blur=blur) as (ask, text):
         topics = ask.topics(text, topic, topic_id)
         summaries = ((one, ask.summary(one, n, method)) for one in topics)
         return request.write(ask.library, ask.models.settings, ask.filters, summaries)
@@ -351,17 +375,18 @@ def tune(
     topic_id: str | None = None,
     n: int = 10,
     method: str = "occasions",
+    literal: bool = False,
     ids: Place | None = None,
     config: Place | None = None,
     **filters: Any,
 ) -> dict[str, Any]:
     """Fit one topic to labelled days, write it to `out`, and report scores on held-out days."""
-    from stillery.commands.query import checked_method, querying
+    from stillery.commands.query import asking, checked_method
     from stillery.exports.formats import write_file
     from stillery.summaries.topics import as_toml
     from stillery.summaries.tune import relevant_keys, tune_topic
 
-    with querying(store, n, config, filters, has_text=bool(text)) as ask:
+    with asking(store, text, literal, n, config, filters) as (ask, text):
         topics = ask.topics(text, topic, topic_id)
         chosen, clusters_of = relevant_keys(ask.library, topics, topic_id, truth, ids)
         tuned, report = tune_topic(ask.evidence(chosen), clusters_of, n, checked_method(method))

@@ -25,12 +25,16 @@ def _options(*decorators: Any) -> Callable[[Command], Command]:
     return apply
 
 
-question = _options(
+sentence = _options(
     click.argument("store"),
     click.argument("text", required=False),
-    click.option("-n", type=int, default=10, show_default=True, help="The most frames to give."),
+    click.option("--literal", is_flag=True, help="Take no time, place or owner from TEXT."),
     json_option,
     model_options(Filters),
+)
+question = _options(
+    click.option("-n", type=int, default=10, show_default=True, help="The most frames to give."),
+    sentence,
 )
 topic = _options(
     click.option("--topic", metavar="FILE", help="A topic in TOML, or ImageCLEF's topics XML."),
@@ -53,7 +57,7 @@ ids = click.option("--ids", metavar="FILE", help="The collection's CSV or XML wi
 @click.option("--then", metavar="TEXT", help="What must follow soon, for the same owner.")
 @click.option("--within", type=float, metavar="SECONDS", help="How soon: an hour unless given.")
 def search(as_json: bool, **options: Any) -> None:
-    """Find the frames nearest to TEXT, to an example, or to both."""
+    """Find the frames nearest to TEXT, to an example or to both, or by filters alone."""
     print_result(api.search(**given(options)), as_json, show.result_lines)
 
 
@@ -67,6 +71,13 @@ def summarize(as_json: bool, explain: bool, **options: Any) -> None:
     print_result(results, as_json, lambda found: show.result_lines(found, explain))
     if len(results) < options["n"] and (results or as_json):
         log.info("Only %d frames match without repeating each other.", len(results))
+
+
+@click.command()
+@sentence
+def occasions(as_json: bool, **options: Any) -> None:
+    """Tell how often, when and for how long frames match TEXT."""
+    print_result(api.occasions(**given(options)), as_json, show.occasion_lines)
 
 
 @click.command()
@@ -151,4 +162,4 @@ def classify(as_json: bool, **options: Any) -> None:
     print_result(api.classify(**given(options)), as_json, show.label_lines)
 
 
-COMMANDS = (search, summarize, train, classify, export, evaluate, tune)
+COMMANDS = (search, summarize, occasions, train, classify, export, evaluate, tune)

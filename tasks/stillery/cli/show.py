@@ -90,14 +90,37 @@ def event_lines(events: Sequence[Mapping[str, Any]]) -> Iterator[str]:
         yield "No events."
     names_owner = len({event["owner"] for event in events}) > 1
     for event in events:
-        known = event["time_known"]
-        day = event["start"][:10] if known in {"full", "date"} else "undated"
-        hours = f"{event['start'][11:16]}-{event['end'][11:16]}"
-        hours = hours if known in {"full", "time_of_day"} else ""
         owner = f"{event['owner']}: " if names_owner else ""
         name = event["label"] + (f" ({kind})" if (kind := stated_type(event)) else "")
         frames = f"{event['frame_count']:5} {'frame' if event['frame_count'] == 1 else 'frames':6}"
-        yield f"{day:10}  {hours:11}  {frames}  {owner}{name}"
+        yield f"{_when(event)}  {frames}  {owner}{name}"
+
+
+def occasion_lines(occasions: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    if not occasions:
+        yield "Nothing matches."
+        return
+    names_owner = len({occasion["owner"] for occasion in occasions}) > 1
+    for occasion in occasions:
+        owner = f"{occasion['owner']}: " if names_owner else ""
+        length = _length(occasion["minutes"]) if occasion["minutes"] else ""
+        yield f"{_when(occasion)}  {length:>11}  {owner}{occasion['key']}"
+    days = {one["start"][:10] for one in occasions if one["time_known"] in {"full", "date"}}
+    minutes = sum(occasion["minutes"] for occasion in occasions)
+    total = amount(len(occasions), "occasion") + f" on {amount(len(days), 'day')}" * bool(days)
+    yield f"Total: {total}{f', {_length(minutes)}' if minutes else ''}."
+
+
+def _when(span: Mapping[str, Any]) -> str:
+    known = span["time_known"]
+    day = span["start"][:10] if known in {"full", "date"} else "undated"
+    hours = f"{span['start'][11:16]}-{span['end'][11:16]}"
+    return f"{day:10}  {hours if known in {'full', 'time_of_day'} else '':11}"
+
+
+def _length(minutes: float) -> str:
+    hours, rest = divmod(max(round(minutes), 1), 60)
+    return f"{hours:,} h {rest:02} min" if hours else f"{rest} min"
 
 
 def trip_lines(trips: Sequence[Mapping[str, Any]]) -> Iterator[str]:

@@ -1,9 +1,10 @@
 """What the API's questions have in common: one snapshot, its models, and the topics asked."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any, cast
 
@@ -21,6 +22,8 @@ from stillery.privacy.kept_settings import KeptSettings
 from stillery.recognition.models import Models, text_encoder
 from stillery.runtime.cluster import Cluster
 from stillery.search.library import open_library
+from stillery.sentences.known import known_in
+from stillery.sentences.reading import Reading, has_subject, read_question
 from stillery.storage.failures import storage_errors
 from stillery.storage.location import Location
 from stillery.summaries.corrected import summary_frames
@@ -33,10 +36,20 @@ Place = str | PathLike[str]
 
 MOST_RESULTS = 100_000
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Query(Sources):
     filters: Filters
+
+    def read(self, text: str | None) -> tuple["Query", Reading]:
+        """This query with the filters that a sentence names, and what was understood."""
+        if not text or not text.strip():
+            return self, Reading(None, self.filters)
+        known = known_in(self.library, self.models.settings.timezone)
+        reading = read_question(text, self.filters, known)
+        return replace(self, filters=reading.filters), reading
 
     def topics(self, text: str | None, file: Place | None, wanted_id: str | None) -> list[Topic]:
         topics = read_topics(file) if file else [Topic()]
@@ -51,7 +64,9 @@ class Query(Sources):
                 )
         given = self.filters.model_dump(exclude_defaults=True)
         # Dates that the caller gives replace all of the topic's own.
-        if given.keys() & (dates := dict.fromkeys(("day", "since", "until", "last_days"))):
+        if given.keys() & (
+            dates := dict.fromkeys(("day", "since", "until", "last_days")) | {"dates": []}
+        ):
             given = dates | given
         texts = [text] if text and text.strip() else []
         return [
@@ -103,6 +118,29 @@ def querying(
             if not may_show(tables, filters.owner):
                 raise UsageError(f"The store has no owner {' or '.join(map(repr, filters.owner))}.")
             yield Query(library.result(), Models(tables, recipe, settings, cluster), filters)
+
+
+@contextmanager
+def asking(
+    store: Place,
+    text: str | None,
+    literal: bool,
+    count: int,
+    config: Place | None,
+    options: Mapping[str, Any],
+    **more: Any,
+) -> Iterator[tuple[Query, str | None]]:
+    """The query for a sentence, and the words left to look for. What was understood is logged."""
+    has_text = bool(text) if literal else has_subject(text)
+    with querying(store, count, config, options, has_text=has_text, **more) as ask:
+        if not literal:
+            ask, reading = ask.read(text)
+            text = reading.text
+            if reading.parts:
+                log.info("%s", reading.line)
+            for note in reading.notes:
+                log.warning("%s", note)
+        yield ask, text
 
 
 @contextmanager

@@ -9,12 +9,12 @@ from stillery.engine.store import Snapshot
 from stillery.events.tables import EVENTS, TIME_USE
 from stillery.ingest.timeline import month
 
-_LONGEST_FRAME_S = 60
+LONGEST_FRAME_S = 60
 _DAY = timedelta(days=1)
 _STEP_S = (pl.col("duration_s") / (pl.col("frame_count") - 1)).fill_nan(0)
 # An event's last frame stands for as long as the others do. Without a time, its length would
 # come from when its files were last saved.
-RECORDED_S = (pl.col("duration_s") + _STEP_S.clip(0, _LONGEST_FRAME_S)) * (
+RECORDED_S = (pl.col("duration_s") + _STEP_S.clip(0, LONGEST_FRAME_S)) * (
     pl.col("time_known") != "none"
 )
 

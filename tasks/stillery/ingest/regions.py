@@ -61,7 +61,7 @@ def villages() -> pl.DataFrame:
 
 def areas_called(name: str) -> set[str]:
     """The counties, regions and countries that a name stands for, as `frames` spells them."""
-    return set(_areas_by_name().get(_plain(name), ()))
+    return set(_areas_by_name().get(plain_name(name), ()))
 
 
 @cache
@@ -95,7 +95,7 @@ def _country_spellings() -> Iterator[tuple[str, str]]:
             )
             names += map(words.gettext, own)
         for name in (country["name"], *names, *_EVERYDAY_NAMES.get(code, ())):
-            yield _plain(name), country["name"]
+            yield plain_name(name), country["name"]
 
 
 def _area_spellings() -> Iterator[tuple[str, str]]:
@@ -108,13 +108,13 @@ def _area_spellings() -> Iterator[tuple[str, str]]:
     taken = set(rows["town"])
     regions = rows.drop_nulls("region").group_by("code", "region").agg("town")
     for code, region, towns in regions.iter_rows():
-        listed, short = subdivisions[code], _short(_plain(region))
+        listed, short = subdivisions[code], _short(plain_name(region))
         same = [short] if short in listed else get_close_matches(short, listed, 1, _SAME_NAME)
         for name in _forms(region).union(*(listed[one] for one in same)).difference(towns):
             taken.add(name)
             yield name, region
     for county in rows["county"].drop_nulls().unique():
-        plain = _plain(county)
+        plain = plain_name(county)
         # Nobody calls Park County Park.
         forms = set() if plain.endswith(" county") else _forms(county)
         for name in {plain, *(forms - taken)}:
@@ -122,7 +122,7 @@ def _area_spellings() -> Iterator[tuple[str, str]]:
 
 
 def _forms(area: str) -> set[str]:
-    short = _short(plain := _plain(area))
+    short = _short(plain := plain_name(area))
     kinds = (f"{short} {kind}" for kind in ("state", "province", "region", "county"))
     return {plain, short, f"county {short}", *kinds}
 
@@ -134,13 +134,13 @@ def _subdivisions() -> dict[str, dict[str, set[str]]]:
         for entry in sorted(listed.values(), key=lambda entry: not entry["parentCode"]):
             others = _NICKNAME.sub("", entry["localOtherName"] or "")
             text = re.sub(r"\(.*?\)", "", f"{entry['name']},{others}")
-            names = {_plain(name) for name in re.split(r"[,\[\]]", text)} - {""}
+            names = {plain_name(name) for name in re.split(r"[,\[\]]", text)} - {""}
             names |= set(map(_short, names))
             found[code] |= dict.fromkeys(names, names)
     return found
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     """Without case, accents, punctuation or an article."""
     letters = unicodedata.normalize("NFKD", name.lower())
     words = re.findall(r"[^\W_]+", re.sub("[\u0300-\u036f.]", "", letters))

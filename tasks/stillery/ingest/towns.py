@@ -91,9 +91,9 @@ def town_names() -> set[str]:
     return {name.casefold() for name in (*_towns()["town"], *_towns()["country"].drop_nulls())}
 
 
-def city_names() -> set[str]:
+def city_names(least_population: int = _CITY_POPULATION) -> set[str]:
     """Of large cities and countries. Many small towns are named like people."""
-    cities = _towns().filter(pl.col("population") >= _CITY_POPULATION)["town"]
+    cities = _towns().filter(pl.col("population") >= least_population)["town"]
     return {*cities, *country_names().values()}
 
 

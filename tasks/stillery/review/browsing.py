@@ -10,6 +10,7 @@ from stillery.engine.store import Store
 from stillery.exports.viewing import playable
 from stillery.review.reviewed import Body, Count, FilterValues, Json, OneFrame, Served, Text
 from stillery.search.explore import explore, frame_details
+from stillery.sentences.reading import has_subject
 from stillery.storage.failures import storage_errors
 
 router = APIRouter(prefix="/api")
@@ -29,8 +30,11 @@ class Search(Body):
 
 @router.post("/explore")
 def search(reviewed: Served, body: Search) -> Json:
-    with reviewed.querying(body.filters, has_text=bool(body.text)) as ask:
-        return explore(ask.library, ask.models, ask.filters, **body.model_dump(exclude={"filters"}))
+    with reviewed.querying(body.filters, has_text=has_subject(body.text)) as ask:
+        _, reading = ask.read(body.text)
+        query = body.model_dump(exclude={"filters"}) | {"text": reading.text, "chosen": ask.filters}
+        found = explore(ask.library, ask.models, reading.filters, **query)
+    return found | {"understood": reading.shown()}
 
 
 @router.post("/frame")

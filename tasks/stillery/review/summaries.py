@@ -16,6 +16,7 @@ from stillery.errors import UsageError
 from stillery.exports.formats import FILE_NAMES
 from stillery.exports.request import Request
 from stillery.review.reviewed import Body, Count, FilterValues, Json, Reviewed, Served, Text
+from stillery.sentences.reading import has_subject
 from stillery.summaries.corrected import corrected_summary, decide, saved_summaries, undo
 from stillery.summaries.topics import Topic
 
@@ -91,9 +92,10 @@ def saved(reviewed: Served) -> list[Json]:
 
 @contextmanager
 def _asked(reviewed: Reviewed, question: Question) -> Iterator[tuple[Query, Topic]]:
-    with reviewed.querying(question.filters, has_text=bool(question.text)) as ask:
+    with reviewed.querying(question.filters, has_text=has_subject(question.text)) as ask:
         if question.saved is None:
-            yield ask, ask.topics(question.text, None, None)[0]
+            narrowed, reading = ask.read(question.text)
+            yield ask, narrowed.topics(reading.text, None, None)[0]
             return
         topics = {one["summary_id"]: one["topic"] for one in saved_summaries(ask.library.tables)}
         if question.saved not in topics:
@@ -104,5 +106,6 @@ def _asked(reviewed: Reviewed, question: Question) -> Iterator[tuple[Query, Topi
 def _shown(ask: Query, topic: Topic, question: Question) -> Json:
     return corrected_summary(ask, topic, question.count, question.refill) | {
         "title": topic.title or ", ".join(topic.wanted),
+        "understood": ask.read(None if question.saved else question.text)[1].shown(),
         "has_videos": ask.library.frames["position_s"].is_not_null().any(),
     }

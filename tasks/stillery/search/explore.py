@@ -36,11 +36,13 @@ def explore(
     within_s: float = 3600,
     offset: int = 0,
     count: int = 60,
+    chosen: Filters | None = None,
 ) -> dict[str, Any]:
     """A page of frames. With a query, these and the counts are its good matches.
 
     What is good is judged against the whole archive, so a count is what choosing its value gives.
     If the filters leave no good match, the nearest frames come instead, and `is_weak` says so.
+    `chosen` are the filters that were set in the facets, if a sentence has added others.
     """
     if offset < 0 or not 1 <= count <= MOST_PER_PAGE:
         raise UsageError(f"A page starts at 0 or later, and has 1 to {MOST_PER_PAGE:,} frames.")
@@ -65,7 +67,7 @@ def explore(
             rows = np.flatnonzero(passes)
         total = min(count, len(rows)) if is_weak else len(rows) + len(sounds)
         frames = ranked(library, query, rows, scores[rows], page, sounds)[: max(total - offset, 0)]
-    facets = count_facets(library, filters, masks, matches)
+    facets = count_facets(library, chosen or filters, masks, matches)
     return {"frames": frames, "total": total, "is_weak": is_weak, "facets": facets}
 
 

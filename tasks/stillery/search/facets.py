@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from stillery.classifiers.verdicts import has_label
-from stillery.config.filters import Filters, parse_hours
+from stillery.config.filters import Filters, hour_spans
 from stillery.ingest.towns import PLACES
 from stillery.search.filters import date_tests
 from stillery.search.library import Library
@@ -96,8 +96,8 @@ def _is_chosen(name: str, filters: Filters) -> pl.Expr:
     if not (given := getattr(filters, name)):
         return pl.lit(False)
     if name == "hours":
-        start, end = parse_hours(given)
-        return _VALUE.eq(f"{start:%H:%M}-{end:%H:%M}".replace("-00:00", "-24:00"))
+        spans = (f"{span.start:%H:%M}-{span.end:%H:%M}" for span in hour_spans(given))
+        return _VALUE.is_in([span.replace("-00:00", "-24:00") for span in spans])
     if name == "label":
         return has_label(given)
     columns = ["value", {"camera": "device", "scene": "scene", "theme": "theme"}.get(name, "value")]

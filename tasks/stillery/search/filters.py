@@ -1,13 +1,15 @@
 """Narrow a question by time, owner, camera, place, activity, scene, label, words or feature."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
 import polars as pl
 
 from stillery.classifiers.verdicts import check_labels, has_label
-from stillery.config.filters import Filters, parse_hours, weekday_numbers
+from stillery.config.filters import Filters, Hours, hour_spans, parse_dates, weekday_numbers
 from stillery.errors import UsageError
 from stillery.features.where import check_scored, rows_where
 from stillery.ingest.towns import PLACES, places_meant
@@ -15,7 +17,7 @@ from stillery.search.library import Library
 from stillery.support.arrays import Indices, Mask
 from stillery.support.wording import near_matches
 
-_DATE = pl.col("date")
+_DATE, _CLOCK = pl.col("date"), pl.col("clock")
 _NAMED = {
     "owner": ("owner",),
     "camera": ("camera", "device"),
@@ -44,9 +46,9 @@ def passing(masks: dict[str, Mask], library: Library) -> Mask:
 
 def filter_masks(filters: Filters, library: Library) -> dict[str, Mask]:
     """The frames that pass each given filter. Those that bound a period count as `month`."""
-    masks = {name: library.coded("date").where(test) for name, test in date_tests(filters).items()}
-    if filters.hours:
-        masks["hours"] = library.coded("clock").where(hours_test(filters.hours))
+    masks = _time_masks(filters, library)
+    if filters.path:
+        masks["path"] = library.frames.select(has_in_path(filters.path)).to_series().to_numpy()
     for name, columns in _NAMED.items():
         if names := getattr(filters, name):
             test = is_named(library, columns, names, name.replace("_", " "))
@@ -73,6 +75,37 @@ def filter_masks(filters: Filters, library: Library) -> dict[str, Mask]:
     return masks
 
 
+def _time_masks(filters: Filters, library: Library) -> dict[str, Mask]:
+    tests = date_tests(filters)
+    masks = {name: library.coded("date").where(test) for name, test in tests.items()}
+    if (early := overnight_test(filters)) is not None:
+        dates, is_early = library.coded("date"), library.coded("clock").where(early)
+        eves = replace(dates, values=dates.values.with_columns(_DATE - timedelta(1)))
+        masks = {name: np.where(is_early, eves.where(tests[name]), masks[name]) for name in masks}
+    if filters.hours:
+        masks["hours"] = library.coded("clock").where(hours_test(filters.hours))
+    return masks
+
+
+def _is_during(hours: Hours) -> pl.Expr:
+    after, before = _CLOCK.ge(hours.start), _CLOCK.lt(hours.end)
+    return after & before if hours.start < hours.end else after | before
+
+
+def _is_among(text: str) -> pl.Expr:
+    dates = parse_dates(text)
+    number = _DATE.dt.strftime("%m%d" if dates.is_yearly else "%Y%m%d").cast(pl.Int32)
+    after, before = number >= dates.first, number <= dates.last
+    return after & before if dates.first <= dates.last else after | before
+
+
+def has_in_path(names: Sequence[str]) -> pl.Expr:
+    """Whether a frame's key has one of the names as whole words, in any letter case."""
+    words = (map(pl.escape_regex, re.findall(r"[^\W_]+", name) or [name]) for name in names)
+    either = "|".join(r"[\W_]*".join(one) for one in words)
+    return pl.col("key").str.contains(rf"(?i)(?:^|\PL)(?:{either})(?:$|\PL)")
+
+
 def date_tests(filters: Filters) -> dict[str, pl.Expr]:
     tests, period = {}, []
     if filters.day:
@@ -80,6 +113,8 @@ def date_tests(filters: Filters) -> dict[str, pl.Expr]:
     if filters.weekday:
         numbers = [number for name in filters.weekday for number in weekday_numbers(name)]
         tests["weekday"] = _DATE.dt.weekday().is_in(numbers)
+    if filters.dates:
+        tests["dates"] = pl.any_horizontal(map(_is_among, filters.dates))
     if filters.since:
         period.append(_DATE.ge(filters.since))
     if filters.until:
@@ -90,9 +125,14 @@ def date_tests(filters: Filters) -> dict[str, pl.Expr]:
 
 
 def hours_test(hours: str) -> pl.Expr:
-    start, end = parse_hours(hours)
-    after, before = pl.col("clock") >= start, pl.col("clock") < end
-    return after & before if start < end else after | before
+    return pl.any_horizontal(map(_is_during, hour_spans(hours)))
+
+
+def overnight_test(filters: Filters) -> pl.Expr | None:
+    """The hours that count for the day before, if any do."""
+    spans = hour_spans(filters.hours) if filters.hours else []
+    ends = [span.end for span in spans if span.is_overnight]
+    return _CLOCK.lt(max(ends)) if ends else None
 
 
 def is_named(library: Library, columns: Sequence[str], names: Sequence[str], kind: str) -> pl.Expr:

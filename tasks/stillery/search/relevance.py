@@ -41,6 +41,11 @@ def number_runs(streams: Indices, seconds: Floats, gap_s: float) -> Indices:
     return np.concatenate([[0], breaks.cumsum()])[: len(streams)]
 
 
+def number_occasions(people: Indices, seconds: Floats) -> Indices:
+    """Number the occasions of matches that are in order of person and time."""
+    return number_runs(people, seconds, OCCASION_GAP_S)
+
+
 def top(scores: Floats, count: int) -> Indices:
     """The best `count`, best first."""
     best = (

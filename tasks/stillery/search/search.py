@@ -47,7 +47,7 @@ class Query:
     ) -> Self:
         text = text if text and text.strip() else None
         if not text and not like:
-            raise UsageError("Search needs a text, an example (`--like`), or both.")
+            raise UsageError("Search needs a text, an example (`--like`) or a filter.")
         parts, example = [], None
         if like:
             example, embedding = _example(library, models, like, reads_files)
@@ -85,6 +85,10 @@ def search_frames(
     then: str | None = None,
     within_s: float = 3600,
 ) -> list[dict[str, Any]]:
+    is_browsing = not any(words and words.strip() for words in (text, like, then))
+    if is_browsing and (masks := filter_masks(filters, library)):
+        first = library.in_time[passing(masks, library)[library.in_time]][:count]
+        return [one | {"is_match": True} for one in results(library, first, np.zeros(len(first)))]
     query, page = Query.of(library, models, text, like, reads_files=True), slice(0, count)
     if then and then.strip():
         passes = passing(filter_masks(filters, library), library)

@@ -8,13 +8,13 @@ from stillery.config.filters import Filters
 from stillery.frames.tables import TIMELINE
 from stillery.ingest.tables import ASSETS
 from stillery.ingest.towns import PLACES
-from stillery.search.filters import date_tests, hours_test, is_named
+from stillery.search.filters import date_tests, has_in_path, hours_test, is_named, overnight_test
 from stillery.search.hits import Hits
 from stillery.search.library import Library
 
 _ANSWERED = {
-    *("day", "since", "until", "last_days", "weekday", "hours"),
-    *("owner", "place", "said", "without"),
+    *("day", "since", "until", "dates", "last_days", "weekday", "hours"),
+    *("owner", "place", "path", "said", "without"),
 }
 _TIME, _KNOWN = pl.col("local_time"), pl.col("time_known")
 
@@ -52,6 +52,10 @@ def _passing(sounds: pl.DataFrame, filters: Filters, library: Library) -> pl.Dat
     tests = list(date_tests(filters).values())
     if filters.hours:
         tests.append(hours_test(filters.hours))
+    if (early := overnight_test(filters)) is not None:
+        sounds = sounds.with_columns(pl.col("date") - pl.duration(days=early.fill_null(False).cast(int)))
+    if filters.path:
+        tests.append(has_in_path(filters.path))
     if filters.owner:
         tests.append(is_named(library, ["owner"], filters.owner, "owner"))
     if filters.place:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from stillery.search.relevance import OCCASION_GAP_S, number_runs, ranks_within, top
+from stillery.search.relevance import OCCASION_GAP_S, number_occasions, ranks_within, top
 from stillery.summaries import selection as summaries
 from stillery.support.arrays import Floats, Indices, Mask
 
@@ -47,7 +47,7 @@ class Candidates:
         some = np.flatnonzero(among)
         some = some[np.lexsort((self.seconds[some], self.person[some]))]
         numbers = np.full(len(among), -1)
-        numbers[some] = number_runs(self.person[some], self.seconds[some], OCCASION_GAP_S)
+        numbers[some] = number_occasions(self.person[some], self.seconds[some])
         return numbers
 
     def during(self, members: Mask) -> Mask:

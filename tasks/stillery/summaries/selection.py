@@ -16,7 +16,7 @@ _DARK = 0.2
 # In the units of relevance: how far apart frames may be for the better picture to be taken.
 _ABOUT_EQUAL = 1
 # The share of the best relevance that a frame needs to be a second one of its occasion.
-_SURE = 1 / 3
+SURE = 1 / 3
 _REPEAT_SIMILARITY = 0.97
 
 
@@ -78,7 +78,7 @@ def by_occasions(
     some = some[usable(occasions[some], quality, brightness)]
     rounds = ranks_within(occasions[some], merit(relevance, appeal(frames))[some])
     # A doubtful occasion gets its one place, and the sure ones share the rest.
-    kept = keeps_weak | (rounds == 0) | (relevance[some] >= _SURE * relevance.max(initial=0))
+    kept = keeps_weak | (rounds == 0) | (relevance[some] >= SURE * relevance.max(initial=0))
     return np.asarray(some[kept][round_robin(rounds[kept], means[some[kept]])])
 
 

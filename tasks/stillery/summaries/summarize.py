@@ -16,7 +16,7 @@ from stillery.support.arrays import Floats, Indices
 Method = Literal["occasions", "kmeans", "tree"]
 METHODS = get_args(Method)
 
-_SMOOTHING_GAP_S = 5 * 60
+SMOOTHING_GAP_S = 5 * 60
 # A long occasion must not crowd out short ones, so each few minutes put up only a few candidates.
 _SLOT_S, _PER_SLOT, _MOST_CANDIDATES = 5 * 60, 6, 8000
 # In relevance: how far neighbours can pull a frame down. A glimpse is still a sighting.
@@ -83,14 +83,31 @@ def choose_among(evidence: Evidence, topic: Topic, count: int, method: Method) -
     if not evidence.parts:
         return _overview(evidence, np.flatnonzero(allowed), count)
 
-    stream, seconds = (evidence.frames[name].to_numpy() for name in ("stream", "seconds"))
-    runs = relevance.number_runs(stream, seconds, _SMOOTHING_GAP_S)
-    fused = relevance.fuse(evidence.parts, topic.weights.model_dump())
-    pool = Choice(np.arange(len(fused)), fused, evidence.parts)
+    pool, runs = _all_frames(evidence, topic)
     if method == "occasions":
         return _by_occasions(evidence, topic, pool.take(np.flatnonzero(allowed)), runs, count)
-    pool = replace(pool, scores=relevance.smooth(fused, runs, topic.window))
+    pool = replace(pool, scores=relevance.smooth(pool.scores, runs, topic.window))
     return _by_clusters(evidence, topic, pool.take(np.flatnonzero(allowed)), count, method)
+
+
+def every_lead(evidence: Evidence) -> Floats:
+    """How far each frame is from a bare match, as a summary judges its candidates."""
+    leads = np.zeros(evidence.frames.height)
+    if evidence.parts:
+        pool, runs = _all_frames(evidence, evidence.topic)
+        leads += pool.scores
+        near = np.flatnonzero(pool.scores >= -_NEIGHBOURS_SAY)
+        for some in np.array_split(near, len(near) // _MOST_CANDIDATES + 1):
+            leads[some] = _leads(evidence, evidence.topic, pool.take(some), runs)[1]
+    return leads
+
+
+def _all_frames(evidence: Evidence, topic: Topic) -> tuple[Choice, Indices]:
+    """With their scores, and the runs within which those are smoothed."""
+    stream, seconds = (evidence.frames[name].to_numpy() for name in ("stream", "seconds"))
+    fused = relevance.fuse(evidence.parts, topic.weights.model_dump())
+    runs = relevance.number_runs(stream, seconds, SMOOTHING_GAP_S)
+    return Choice(np.arange(len(fused)), fused, evidence.parts), runs
 
 
 def _by_clusters(
@@ -141,9 +158,7 @@ def _by_occasions(
     considered, lead = _leads(evidence, topic, pool, runs)
     pool = considered.take(np.flatnonzero(lead >= 0))
     pool = pool.take(np.lexsort((column("seconds", pool), column("person", pool))))
-    occasions = relevance.number_runs(
-        column("person", pool), column("seconds", pool), relevance.OCCASION_GAP_S
-    )
+    occasions = relevance.number_occasions(column("person", pool), column("seconds", pool))
     pool, occasions = in_summary_order(pool, occasions)
     if topic.needs_detector and len(occasions):
         pool = pool.take(np.arange(min(len(occasions), _DETECTED_PER_PLACE * max(count, 10))))

@@ -8,7 +8,7 @@ from pathlib import Path
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field
 
-from stillery.config.filters import Filters, parse_hours, weekday_numbers
+from stillery.config.filters import Filters, hour_spans, weekday_numbers
 from stillery.config.validation import Texts, read_toml, validated
 from stillery.errors import BadFileError, UsageError
 from stillery.media import xml
@@ -87,12 +87,18 @@ class Topic(BaseModel):
             "wanted": self.wanted,
             "avoided": self.avoided,
             "weekday": [str(day) for name in filters.weekday for day in weekday_numbers(name)],
-            "hours": filters.hours and parse_hours(filters.hours),
+            "hours": filters.hours and _hours(filters.hours),
         }
         for name, value in fields.items():
             if isinstance(value, list):
                 fields[name] = sorted({_normalised(text) for text in value})
         return digest(sorted((name, value) for name, value in fields.items() if value))
+
+
+def _hours(text: str) -> tuple[object, ...]:
+    spans = hour_spans(text)
+    ends = tuple(end for span in spans for end in (span.start, span.end))
+    return ends + ("+1",) * any(span.is_overnight for span in spans)
 
 
 def _normalised(text: str) -> str:

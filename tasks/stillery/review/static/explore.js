@@ -2,7 +2,7 @@
 
 import { changed, filtersOf, go } from "./address.js";
 import { button, el, fill, form, loader, notice, searchBox, select, toast } from "./dom.js";
-import { chip, facetPanel, filterChips } from "./facets.js";
+import { chip, facetPanel, filterChips, sentenceChips } from "./facets.js";
 import { card, freshThumbnail } from "./frames.js";
 import { ask } from "./server.js";
 import { counted } from "./words.js";
@@ -36,11 +36,12 @@ export function explorePage() {
     go(changed({ text: text.value.trim(), then: then.value.trim(), within: span }));
   }
 
-  function showChips(params, facets) {
+  function showChips(params, facets, understood) {
     const like = params.get("like");
     fill(
       chips,
       like && chip("Like this frame", { like: null }, freshThumbnail(like)),
+      sentenceChips(understood),
       filterChips(params, facets),
     );
   }
@@ -98,9 +99,9 @@ export function explorePage() {
     load(async (signal) => {
       const found = await ask("explore", question, signal);
       const amount = counted(found.total, question.then ? "pair" : "frame");
-      const order = found.total > 1 && (question.text || question.like) && ", best first";
+      const order = found.total > 1 && (found.understood.text || question.like) && ", best first";
       fill(total, found.is_weak ? `No good match. The nearest ${amount}:` : [amount, order]);
-      showChips(params, found.facets);
+      showChips(params, found.facets, found.understood);
       showFacets(found.facets, found.total);
       if (found.total) showResults(question, found, signal);
       else

@@ -84,6 +84,14 @@ export function chip(label, removal, ...before) {
   });
 }
 
+/** What the server took from the sentence. Removing a chip puts its words in quotes. */
+export function sentenceChips({ parts = [], notes = [] } = {}) {
+  return [
+    parts.map(({ words, meaning, literally }) => chip(`${words}: ${meaning}`, { text: literally })),
+    notes.map((note) => el("span", { role: "note" }, note)),
+  ];
+}
+
 export function filterChips(params, facets = {}) {
   return FILTERS.flatMap((name) =>
     params.getAll(name).map((value) => {

@@ -1,6 +1,6 @@
 // Summary: keep, drop and add frames. Each decision is saved at once, and the rest refills.
 
-import { changed, filtersOf, go } from "./address.js";
+import { changed, current, filtersOf, go } from "./address.js";
 import {
   button,
   changer,
@@ -13,7 +13,7 @@ import {
   select,
   toast,
 } from "./dom.js";
-import { filterChips } from "./facets.js";
+import { filterChips, sentenceChips } from "./facets.js";
 import { card } from "./frames.js";
 import { ask, download } from "./server.js";
 import { counted, joined } from "./words.js";
@@ -108,7 +108,8 @@ export function summaryPage() {
     return made;
   }
 
-  function show({ title, frames, can_undo, has_videos, refill: savedRefill }) {
+  function show({ title, frames, can_undo, has_videos, understood, refill: savedRefill }) {
+    fill(chips, sentenceChips(understood), filterChips(current()));
     const focused = document.activeElement.closest(".results .card");
     const place = focused && [...focused.parentNode.children].indexOf(focused);
     const cards = frames.map(choice);
