@@ -97,6 +97,13 @@ cake at Costa Coffee | cake | place=Costa Coffee
 Ann's photos from Normandy | | owner=ann; place=Normandy
 dogs by bob on Saturday | dogs | owner=bob; weekday=Saturday
 how often did ann drive on Sundays? | drive | owner=ann; weekday=Sunday
+show me sunsets from last August | sunsets | dates=2023-08-01..2023-08-31
+skyscrapers in New York | skyscrapers | place=New York City
+yesterday's dinner | dinner | dates=2024-03-12
+last month's receipts | receipts | dates=2024-02-01..2024-02-29
+Monday's meeting | meeting | weekday=Monday
+what did I eat on Tuesday | eat | weekday=Tuesday
+when was I in Paris? | | place=Paris
 "Sunday" in Paris | Sunday | place=Paris
 """
 WORDS_ONLY = """
@@ -106,6 +113,7 @@ a kitchen|home|work boots|baby in the bath|Brussels sprouts|Paris Hilton|a slice
 soldiers march|sun on the water|a cat sat on a mat|spring onions|stars in the night sky
 a rose in a vase|cake with Ann|photos of Ann|Ann's birthday|not on Sunday|between 2 and 4 people
 a present from Alice|man in red|in nice weather|31 February 2020|John 3:16|the last day of school
+a crowd of 2000|Windows 2000 laptop|April's dog
 """
 
 

@@ -30,7 +30,8 @@ _LEAD = r"(?:back in|in|on|during|from|of|for|over|at|between|since|after|before
 _DATES = re.compile(
     rf"(?<![\w$€£#/.:-])(?:(?P<lead>{_LEAD}) )?(?P<all>"
     rf"(?:(?P<day>{DAY})(?P<link>{_TO}| and | or )(?={DAY} (?:of )?{MONTH}\b))?"
-    rf"(?P<periods>{PERIOD}(?:{_JOIN}{PERIOD}\b)*))(?![\w%]|[-/.:]\w|'s)",
+    rf"(?P<periods>{PERIOD}(?:{_JOIN}{PERIOD}\b)*))"
+    r"(?P<own>'s)?(?![\w%]|[-/.:']\w)",
     re.IGNORECASE,
 )
 # As in "July 3-9, 2019".
@@ -41,7 +42,7 @@ _DAYS_OF_MONTH = re.compile(
 _ONE_WEEKDAY = rf"(?:(?:{WEEKDAY}|weekend|weekday|workday)s?|{SHORT_WEEKDAY})\b"
 _WEEKDAYS = re.compile(
     r"\b(?:(?P<lead>(?:on|at|over|during|from|between|every|each)(?: an?| the)?) )?"
-    rf"(?P<all>{_ONE_WEEKDAY}(?:{_JOIN}(?:on )?{_ONE_WEEKDAY})*)(?!['-])",
+    rf"(?P<all>{_ONE_WEEKDAY}(?:{_JOIN}(?:on )?{_ONE_WEEKDAY})*)(?P<own>'s)?(?!['-])",
     re.IGNORECASE,
 )
 _DAY_PART = re.compile(r" (?:(?:morning|afternoon|evening|night)s?|lunchtime)\b", re.IGNORECASE)
@@ -96,7 +97,8 @@ def read_weekdays(sentence: Sentence) -> None:
             is_meant = has_part or is_complete or lead in {"on", "every", "each"}
         else:
             is_thing = sentence.before(match.start()).lower() in _NOT_BEFORE_A_TIME
-            is_meant = has_part or (is_complete and not is_thing)
+            is_said = is_complete or bool(match["own"]) or words == "weekday"
+            is_meant = has_part or (is_said and not is_thing)
         if is_meant:
             names = [calendar.day_name[day] for day in _weekdays(words, lead == "between")]
             sentence.take(*match.span(), "weekday", names, ", ".join(names))
@@ -119,17 +121,21 @@ def _is_a_date(sentence: Sentence, match: re.Match[str], known: Calendar) -> boo
     is_complete, is_alone = sentence.is_complete(end), sentence.is_alone(start, end)
     has_lead = lead not in {"", "of", "for", "at", "on", "over"}
     before = sentence.before(start)
+    # "Yesterday's dinner" has a date, and "April's dog" an owner.
+    if match["own"] and " " not in words:
+        return words in {"yesterday", "today"}
     is_label = not lead and before.lower() in _NOT_BEFORE_A_TIME
     if re.fullmatch(rf"{YEAR}(?:{_JOIN}{YEAR})*", words):
         if is_alone or (has_lead and is_complete):
             return True
         # "2000 people" is a count, "a 1967 Mustang" a model, and "Peugeot 2008" may well be one.
         is_count = re.fullmatch(r"\w+s|people|men|women|children|feet|\w\w?", sentence.after(end))
-        is_label |= lead == "of" and before.lower() == "class"
-        return known.has_year(int(words[:4])) and not is_label and (is_complete or not is_count)
+        is_label |= bool(lead) and not has_lead and before.lower() != "best"
+        is_placed = is_complete or not (is_count or before)
+        return is_placed and not is_label and known.has_year(int(words[:4]))
     if re.fullmatch(rf"(?:the )?{SEASON}|(?:the )?\d+'?s", words):
         return (has_lead and is_complete) or (is_alone and words[-1] == "s")
-    if re.fullmatch(MONTH, words, re.IGNORECASE):
+    if re.fullmatch(MONTH, words):
         is_capitalised = sentence.is_capitalised(match.start("all"))
         if is_alone and len(words) > 2 and words not in {"march", "may", "mar", "jan"}:
             return True

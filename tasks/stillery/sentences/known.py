@@ -17,7 +17,7 @@ from stillery.sentences.reading import Known
 
 def known_in(library: Library, zone: str | None) -> Known:
     frames = library.frames
-    times = set(frames["time_known"].unique())
+    times = set(library.values("time_known"))
     calendar = None
     if times & {"full", "date"}:
         calendar = Calendar(

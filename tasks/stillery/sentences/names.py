@@ -199,9 +199,8 @@ class _Mention:
             # `--place Paris` makes do with the region around Paris, which a sentence does not mean.
             called = areas_called(self.name) | towns_also_called(self.name)
             meant = places_meant(self.name, [], set(places.mapped))
-            return [
-                one for one in meant if one in called or plain_name(self.name) in plain_name(one)
-            ]
+            namesakes = [one for one in meant if plain_name(self.name) in plain_name(one)]
+            return namesakes or [one for one in meant if one in called]
         return []
 
     def is_well_known(self, places: Places) -> bool:

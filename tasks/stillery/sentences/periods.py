@@ -11,7 +11,7 @@ from dateutil.relativedelta import relativedelta
 from stillery.support.wording import date_range
 
 _NAMES = parserinfo()
-MONTH = "(?:{})".format("|".join(name for names in _NAMES.MONTHS for name in names[::-1]))
+MONTH = "(?:{})".format("|".join(name.lower() for names in _NAMES.MONTHS for name in names[::-1]))
 WEEKDAY = "(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day)"
 SHORT_WEEKDAY = "(?:mon|tues?|wed|thu(?:rs?)?|fri|sat|sun)"
 SEASON = "(?:spring|summer|autumn|fall|winter)"
@@ -134,11 +134,11 @@ def _absolute(words: str, today: Callable[[], date], is_south: bool) -> list[Per
         # The winter of a year may be the one that ends in it, or the one that begins in it.
         years = [year - 1, year][: 1 if year == _ANY_YEAR else 2] if month == 12 else [year]
         return [_third(_months(one, month, 3), words) for one in years]
-    if not (match := re.search(rf"(?<![a-z]){MONTH}\b", words, re.IGNORECASE)):
+    if not (match := re.search(rf"(?<![a-z]){MONTH}\b", words)):
         return [_third(_months(year, 1, 12), words)]
     month = _NAMES.month(match[0])
-    if day := re.search(rf"\d+|\b(?:{'|'.join(_ORDINALS)})\b", words):
-        number = int(day[0]) if day[0].isdigit() else _ORDINALS.index(day[0]) + 1
+    if named := re.search(rf"\d+|\b(?:{'|'.join(_ORDINALS)})\b", words):
+        number = int(named[0]) if named[0].isdigit() else _ORDINALS.index(named[0]) + 1
         return [_day(date(year, month, number))]
     return [_third(_months(year, month, 1), words)]
 

@@ -13,7 +13,7 @@ from stillery.sentences.names import Places, read_owners, read_places
 from stillery.sentences.sentence import PICTURES, TAKEN, Phrase, Sentence, is_filler
 
 _QUESTION = re.compile(
-    r"^(?:(?:how (?:often|long|many times|much time)|when)(?:,| and)? )+"
+    r"^(?:(?:how (?:often|long|many times|much time)|when|what|where)(?:,| and)? )+"
     rf"(?:did|do|does|was|were|am|is|have|has) (?:i|we|{TAKEN}+)"
     r"(?: (?:been|spend|spent|last|go to|go|have|see))* ",
     re.IGNORECASE,
