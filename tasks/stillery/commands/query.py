@@ -64,9 +64,8 @@ class Query(Sources):
                 )
         given = self.filters.model_dump(exclude_defaults=True)
         # Dates that the caller gives replace all of the topic's own.
-        if given.keys() & (
-            dates := dict.fromkeys(("day", "since", "until", "last_days")) | {"dates": []}
-        ):
+        dates = Filters().model_dump(include={"day", "since", "until", "dates", "last_days"})
+        if given.keys() & dates:
             given = dates | given
         texts = [text] if text and text.strip() else []
         return [

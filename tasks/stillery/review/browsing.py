@@ -32,8 +32,10 @@ class Search(Body):
 def search(reviewed: Served, body: Search) -> Json:
     with reviewed.querying(body.filters, has_text=has_subject(body.text)) as ask:
         _, reading = ask.read(body.text)
-        query = body.model_dump(exclude={"filters"}) | {"text": reading.text, "chosen": ask.filters}
-        found = explore(ask.library, ask.models, reading.filters, **query)
+        query = body.model_dump(exclude={"filters", "text"})
+        found = explore(
+            ask.library, ask.models, reading.filters, text=reading.text, chosen=ask.filters, **query
+        )
     return found | {"understood": reading.shown()}
 
 

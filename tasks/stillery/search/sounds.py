@@ -53,7 +53,9 @@ def _passing(sounds: pl.DataFrame, filters: Filters, library: Library) -> pl.Dat
     if filters.hours:
         tests.append(hours_test(filters.hours))
     if (early := overnight_test(filters)) is not None:
-        sounds = sounds.with_columns(pl.col("date") - pl.duration(days=early.fill_null(False).cast(int)))
+        sounds = sounds.with_columns(
+            pl.col("date") - pl.duration(days=early.fill_null(False).cast(int))
+        )
     if filters.path:
         tests.append(has_in_path(filters.path))
     if filters.owner:

@@ -162,8 +162,8 @@ def _periods(match: re.Match[str], known: Calendar) -> list[Period]:
     found = pattern.finditer(match.string, match.start("periods"))
     parts = [(one[1] or "", one[2]) for one in found if one.start() < match.end()]
     if match["day"]:
-        first = re.sub(DAY, match["day"], parts[0][1], count=1, flags=re.IGNORECASE)
-        parts = [("", first), (match["link"], parts[0][1]), *parts[1:]]
+        opening = re.sub(DAY, match["day"], parts[0][1], count=1, flags=re.IGNORECASE)
+        parts = [("", opening), (match["link"], parts[0][1]), *parts[1:]]
     named = [known.periods(words) for _, words in parts]
     if not all(named):
         return []

@@ -119,7 +119,7 @@ def _clock_spans(sentence: Sentence, match: re.Match[str], day_parts: str) -> li
         return [min(spans, key=lambda span: (span[1] - span[0], span[0] < 7 * 60))]
     at = starts[-1] if starts[0] < 7 * 60 else starts[0]
     if lead in {"after", "since", "from"}:
-        return [(0, 60 * _PARTS["morning"][0]) if first == "midnight" else (at, _DAY_MIN)]
+        return [(0, int(60 * _PARTS["morning"][0])) if first == "midnight" else (at, _DAY_MIN)]
     if lead in {"before", "until"}:
         return [(0, at or _DAY_MIN)]
     reach = _AROUND_MIN if "around" in lead or "about" in lead else _AT_MIN
