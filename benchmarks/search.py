@@ -1,6 +1,7 @@
-"""Search 720,000 frames, warm beside faiss and cold beside a bare text encoder.
+"""Search a million frames, warm beside faiss and cold beside a bare text encoder.
 
-The store holds seeded, clustered unit vectors, written by the merge stage's own task.
+The store holds seeded unit vectors, clustered or varied from real ones, and is written
+by the merge stage's own task.
 """
 
 import argparse
@@ -8,7 +9,10 @@ import statistics
 import sys
 import tempfile
 import time
+import tomllib
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import faiss
@@ -18,6 +22,7 @@ import pyarrow as pa
 
 import stillery
 from measure import timed
+from stillery.commands.query import querying
 from stillery.config.settings import Settings
 from stillery.engine.store import Store
 from stillery.engine.table import VECTOR, schema_of
@@ -28,7 +33,7 @@ from stillery.frames.tables import FRAME_METADATA, FRAMES, PICTURES
 from stillery.models.recipe import resolve
 from stillery.recognition.prompts import embed_prompts
 from stillery.recognition.vocabulary import Vocabulary
-from stillery.storage.files import write_parquet
+from stillery.storage.files import as_matrix, write_parquet
 from stillery.storage.lease import Lease
 from stillery.storage.location import Location
 
@@ -84,31 +89,50 @@ def day_of(number, visits):
     return frames, events
 
 
-def build(folder, days, recipe, index=None, places=None, thumbnail_bytes=0):
-    """`places` are the directions that the frames gather around: random ones unless given."""
+def clustered(rng, places):
+    """Like real embeddings: a shared direction, recurring places, and noise."""
+    shared = 1.5 * rng.standard_normal(WIDTH, np.float32)
+    if places is None:
+        places = rng.standard_normal((PLACES, WIDTH), np.float32)
+
+    def vary(visits):
+        vectors = shared + places[visits.repeat(FRAMES_PER_EVENT)]
+        return vectors + 0.7 * rng.standard_normal(vectors.shape, np.float32)
+
+    return len(places), vary
+
+
+def varied(rng, real):
+    """An event strays from a real frame, and its frames from that, as real frames differ."""
+    values, axes = np.linalg.eigh(np.cov(real.T))
+    spread = (axes * np.sqrt(values.clip(0))).T.astype(np.float32)
+    strays = rng.standard_normal((20_000, WIDTH), np.float32) @ spread
+
+    def vary(visits):
+        events = real[visits] + 0.45 * rng.choice(strays, len(visits))
+        own = rng.choice(strays, FRAMES_PER_DAY) + rng.choice(strays, FRAMES_PER_DAY)
+        return events.repeat(FRAMES_PER_EVENT, 0) + 0.3 * own
+
+    return len(real), vary
+
+
+def build(folder, days, recipe, places=None, thumbnail_bytes=0, real=None):
+    """Frames gather around `real` embeddings, or the directions in `places`, or random ones."""
     store = Store.open_or_create(Location.parse(folder))
     rng = np.random.default_rng(0)
-    # Like real embeddings: a shared direction, recurring places, and noise.
-    shared = 1.5 * rng.standard_normal(WIDTH, np.float32)
-    places = shared + (
-        rng.standard_normal((PLACES, WIDTH), np.float32) if places is None else places
-    )
+    count, vary = clustered(rng, places) if real is None else varied(rng, real)
     files, events, words = [], [], Vocabulary.of([], [])
     embed_prompts(store.location, recipe, words.prompts)
     for number in range(days):
-        visits = rng.integers(len(places), size=FRAMES_PER_DAY // FRAMES_PER_EVENT)
-        vectors = places[visits.repeat(FRAMES_PER_EVENT)]
-        vectors = vectors + 0.7 * rng.standard_normal(vectors.shape, np.float32)
+        vectors = vary(visits := rng.integers(count, size=FRAMES_PER_DAY // FRAMES_PER_EVENT))
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-        if index is not None:
-            index.add(vectors)
         frames, own_events = day_of(number, visits)
         keys, date = frames["key"].to_pylist(), own_events["day"][0].as_py()
         shard = columns_of(
             PICTURES.file_schema,
             len(keys),
             picture_id=keys,
-            embedding=pa.array(list(vectors), VECTOR),
+            embedding=pa.FixedSizeListArray.from_arrays(vectors.ravel(), WIDTH).cast(VECTOR),
             quality=np.linspace(0.3, 0.9, 7)[np.arange(len(keys)) % 7],
             brightness=np.full(len(keys), 0.5),
             thumbnail=[rng.bytes(thumbnail_bytes) if thumbnail_bytes else None for _ in keys],
@@ -123,10 +147,10 @@ def build(folder, days, recipe, index=None, places=None, thumbnail_bytes=0):
         events.append(own_events)
     scenes = columns_of(
         SCENES.schema,
-        len(places),
-        scene_id=[f"s{place}" for place in range(len(places))],
-        label=[f"Scene {place}" for place in range(len(places))],
-        part=["0"] * len(places),
+        count,
+        scene_id=[f"s{place}" for place in range(count)],
+        label=[f"Scene {place}" for place in range(count)],
+        part=["0"] * count,
     )
     lease = Lease(store.location, "benchmark")
     with lease.held(starts_run=True, ends_run=True):
@@ -141,35 +165,78 @@ def build(folder, days, recipe, index=None, places=None, thumbnail_bytes=0):
         writer.publish(run | vars(recipe) | {"counts": {}, "skipped": {}, "seconds": {}})
 
 
+def embeddings_in(store):
+    tables = Store.open(store).published()
+    for day in tables.files(FRAMES).values():
+        yield as_matrix(FRAMES.read(tables.location, day.paths, ["embedding"])["embedding"])
+
+
+def compare(name, index, questions, clock):
+    """Each question is a vector, the row of an example or None, and the same for Stillery."""
+    ours, theirs, recalls = [], [], []
+    for vector, example, ask in questions:
+        started = clock()
+        _, (expected,) = index.search(vector[None], 100 + (example is not None))
+        middle = clock()
+        found = ask(n=100)
+        theirs.append(middle - started)
+        ours.append(clock() - middle)
+        recalls.append(len({int(result["key"][-11:-4]) for result in found} & set(expected)) / 100)
+    ours, theirs = statistics.median(ours), statistics.median(theirs)
+    print(
+        f"By {name}: {ours * 1e3:.0f} ms, faiss {theirs * 1e3:.0f} ms, {theirs / ours:.1f}x; "
+        f"recall@100 {statistics.mean(recalls):.4f}, at least {min(recalls):.2f}"
+    )
+
+
+def warm(store, clock):
+    index = faiss.IndexFlatIP(WIDTH)
+    for vectors in embeddings_in(store):
+        index.add(vectors)
+    search = partial(stillery.search, store)
+    print(f"{index.ntotal:,} frames")
+    for _ in range(2):
+        search(like=key_of(0))
+    rows = np.random.default_rng(1).integers(index.ntotal, size=QUERIES).tolist()
+    examples = [(index.reconstruct(row), row, partial(search, like=key_of(row))) for row in rows]
+    compare("example", index, examples, clock)
+
+    sets = tomllib.loads(Path(__file__).with_name("matches.toml").read_text())
+    texts = sorted({text for name in sets.keys() - {"absent"} for text in sets[name]["present"]})
+    texts = texts[1 :: len(texts) // QUERIES][:QUERIES]
+    with querying(store, 1, None, {}, has_text=True) as query:
+        # Both are timed without the text encoder, whose last results are kept.
+        for text in texts:
+            search(text)
+        asked = [(query.models.texts([text])[0], None, partial(search, text)) for text in texts]
+    compare("text", index, asked, clock)
+
+
+def cold(store, recipe):
+    search = [sys.executable, "-m", "stillery", "search", store]
+    commands = [*search, "a kitchen"], [sys.executable, "-c", ENCODE_ONLY, recipe.folder()]
+    ours, floor = (min(timed(command) for _ in range(3)) for command in commands)
+    print(f"Cold: {ours[0]:.1f} s, {floor[0]:.1f} s to encode alone: {ours[0] / floor[0]:.2f}x")
+    like = timed([*search, "--like", key_of(0)])
+    print(f"Peak: {ours[2]} MiB by text, {like[2]} MiB by example")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--days", type=int, default=360)
-    recipe, index = resolve(Settings().model, None, None), faiss.IndexFlatIP(WIDTH)
+    parser.add_argument("--days", type=int, default=500)
+    parser.add_argument("--real", type=Path, nargs="+", help="vary the frames of these stores")
+    parser.add_argument("--keep", type=Path, help="build the store here, or reuse it")
+    parser.add_argument("--only", choices=["warm", "cold"])
+    parser.add_argument("--cpu", action="store_true", help="compare CPU time, on a busy machine")
+    options, recipe = parser.parse_args(), resolve(Settings().model, None, None)
     with tempfile.TemporaryDirectory() as scratch:
-        store = Path(scratch, "store")
-        build(store, parser.parse_args().days, recipe, index)
-        ours, theirs, recalls = [], [], []
-        for row in np.random.default_rng(1).integers(index.ntotal, size=QUERIES + 1).tolist():
-            key = key_of(row)
-            query, started = index.reconstruct(row)[None], time.perf_counter()
-            _, (expected,) = index.search(query, 101)
-            middle = time.perf_counter()
-            found = stillery.search(store, like=key, n=100)
-            theirs.append(middle - started)
-            ours.append(time.perf_counter() - middle)
-            recalls.append(
-                len({int(result["key"][-11:-4]) for result in found} & set(expected)) / 100
-            )
-        ours, theirs = statistics.median(ours[1:]), statistics.median(theirs[1:])
-        print(f"{index.ntotal:,} frames, warm: {ours * 1e3:.0f} ms, faiss {theirs * 1e3:.0f} ms")
-        print(f"{theirs / ours:.2f}x as fast, recall@100 {statistics.mean(recalls):.4f}")
-        search = [sys.executable, "-m", "stillery", "search", store]
-        print(f"Peak without a model: {timed([*search, '--like', key])[2]} MiB")
-        bare = [sys.executable, "-c", ENCODE_ONLY, recipe.folder()]
-        cold, floor = (
-            min(timed(command)[0] for _ in range(3)) for command in ([*search, "a kitchen"], bare)
-        )
-        print(f"Cold: {cold:.1f} s, against {floor:.1f} s to encode alone: {cold / floor:.2f}x")
+        if not (store := options.keep or Path(scratch, "store")).exists():
+            real = options.real and np.vstack([*chain(*map(embeddings_in, options.real))])
+            build(store, options.days, recipe, real=real)
+        if options.only != "warm":
+            cold(store, recipe)
+        if options.only != "cold":
+            warm(store, time.process_time if options.cpu else time.perf_counter)
 
 
 if __name__ == "__main__":

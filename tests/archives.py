@@ -149,7 +149,10 @@ def delta(store, name):
 
 def table(store, name):
     query = QueryBuilder().register("rows", delta(store, name)).execute("select * from rows")
-    rows = pa.table(query.read_all()).to_pylist()
+    rows = pa.table(query.read_all())
+    # A frame's code is relative to the other frames of its file, however those came together.
+    rows = rows.drop_columns(["code", "code_origin"] if "code_origin" in rows.schema.names else [])
+    rows = rows.to_pylist()
     # Files are scanned in any order, and a video's frames may lie in several.
     rows.sort(key=lambda row: row.get("position_s") or 0)
     return sorted(rows, key=lambda row: row.get("key") or str(next(iter(row.values()))))

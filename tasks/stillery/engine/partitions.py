@@ -20,12 +20,17 @@ def write_file(store: Location, file: DataFile, rows: pa.Table) -> DataFile:
 
 
 def write_files(store: Location, table: Table, first: DataFile, rows: pa.Table) -> list[DataFile]:
-    """At least one file, numbered from `first` on."""
+    return [write_file(store, *one) for one in cut_into_files(table, first, rows)]
+
+
+def cut_into_files(
+    table: Table, first: DataFile, rows: pa.Table
+) -> list[tuple[DataFile, pa.Table]]:
+    """At least one file, numbered from `first` on, and the rows of each."""
     count = 1 + rows.nbytes // _FILE_BYTES if table.order else 1
     length = -(-rows.num_rows // count)
     return [
-        write_file(store, first.following(number), rows.slice(number * length, length))
-        for number in range(count)
+        (first.following(number), rows.slice(number * length, length)) for number in range(count)
     ]
 
 

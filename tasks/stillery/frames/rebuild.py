@@ -6,20 +6,28 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stillery.engine.partitions import unchanged, write_files
+from stillery.engine.partitions import cut_into_files, unchanged
 from stillery.engine.store import as_arrow, as_frame
 from stillery.engine.table import schema_of
 from stillery.errors import StilleryError
+from stillery.frames.hashing import encode
 from stillery.frames.tables import FEATURES, FRAME_METADATA, FRAMES, PICTURES, SCORES
 from stillery.models.recipe import Recipe
 from stillery.recognition.prompts import read_prompts
 from stillery.recognition.scores import score_frames, score_prompts
 from stillery.recognition.vocabulary import Vocabulary
-from stillery.storage.files import DataFile, PicturesWriter, as_matrix, stream_parquet
+from stillery.storage.files import (
+    DataFile,
+    PicturesWriter,
+    as_matrix,
+    stream_parquet,
+    write_parquet,
+)
 from stillery.storage.location import Location
 from stillery.support.arrays import Floats
 from stillery.support.threads import ahead
@@ -45,9 +53,9 @@ def rebuild_days(
     store: Location, days: Sequence[Day], recipe: Recipe, words: Vocabulary
 ) -> list[DataFile]:
     """Returns the files that it wrote, and those of `frames` that stay."""
-    anchors = None
-    if words.has_names:
-        anchors = words.embeddings_of(score_prompts(), read_prompts(store, recipe, words.prompts))
+    prompts = read_prompts(store, recipe, words.prompts)
+    anchors = words.embeddings_of(score_prompts(), prompts) if words.has_names else None
+    text_axis = prompts.mean(0) / np.linalg.norm(prompts.mean(0))
     files, frames, needed = list[DataFile](), {}, []
     for day in days:
         pictures, new = as_frame(day.pictures), as_frame(day.frames)
@@ -79,8 +87,18 @@ def rebuild_days(
     for day in days:
         if day.frames_file:
             whole = _with_features(day.name, frames[day.name], features.pop(day.name, []), anchors)
-            files += write_files(store, FRAMES, day.frames_file, whole)
+            for file, rows in cut_into_files(FRAMES, day.frames_file, whole):
+                files.append(_write_with_codes(store, file, rows, text_axis))
     return files
+
+
+def _write_with_codes(
+    store: Location, file: DataFile, rows: pa.Table, text_axis: Floats
+) -> DataFile:
+    """A file's codes depend on no other file. Searches read its embeddings by byte range."""
+    coded = [pa.array(one, pa.binary()) for one in encode(as_matrix(rows["embedding"]), text_axis)]
+    whole = pa.table([*rows.columns, *coded], schema=FRAMES.file_schema)
+    return replace(file, size=write_parquet(store, file.path, whole, is_plain=True), rows=len(rows))
 
 
 def _pictures_by_day(
@@ -127,4 +145,4 @@ def _with_features(
     # Questions scan this copy. Delta has no half-precision type, so it is stored as bytes.
     halves = [row.tobytes() for row in embeddings.astype("<f2")]
     columns = [*frames.columns, *features.columns, pa.array(halves, pa.binary()), *scores.columns]
-    return pa.table(columns, schema=FRAMES.file_schema)
+    return pa.table(columns, FRAMES.file_schema.names[: len(columns)])

@@ -92,8 +92,10 @@ FRAMES = Table(
     {
         **FRAME_METADATA,
         **FEATURES,
-        "embedding_f16": (BYTES, "the same as little-endian float16, which searches scan"),
+        "embedding_f16": (BYTES, "the same as little-endian float16, which searches compare"),
         **SCORES,
+        "code": (BYTES, "a bit for each number of the embedding, which large searches scan first"),
+        "code_origin": (BYTES, "what the codes from this row of its file on are relative to"),
     },
     subject=Subject.OWNER,
     partition="day",

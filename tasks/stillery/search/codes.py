@@ -23,7 +23,7 @@ class Coded:
         values = columns.unique().with_row_index("code")
         coded = columns.join(values, columns.columns, nulls_equal=True, maintain_order="left")
         codes = coded["code"].to_numpy().astype(np.min_scalar_type(values.height))
-        return cls(codes, values, values.height)
+        return cls(codes, values.cast({pl.Categorical: pl.String}), values.height)
 
     @classmethod
     def of_several(cls, ids: pl.Series, rows: pl.DataFrame, columns: list[str]) -> Self:

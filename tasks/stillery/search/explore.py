@@ -66,6 +66,8 @@ def explore(
         if is_weak := bool(not len(rows) and not sounds and passes.any()):
             rows = np.flatnonzero(passes)
         total = min(count, len(rows)) if is_weak else len(rows) + len(sounds)
+        if not library.is_exact:  # The best of these may be far from the best of all.
+            scores[rows] = library.similarities(query.embedding[None], rows, page.stop)[0]
         frames = ranked(library, query, rows, scores[rows], page, sounds)[: max(total - offset, 0)]
     facets = count_facets(library, chosen or filters, masks, matches)
     return {"frames": frames, "total": total, "is_weak": is_weak, "facets": facets}
@@ -84,7 +86,7 @@ def frame_details(library: Library, frame_id: str) -> dict[str, Any]:
     event = events.filter(pl.col("frame_ids").list.contains(frame_id)).select(_EVENT_DETAILS)
     return {
         **frame,
-        **library.frames.select("camera", "region", "country").row(row, named=True),
+        **library.take(rows).select("camera", "region", "country").row(0, named=True),
         **stored.filter(frame_id=frame_id).row(0, named=True),
         "before": results(library, own[max(at - NEIGHBOURS, 0) : at], None),
         "after": results(library, own[at + 1 : at + 1 + NEIGHBOURS], None),

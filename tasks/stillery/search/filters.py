@@ -38,7 +38,7 @@ def passing_rows(filters: Filters, library: Library) -> Indices | None:
 
 
 def passing(masks: dict[str, Mask], library: Library) -> Mask:
-    passes = np.ones(library.frames.height, bool)
+    passes = np.ones(library.size, bool)
     for mask in masks.values():
         passes &= mask
     return passes
@@ -48,7 +48,7 @@ def filter_masks(filters: Filters, library: Library) -> dict[str, Mask]:
     """The frames that pass each given filter. Those that bound a period count as `month`."""
     masks = _time_masks(filters, library)
     if filters.path:
-        masks["path"] = library.frames.select(has_in_path(filters.path)).to_series().to_numpy()
+        masks["path"] = library.select(has_in_path(filters.path)).to_series().to_numpy()
     for name, columns in _NAMED.items():
         if names := getattr(filters, name):
             test = is_named(library, columns, names, name.replace("_", " "))
@@ -60,18 +60,17 @@ def filter_masks(filters: Filters, library: Library) -> dict[str, Mask]:
     if filters.without:
         # A key frame goes if any window that it stands for has the label.
         labelled = library.verdicts.filter(has_label(filters.without))["nearest"].drop_nulls()
-        masks["without"] = ~library.frames["frame_id"].is_in(labelled.implode()).to_numpy()
+        masks["without"] = ~_has_one_of(library, "frame_id", labelled)
     if filters.said:
-        masks["said"] = np.zeros(library.frames.height, bool)
+        masks["said"] = np.zeros(library.size, bool)
         for words in filters.said:
             rows = library.words.saying(words)["row"].to_numpy()
             masks["said"][rows[rows >= 0]] = True
     if filters.kind:
-        check_scored(library.frames["kind"])
+        check_scored(library.coded("kind").values["kind"])
     for condition in filters.where:
         meeting = rows_where(library.tables, condition)
-        meets = library.frames[meeting.name].is_in(meeting.implode())
-        masks["where"] = masks.get("where", True) & meets.to_numpy()
+        masks["where"] = masks.get("where", True) & _has_one_of(library, meeting.name, meeting)
     return masks
 
 
@@ -104,6 +103,10 @@ def has_in_path(names: Sequence[str]) -> pl.Expr:
     words = (map(pl.escape_regex, re.findall(r"[^\W_]+", name) or [name]) for name in names)
     either = "|".join(r"[\W_]*".join(one) for one in words)
     return pl.col("key").str.contains(rf"(?i)(?:^|\PL)(?:{either})(?:$|\PL)")
+
+
+def _has_one_of(library: Library, column: str, values: pl.Series) -> Mask:
+    return library.select(pl.col(column).is_in(values.implode())).to_series().to_numpy()
 
 
 def date_tests(filters: Filters) -> dict[str, pl.Expr]:

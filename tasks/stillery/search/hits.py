@@ -11,7 +11,7 @@ import polars as pl
 
 from stillery.engine.store import Snapshot
 from stillery.recognition.zero_shot import ODDS_PER_COSINE
-from stillery.search.mentions import located
+from stillery.search.mentions import WithRows, located
 from stillery.support.arrays import Floats, Indices
 from stillery.words.boxes import with_boxes
 from stillery.words.finding import Finder
@@ -66,8 +66,9 @@ class Hits:
 class Words:
     """The words of a library's frames and sound files."""
 
-    def __init__(self, tables: Snapshot, frames: pl.DataFrame) -> None:
-        self._tables, self._frames, self._finder = tables, frames, Finder(tables)
+    def __init__(self, tables: Snapshot, frame_count: int, with_rows: WithRows) -> None:
+        self._tables, self._finder = tables, Finder(tables)
+        self._frame_count, self._with_rows = frame_count, with_rows
         self._kept: dict[str, Hits] = {}
         self._lock = threading.Lock()
 
@@ -82,16 +83,16 @@ class Words:
         """The cues that have every word of `text`, or in which it begins."""
         terms = exact_terms(text)
         cues = _with_phrases(self._finder.mentions(terms, CUES), text, terms)
-        return located(cues.filter(exact=_every(terms)), self._tables, self._frames)
+        return located(cues.filter(exact=_every(terms)), self._tables, self._with_rows)
 
     def _find(self, text: str) -> Hits:
         terms = telling_terms(text)
         found = pl.concat([self._finder.files_named(text, terms), self._finder.mentions(terms)])
-        found = located(_with_phrases(found, text, terms), self._tables, self._frames)
+        found = located(_with_phrases(found, text, terms), self._tables, self._with_rows)
         # Copies repeat what is said, and so may a transcript and subtitles.
         found = found.sort("exact", "has", descending=True, maintain_order=True)
         found = found.unique(["row", "start_s", "text"], keep="first", maintain_order=True)
-        return Hits(_judged(found, terms, self._frames.height), terms, self._tables)
+        return Hits(_judged(found, terms, self._frame_count), terms, self._tables)
 
 
 def _every(terms: Sequence[Term]) -> int:

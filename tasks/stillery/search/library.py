@@ -1,51 +1,32 @@
-"""A published snapshot's frames in memory, ready to be asked."""
+"""A published snapshot's frames, ready to be asked."""
 
 import threading
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
-import simsimd
 from numpy.typing import NDArray
 
 from stillery.classifiers.verdicts import read_verdicts
-from stillery.clocks.tables import CORRECTIONS
-from stillery.engine.owners import Owned, narrowed
-from stillery.engine.store import Snapshot, as_frame
+from stillery.engine.owners import narrowed
+from stillery.engine.store import Snapshot
 from stillery.errors import UsageError
 from stillery.events.tables import EVENTS, SCENES, THEMES, TRIPS
 from stillery.frames.tables import FRAMES
-from stillery.ingest.streams import corrected
 from stillery.ingest.tables import ASSETS
 from stillery.ingest.timeline import IS_DATED
 from stillery.ingest.towns import PLACES
 from stillery.recognition.scores import KINDS
 from stillery.search.codes import Coded
 from stillery.search.hits import Words
-from stillery.storage.files import Partition
+from stillery.search.stored import StoredFrames
+from stillery.search.vectors import HeldVectors
 from stillery.storage.location import Location
 from stillery.support.arrays import Floats, Indices
-from stillery.support.threads import ahead, usable_cores
 from stillery.video.tables import KEYFRAMES, SHOTS
 
-_COLUMNS = [
-    *(
-        "frame_id",
-        "key",
-        "content_id",
-        "picture_id",
-        "position_s",
-        "owner",
-        "camera",
-        "local_time",
-        "time_known",
-    ),
-    *(*PLACES, "activity", "quality", "brightness"),
-    *("interest", "looks", "kind"),
-]
 # A camera's name without its owner's.
 DEVICE = pl.col("camera").str.replace("^[^/]*/", "")
 _HAS_CLOCK = pl.col("time_known").is_in(["full", "time_of_day"])
@@ -53,11 +34,11 @@ _TIME = pl.col("local_time")
 _CODED: dict[str, list[str | pl.Expr]] = {
     "date": [pl.when(IS_DATED).then(_TIME.dt.date()).alias("date")],
     "clock": [pl.when(_HAS_CLOCK).then(_TIME.dt.truncate("1m").dt.time()).alias("clock")],
-    "owner": ["owner"],
-    "camera": ["camera"],
-    "place": [*PLACES],
-    "activity": ["activity"],
-    "kind": ["kind"],
+    **{
+        name: [pl.col(name).cast(pl.Categorical)]
+        for name in ("owner", "camera", "activity", "kind")
+    },
+    "place": [pl.col(name).cast(pl.Categorical) for name in PLACES],
 }
 _CODED_EVENTS = {
     "scene": ["scene_id", "scene"],
@@ -66,11 +47,16 @@ _CODED_EVENTS = {
 }
 _GROUPS = {"scene": SCENES, "theme": THEMES}
 
-_Day = tuple[pl.DataFrame, NDArray[np.float16]]
+# Up to so many frames, on a disk and in a bucket, all embeddings are held and compared exactly.
+MOST_EXACT, MOST_EXACT_REMOTE = 200_000, 1_000_000
+# Up to so many, a library that is asked again holds all its frames' columns.
+MOST_HELD = 2_000_000
 
 
 class Library:
-    """Embeddings are held in half precision, which halves both the memory and the scan."""
+    """A large one holds little but codes, until `frames` is used. `take` and `select` spare it."""
+
+    _stored: StoredFrames
 
     def __init__(
         self,
@@ -82,57 +68,59 @@ class Library:
         self._is_whole = days is None
         self._values: dict[str, list[str]] = {}
         self._coded: dict[str, Coded] = {}
+        self._indexes: dict[str, pl.DataFrame] = {}
         files = [file for day, file in tables.files(FRAMES).items() if days is None or day in days]
-        held = earlier._days if earlier else {}
-        loaded = ahead(lambda file: held.get(file) or self._load(file), files, threads=4)
-        self._days: dict[Partition, _Day] = dict(zip(files, loaded, strict=True))
-        self._blocks = [block for _, block in self._days.values()]
-        self._starts = np.cumsum([0, *map(len, self._blocks)])
-        nothing = as_frame(FRAMES.schema.empty_table().select([*_COLUMNS, "day"]))
-        recorded = pl.concat([nothing, *(frames for frames, _ in self._days.values())])
-        self.frames = corrected(recorded, tables.read(CORRECTIONS))
+        most = MOST_EXACT if tables.location.is_local else MOST_EXACT_REMOTE
+        self._stored = StoredFrames(tables, files, most, earlier._stored if earlier else None)
+        self.size = int(self._stored.starts[-1])
+        self.is_exact = isinstance(self._stored.vectors, HeldVectors)
+        self.holds_frames = self.is_exact
 
-    def similarities(self, queries: Floats, rows: Indices | None = None) -> Floats:
-        """Cosines of each query with the frames in `rows`, or with all."""
-        halves = np.ascontiguousarray(queries, np.float16)
-        cosines = np.empty((len(queries), self.frames.height), np.float32)
-        wanted = np.arange(len(self._blocks))
-        if rows is not None:
-            wanted = np.flatnonzero(np.bincount(self._blocks_of(rows)))
+    @cached_property
+    def frames(self) -> pl.DataFrame:
+        self.holds_frames = True
+        return self._stored.whole()
 
-        def scan(numbers: Indices) -> None:
-            for number in numbers:
-                products = simsimd.cdist(halves, self._blocks[number], "dot", out_dtype="float32")
-                cosines[:, self._starts[number] : self._starts[number + 1]] = products
+    def take(self, rows: Indices) -> pl.DataFrame:
+        """Some rows of `frames`."""
+        return self.frames[rows] if self.holds_frames else self._stored.take(rows)
 
-        with ThreadPoolExecutor(cores := usable_cores()) as pool:
-            list(pool.map(scan, np.array_split(wanted, cores)))
-        return cosines if rows is None else cosines[:, rows]
+    def select(self, *columns: str | pl.Expr) -> pl.DataFrame:
+        """Columns that are worked out row by row from `frames`."""
+        return self.frames.select(columns) if self.holds_frames else self._stored.select(columns)
+
+    def similarities(self, queries: Floats, rows: Indices | None = None, best: int = 100) -> Floats:
+        """Cosines of each query with the frames in `rows`, or with all.
+
+        Among very many frames, only each query's `best` are sure to be exact, and not estimates.
+        """
+        return self._stored.vectors.similarities(queries, rows, best)
 
     def embeddings(self, rows: Indices) -> NDArray[np.float32]:
-        numbers = self._blocks_of(rows)
-        found = np.empty((len(rows), self._blocks[0].shape[1] if self._blocks else 0), np.float32)
-        for number in np.unique(numbers):
-            inside = numbers == number
-            found[inside] = self._blocks[number][rows[inside] - self._starts[number]]
-        return found
+        return self._stored.vectors.halves(rows).astype(np.float32)
 
     def row_of(self, key: str) -> int | None:
         """The row of the frame with this id or key, even if the key is that of a copy."""
         for column in ("key", "frame_id"):
-            if (row := self.frames[column].index_of(key)) is not None:
-                return row
+            if (row := self._find(column, [key])[0]) is not None:
+                return int(row)
         frame_ids = self.tables.read(ASSETS, ["key", "frame_id"]).filter(key=key)["frame_id"]
-        return self.frames["frame_id"].index_of(frame_ids[0]) if len(frame_ids) else None
+        return self._find("frame_id", frame_ids[:1])[0] if len(frame_ids) else None
 
     def rows_of(self, frame_ids: Sequence[str]) -> Indices:
         """The rows of frames, each of which must exist."""
-        wanted, index = pl.Series(frame_ids, dtype=pl.String), self._by_id
-        nearest = index["frame_id"].search_sorted(wanted)
-        found = index.select(pl.all().gather(nearest, null_on_oob=True))
-        if len(unknown := wanted.filter(found["frame_id"].ne_missing(wanted))):
-            raise UsageError(f"The store has no frame {unknown[0]!r}.")
-        return found["row"].to_numpy().astype(np.intp)
+        if (rows := self._find("frame_id", frame_ids)).has_nulls():
+            raise UsageError(
+                f"The store has no frame {frame_ids[rows.is_null().arg_max() or 0]!r}."
+            )
+        return rows.to_numpy().astype(np.intp)
+
+    def with_rows(self, some: pl.DataFrame, column: str) -> pl.DataFrame:
+        """Each of `some` once for every frame that has its value in `column`, with that `row`."""
+        if some.is_empty():
+            return some.with_columns(row=pl.lit(None, pl.Int64))
+        found = some.with_columns(hash=pl.col(column).hash()).join(self._index(column), "hash")
+        return found.drop("hash").cast({"row": pl.Int64})
 
     def shot_of(self, frame_id: str) -> dict[str, float]:
         """The `start_s` and `end_s` of a key frame's shot."""
@@ -167,21 +155,17 @@ class Library:
             labels = self.tables.read(table, [f"{name}_id", "label"]).rename({"label": name})
             events = events.join(labels, on=f"{name}_id", how="left")
         members = events.explode("frame_ids")
-        return self.frames.select("frame_id").join(
+        return self.select("frame_id").join(
             members, left_on="frame_id", right_on="frame_ids", how="left", maintain_order="left"
         )
 
     @cached_property
     def words(self) -> Words:
-        return Words(self.tables, self.frames)
+        return Words(self.tables, self.size, self.with_rows)
 
     @cached_property
     def verdicts(self) -> pl.DataFrame:
         return read_verdicts(self.tables)
-
-    @cached_property
-    def _by_id(self) -> pl.DataFrame:
-        return self.frames.select("frame_id").with_row_index("row").sort("frame_id").rechunk()
 
     @cached_property
     def _trips(self) -> pl.DataFrame:
@@ -204,8 +188,10 @@ class Library:
             )
             return Coded.of(own.select("trip_id", "trip"))
         if name == "label":
-            return Coded.of_several(self.frames["frame_id"], self.verdicts, ["classifier", "label"])
-        coded = Coded.of(self.frames.select(_CODED[name]))
+            return Coded.of_several(
+                self.select("frame_id")[:, 0], self.verdicts, ["classifier", "label"]
+            )
+        coded = Coded.of(self.select(*_CODED[name]))
         if name == "camera":
             return replace(coded, values=coded.values.with_columns(device=DEVICE))
         return coded
@@ -220,22 +206,28 @@ class Library:
         if table := _GROUPS.get(column.removesuffix("_id")):
             return self.tables.read(table, [column if "_" in column else "label"])[:, 0].to_list()
         stored = "camera" if column == "device" else column
-        rows = self.frames if self._is_whole else self.tables.read(FRAMES, [stored])
+        if self._is_whole:
+            rows = self.coded("place" if stored in PLACES else stored).values
+        else:
+            rows = self.tables.read(FRAMES, [stored])
         distinct = rows.select(pl.col(stored).unique().drop_nulls())
         return distinct.select(DEVICE if column == "device" else stored).to_series().to_list()
 
-    def _blocks_of(self, rows: Indices) -> Indices:
-        return np.searchsorted(self._starts, rows, "right") - 1
+    def _find(self, column: str, values: Sequence[str] | pl.Series) -> pl.Series:
+        """The first row with each value, or null."""
+        if not len(values):
+            return pl.Series(dtype=pl.UInt32)
+        wanted, index = pl.Series(values, dtype=pl.String).hash(), self._index(column)
+        nearest = index["hash"].search_sorted(wanted, "left")
+        found = index.select(pl.all().gather(nearest, null_on_oob=True))
+        return found.select(pl.when(pl.col("hash") == wanted).then("row")).to_series()
 
-    def _load(self, day: Partition) -> _Day:
-        table = FRAMES.read(self.tables.location, day.paths, [*_COLUMNS, "embedding_f16"])
-        halves = b"".join(chunk.buffers()[2] for chunk in table["embedding_f16"].chunks)
-        frames = as_frame(table.select(_COLUMNS)).with_columns(day=pl.lit(day.name))
-        block = np.frombuffer(halves, np.float16).reshape(table.num_rows, -1)
-        if isinstance(self.tables, Owned):
-            is_own = frames.select(self.tables.is_own(FRAMES)).to_series()
-            return frames.filter(is_own), block[is_own.to_numpy()]
-        return frames, block
+    def _index(self, column: str) -> pl.DataFrame:
+        """Rows in the order of a hash of 64 bits, which stands for their value."""
+        if column not in self._indexes:
+            hashes = self.select(pl.col(column).hash().alias("hash")).with_row_index("row")
+            self._indexes[column] = hashes.sort("hash", maintain_order=True).rechunk()
+        return self._indexes[column]
 
 
 _opening = threading.Lock()
@@ -247,7 +239,9 @@ def open_library(tables: Snapshot, owners: Sequence[str] = ()) -> Library:
     with _opening:
         last = _last.get(view := (tables.location, tuple(owners)))
         _last.clear()
+        is_asked_again = last is not None
         if not last or last.tables.run != tables.run:
             last = Library(narrowed(tables, owners), earlier=last)
+        last.holds_frames |= is_asked_again and last.size <= MOST_HELD
         _last[view] = last
         return last

@@ -1,16 +1,21 @@
 """Tie mentions of words to the frames of a library, or to its sound files."""
 
+from collections.abc import Callable
+
 import polars as pl
 
 from stillery.engine.store import Snapshot
 from stillery.ingest.tables import ASSETS
 from stillery.video.tables import KEYFRAMES, SHOTS
 
+# `Library.with_rows`
+WithRows = Callable[[pl.DataFrame, str], pl.DataFrame]
 
-def located(mentions: pl.DataFrame, tables: Snapshot, frames: pl.DataFrame) -> pl.DataFrame:
+
+def located(mentions: pl.DataFrame, tables: Snapshot, with_rows: WithRows) -> pl.DataFrame:
     """Give each mention the `row` of its frame. Each sound file has a negative row of its own.
 
-    What is not about these frames, or about the files that `tables` shows, is left out.
+    What is not about its frames, or about the files that `tables` shows, is left out.
     """
     of_files = mentions.drop_nulls("key")
     months = _months(of_files, tables)
@@ -34,8 +39,8 @@ def located(mentions: pl.DataFrame, tables: Snapshot, frames: pl.DataFrame) -> p
         "key", row=-pl.struct("owner", "content_id").rank("dense").cast(pl.Int64)
     )
     found = [
-        _with_rows(framed, frames, "frame_id").drop("frame_id"),
-        _with_rows(mentions.drop_nulls("picture_id"), frames, "picture_id"),
+        with_rows(framed, "frame_id").drop("frame_id"),
+        with_rows(mentions.drop_nulls("picture_id"), "picture_id"),
         of_files.join(sounds, "key"),
     ]
     return pl.concat(found)
@@ -64,8 +69,3 @@ def _at_keyframes(cues: pl.DataFrame, shots: pl.DataFrame, keyframes: pl.DataFra
         .filter(pl.col("start_s") < pl.col("end_s"))
         .select(*cues.columns, "frame_id")
     )
-
-
-def _with_rows(mentions: pl.DataFrame, frames: pl.DataFrame, column: str) -> pl.DataFrame:
-    ids = frames.select(column).head(frames.height if mentions.height else 0)
-    return mentions.join(ids.with_columns(row=pl.int_range(pl.len())), column)

@@ -7,6 +7,7 @@ import numpy as np
 from stillery.support.arrays import Floats, Indices, Mask
 
 OCCASION_GAP_S = 20 * 60
+_STRIDE = 23
 
 
 def passes_quality(quality: Floats, percentile: float) -> Mask:
@@ -48,6 +49,12 @@ def number_occasions(people: Indices, seconds: Floats) -> Indices:
 
 def top(scores: Floats, count: int) -> Indices:
     """The best `count`, best first."""
+    if 0 < count < len(scores) // _STRIDE**2:
+        # The best of a sample set a bar that few others reach.
+        near = np.flatnonzero(scores >= np.partition(scores[::_STRIDE], -count)[-count])
+        if len(near) >= count:
+            best = near[np.argpartition(-scores[near], count - 1)[:count]]
+            return best[np.lexsort((best, -scores[best]))]
     best = (
         np.argpartition(-scores, count)[:count] if count < len(scores) else np.arange(len(scores))
     )

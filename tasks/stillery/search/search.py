@@ -95,10 +95,10 @@ def search_frames(
         return sequences(library, models, query, then, within_s, passes, page)[1]
     rows = passing_rows(filters, library)
     if query.has_example or not query.text:
-        (scores,) = library.similarities(query.embedding[None], rows)
+        (scores,) = library.similarities(query.embedding[None], rows, count + 1)
         rows = np.arange(len(scores)) if rows is None else rows
         return ranked(library, query, rows, scores, page)
-    fit = Fit.of(library, models, query.text, rows)
+    fit = Fit.of(library, models, query.text, rows, count)
     hits = library.words.hits(query.text)
     sounds = sounds_found(library, hits, filters)
 
@@ -121,11 +121,12 @@ def ranked(
     sounds: Sounds | None = None,
 ) -> list[dict[str, Any]]:
     """A page of the best among ascending `rows` and some `sounds`, each of them once."""
+    if not query.text:
+        best = top(scores, page.stop + 1)
+        best = best[rows[best] != query.example][page]
+        return results(library, rows[best], scores[best])
     if query.example is not None:
         rows, scores = rows[is_other := rows != query.example], scores[is_other]
-    if not query.text:
-        best = top(scores, page.stop)[page]
-        return results(library, rows[best], scores[best])
     hits, sounds = library.words.hits(query.text), sounds or {}
     chosen = fused(hits, rows, scores, page, sounds=sounds, by_mention=False)
     return _with_words(library, hits, chosen, sounds)
@@ -156,8 +157,8 @@ def _with_words(
 ) -> list[dict[str, Any]]:
     """A cue's result names the moment of the words, and not that of their key frame."""
     rows, shown = chosen["row"].to_numpy(), hits.shown(chosen["row"].to_list())
-    frames = iter(results(library, rows[rows >= 0], None))
-    times = iter(library.frames["local_time"].gather(rows[rows >= 0]))
+    taken = library.take(rows[rows >= 0])
+    frames, times = iter(_as_results(taken, None)), iter(taken["local_time"])
     blank: dict[str, Any] = dict.fromkeys(
         ("frame_id", "activity", "picture_id", "position_s", "subtitle")
     )
@@ -175,21 +176,21 @@ def _with_words(
 
 
 def results(library: Library, rows: Indices, scores: Floats | None) -> list[dict[str, Any]]:
+    return _as_results(library.take(rows), scores)
+
+
+def _as_results(frames: pl.DataFrame, scores: Floats | None) -> list[dict[str, Any]]:
     score = pl.lit(None, pl.Float64) if scores is None else pl.Series(scores, dtype=pl.Float64)
-    return (
-        library.frames[rows]
-        .select(
-            "frame_id",
-            "key",
-            pl.col("local_time").dt.strftime("%Y-%m-%dT%H:%M:%S"),
-            score.round(4).alias("score"),
-            *("owner", "time_known", "place", "activity", "town", "content_id", "day"),
-            *("picture_id", "position_s"),
-            subtitle=pl.lit(None, pl.String),
-            words=pl.lit([], pl.List(pl.String)),
-        )
-        .to_dicts()
-    )
+    return frames.select(
+        "frame_id",
+        "key",
+        pl.col("local_time").dt.strftime("%Y-%m-%dT%H:%M:%S"),
+        score.round(4).alias("score"),
+        *("owner", "time_known", "place", "activity", "town", "content_id", "day"),
+        *("picture_id", "position_s"),
+        subtitle=pl.lit(None, pl.String),
+        words=pl.lit([], pl.List(pl.String)),
+    ).to_dicts()
 
 
 def _example(

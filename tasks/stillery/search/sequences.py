@@ -35,8 +35,8 @@ def find_pairs(
 
 def _in_order(library: Library, is_wanted: Mask) -> tuple[Indices, Indices, Indices]:
     """Timed rows, their owners, and milliseconds on a line where owners lie ages apart."""
-    timed = library.frames.select("local_time", "time_known").with_row_index("row")
-    timed = timed.filter(is_wanted).filter(time_known="full")
+    timed = library.select(pl.when(time_known="full").then("local_time")).with_row_index("row")
+    timed = timed.filter(is_wanted).drop_nulls()
     rows = timed["row"].to_numpy().astype(np.intp)
     owners = library.coded("owner").codes[rows].astype(np.intp)
     moments = (owners << 49) + timed.select(pl.col("local_time").dt.epoch("ms")).to_numpy()[:, 0]

@@ -21,7 +21,7 @@ _keeping = threading.Lock()
 def thumbnails(library: Library, frame_ids: Sequence[str]) -> dict[str, bytes]:
     """JPEGs by frame id. Ask for a screenful at once, since neighbours share requests."""
     files = library.tables.files(PICTURES)
-    frames = library.frames.select("day", "picture_id")[library.rows_of(frame_ids)]
+    frames = library.take(library.rows_of(frame_ids)).select("day", "picture_id")
     names = [(files[day].paths, picture_id) for day, picture_id in frames.iter_rows()]
     with _keeping:
         found = {name[1]: _kept[name] for name in names if name in _kept}

@@ -3,11 +3,13 @@
 import errno
 import io
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import pairwise
+from itertools import groupby, pairwise
+from operator import itemgetter
 from pathlib import Path
 from typing import IO, Self
 
@@ -32,6 +34,9 @@ _PICTURES_PER_ROW_GROUP = 256
 # Bytes between thumbnails are read along with them if they are few. In object storage, more are
 # if that brings a file down to a few requests.
 _SMALL_GAP, _WIDEST_GAP, _FEW_REQUESTS = 64 << 10, 4 << 20, 4
+# In a page that is not compressed, only its length comes before each value.
+LENGTH_BYTES = 4
+_WHOLE_COLUMN_BYTES = 1 << 30
 
 # The files of one partition.
 Paths = tuple[str, ...]
@@ -93,6 +98,37 @@ class Partition:
 def read_parquet(store: Location, path: str, columns: Sequence[str] | None = None) -> pa.Table:
     with _open(store, path) as file:
         return pq.ParquetFile(file, pre_buffer=True).read(columns, use_threads=False)
+
+
+def read_with_end(
+    store: Location, path: str, columns: Sequence[str], other: str
+) -> tuple[pa.Table, int]:
+    """Some columns, and the byte at which another ends in the first row group."""
+    with _open(store, path) as file:
+        parquet = pq.ParquetFile(file, pre_buffer=True)
+        chunk = parquet.metadata.row_group(0).column(parquet.reader.column_name_idx(other))
+        end = chunk.data_page_offset + chunk.total_compressed_size
+        return parquet.read(columns, use_threads=False), end
+
+
+def read_ranges(store: Location, ranges: Sequence[tuple[str, int, int]]) -> NDArray[np.uint8]:
+    """The bytes at each path, start and length, end to end. Those of one file come together."""
+    data = np.empty(sum(map(itemgetter(2), ranges)), np.uint8)
+    count, view = 0, data.data
+    if store.is_local:  # Thousands of small reads would spend their time in fsspec.
+        for path, own in groupby(ranges, itemgetter(0)):
+            file = os.open(f"{store.root}/{path}", os.O_RDONLY)
+            try:
+                for _, start, length in own:
+                    count += os.preadv(file, [view[count : count + length]], start)
+            finally:
+                os.close(file)
+    else:
+        for part in ahead(lambda one: store.read(one[0], one[2], one[1]), ranges):
+            view[count : (count := count + len(part))] = part
+    if count < len(data):
+        raise OSError(errno.EIO, "A file is cut short. `stillery verify` tells which.")
+    return data
 
 
 def stream_parquet(store: Location, path: str, columns: Sequence[str]) -> Iterator[pa.Table]:
@@ -199,22 +235,31 @@ def as_matrix(vectors: pa.ChunkedArray) -> NDArray[np.float32]:
     return values.reshape(len(vectors), -1 if len(vectors) else 0)
 
 
-def write_parquet(store: Location, path: str, table: pa.Table) -> int:
-    """Write a file, and return its size."""
+def as_bytes(values: pa.ChunkedArray) -> NDArray[np.uint8]:
+    """A row for each of some binary values of one length."""
+    whole = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    data = np.frombuffer(whole.buffers()[2], np.uint8, whole.total_values_length)
+    return data.reshape(len(values), -1)
+
+
+def write_parquet(store: Location, path: str, table: pa.Table, *, is_plain: bool = False) -> int:
+    """Write a file, and return its size. In a plain one, a column's values lie end to end."""
+    options = ("none", _WHOLE_COLUMN_BYTES) if is_plain else ()
     with store.writing(path) as file:
-        with parquet_writer(file, table.schema) as writer:
+        with parquet_writer(file, table.schema, *options) as writer:
             writer.write_table(table)
         return file.tell()
 
 
 def parquet_writer(
-    file: IO[bytes], schema: pa.Schema, compression: str = "snappy"
+    file: IO[bytes], schema: pa.Schema, compression: str = "snappy", page_bytes: int | None = None
 ) -> pq.ParquetWriter:
     # Statistics would copy keys and positions into places where erasure does not look.
     return pq.ParquetWriter(
         file,
         schema,
         compression=compression,
+        data_page_size=page_bytes,
         use_dictionary=[field.name for field in schema if field.type == pa.string()],
         write_statistics=False,
         write_page_checksum=True,
