@@ -36,7 +36,7 @@ _CODED: dict[str, list[str | pl.Expr]] = {
     "clock": [pl.when(_HAS_CLOCK).then(_TIME.dt.truncate("1m").dt.time()).alias("clock")],
     **{
         name: [pl.col(name).cast(pl.Categorical)]
-        for name in ("owner", "camera", "activity", "kind")
+        for name in ("owner", "camera", "activity", "kind", "time_known")
     },
     "place": [pl.col(name).cast(pl.Categorical) for name in PLACES],
 }
