@@ -169,6 +169,11 @@ class Settings(BaseSettings):
         return names
 
     @classmethod
+    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:
+        """There are no dotenv or secret files, and looking for them would slow every question."""
+        return sources["init_settings"], sources["env_settings"]
+
+    @classmethod
     def kept(cls) -> list[str]:
         """The settings that a store keeps from one command to the next."""
         return [name for name in cls.model_fields if not cls.is_marked(name, Keeping.ONCE)]

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 _PICTURES_PER_TASK = 16
 _FORMS = ("{}", "a photo of {}.")
+_rivals: dict[tuple[Location, Recipe], Floats] = {}
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,11 @@ class Models:
 
     def rivals(self) -> Floats:
         """Everyday descriptions, which show how well a picture fits any text."""
+        if (key := (self.tables.location, self.recipe)) not in _rivals:
+            _rivals[key] = self._read_rivals()
+        return _rivals[key]
+
+    def _read_rivals(self) -> Floats:
         built_in = Vocabulary.of([], [])
         # A run has stored either these alone, or the whole list that begins with them.
         has_all = self.tables.location.exists(prompts_path(self.recipe, built_in.prompts))

@@ -70,6 +70,8 @@ class Words:
         self._tables, self._finder = tables, Finder(tables)
         self._frame_count, self._with_rows = frame_count, with_rows
         self._kept: dict[str, Hits] = {}
+        # Working out that nothing is found takes as long as a search, so it is done once.
+        self._no_mentions: pl.DataFrame | None = None
         self._lock = threading.Lock()
 
     def hits(self, text: str) -> Hits:
@@ -88,11 +90,17 @@ class Words:
     def _find(self, text: str) -> Hits:
         terms = telling_terms(text)
         found = pl.concat([self._finder.files_named(text, terms), self._finder.mentions(terms)])
+        is_unmentioned = found.is_empty()
+        if is_unmentioned and self._no_mentions is not None:
+            return Hits(self._no_mentions, terms, self._tables)
         found = located(_with_phrases(found, text, terms), self._tables, self._with_rows)
         # Copies repeat what is said, and so may a transcript and subtitles.
         found = found.sort("exact", "has", descending=True, maintain_order=True)
         found = found.unique(["row", "start_s", "text"], keep="first", maintain_order=True)
-        return Hits(_judged(found, terms, self._frame_count), terms, self._tables)
+        found = _judged(found, terms, self._frame_count)
+        if is_unmentioned:
+            self._no_mentions = found
+        return Hits(found, terms, self._tables)
 
 
 def _every(terms: Sequence[Term]) -> int:

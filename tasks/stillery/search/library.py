@@ -21,7 +21,7 @@ from stillery.ingest.towns import PLACES
 from stillery.recognition.scores import KINDS
 from stillery.search.codes import Coded
 from stillery.search.hits import Words
-from stillery.search.stored import StoredFrames
+from stillery.search.stored import NAMES, StoredFrames
 from stillery.search.vectors import HeldVectors
 from stillery.storage.location import Location
 from stillery.support.arrays import Floats, Indices
@@ -36,7 +36,7 @@ _CODED: dict[str, list[str | pl.Expr]] = {
     "clock": [pl.when(_HAS_CLOCK).then(_TIME.dt.truncate("1m").dt.time()).alias("clock")],
     **{
         name: [pl.col(name).cast(pl.Categorical)]
-        for name in ("owner", "camera", "activity", "kind", "time_known")
+        for name in ("owner", "camera", "activity", "kind")
     },
     "place": [pl.col(name).cast(pl.Categorical) for name in PLACES],
 }
@@ -139,6 +139,13 @@ class Library:
         return self._values[column]
 
     @cached_property
+    def names(self) -> pl.DataFrame:
+        """The places, `owner` and `time_known` that frames have, with a `count` of those frames."""
+        if self.is_exact:
+            return self.frames.group_by(NAMES).len("count")
+        return self._stored.names
+
+    @cached_property
     def in_time(self) -> Indices:
         """The rows in time order. Undated frames come last, with each folder's together."""
         folder = pl.when(~IS_DATED).then("day")
@@ -206,10 +213,10 @@ class Library:
         if table := _GROUPS.get(column.removesuffix("_id")):
             return self.tables.read(table, [column if "_" in column else "label"])[:, 0].to_list()
         stored = "camera" if column == "device" else column
-        if self._is_whole:
-            rows = self.coded("place" if stored in PLACES else stored).values
-        else:
+        if not self._is_whole:
             rows = self.tables.read(FRAMES, [stored])
+        else:
+            rows = self.names if stored in NAMES else self.coded(stored).values
         distinct = rows.select(pl.col(stored).unique().drop_nulls())
         return distinct.select(DEVICE if column == "device" else stored).to_series().to_list()
 

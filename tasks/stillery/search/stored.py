@@ -1,6 +1,6 @@
 """Read `frames` for a library: all at once, or in a large store only what a question needs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import batched
 
@@ -34,6 +34,8 @@ _COLUMNS = [
     *(*PLACES, "activity", "quality", "brightness"),
     *("interest", "looks", "kind"),
 ]
+# Every sentence is read against these, so a large store counts them as it reads its codes.
+NAMES = [*PLACES, "owner", "time_known"]
 _FILES_AT_ONCE = 128
 
 
@@ -56,6 +58,7 @@ class StoredFrames:
         self._tables, self._threads = tables, 4 if tables.location.is_local else IO_THREADS
         self._frames: dict[Partition, pl.DataFrame] = {}
         self._halves: dict[Partition, Halves] = {}
+        self._counted: list[pl.DataFrame] = []
         if (count := sum(day.rows for day in days)) <= most_exact:
             sizes = self._hold_halves(days, earlier)
         else:
@@ -87,15 +90,26 @@ class StoredFrames:
         if "local_time" in used and self._corrections.height:
             used.add("frame_id")
         stored = [name for name in _COLUMNS if name in used] or ["owner"]
-        parts = ahead(lambda part: self._read(part, stored), self._parts, self._threads)
-        return pl.concat(
-            self._joined(some, stored).select(made).rechunk()
-            for some in batched(parts, _FILES_AT_ONCE)
-        )
+        return pl.concat(some.select(made).rechunk() for some in self._batches(stored))
+
+    @cached_property
+    def names(self) -> pl.DataFrame:
+        """Combinations of `NAMES`, perhaps repeated, each with a `count` of frames."""
+        if (
+            self._counted
+            and (counted := pl.concat(self._counted))["count"].sum() == self.starts[-1]
+        ):
+            return counted
+        batches = self._batches(NAMES)
+        return pl.concat(some.group_by(NAMES).len("count") for some in batches)
 
     @cached_property
     def _corrections(self) -> pl.DataFrame:
         return self._tables.read(CORRECTIONS)
+
+    def _batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        parts = ahead(lambda part: self._read(part, columns), self._parts, self._threads)
+        return (self._joined(some, columns) for some in batched(parts, _FILES_AT_ONCE))
 
     def _joined(self, parts: Sequence[pl.DataFrame], columns: Sequence[str]) -> pl.DataFrame:
         nothing = as_frame(FRAMES.schema.empty_table().select([*columns, "day"]))
@@ -148,14 +162,24 @@ class StoredFrames:
                 one: earlier._frames[one] for one in {*self._parts} & {*earlier._frames}
             }
 
-        def load(part: Partition) -> FileCodes:
+        def load(part: Partition) -> tuple[FileCodes, pa.Table | None]:
             if (path := part.paths[0]) in held:
-                return held[path]
-            columns = self._with_owner(["code", "code_origin"])
+                return held[path], None
+            columns = [*NAMES, "code", "code_origin"]
             table, end = read_with_end(store, path, columns, "embedding_f16")
             if "code" not in table.column_names:
                 raise _NoCodesError
-            return FileCodes.of(path, table, end, np.flatnonzero(self._is_own(table)))
+            codes = FileCodes.of(path, table, end, np.flatnonzero(self._is_own(table)))
+            return codes, table.select(NAMES)
 
-        self.vectors = CodedVectors(store, ahead(load, self._parts, self._threads), count)
+        def loaded() -> Iterator[FileCodes]:
+            for some in batched(ahead(load, self._parts, self._threads), _FILES_AT_ONCE):
+                yield from (codes for codes, _ in some)
+                if tables := [names for _, names in some if names is not None]:
+                    names = as_frame(pa.concat_tables(tables)).group_by(NAMES).len("count")
+                    if isinstance(self._tables, Owned):
+                        names = names.filter(self._tables.is_own(FRAMES))
+                    self._counted.append(names)
+
+        self.vectors = CodedVectors(store, loaded(), count)
         return [len(file.signs) for file in self.vectors.files]

@@ -16,7 +16,9 @@ from stillery.sentences.reading import Known
 
 
 def known_in(library: Library, zone: str | None) -> Known:
-    frames = library.frames
+    def is_mostly_given(column: str) -> bool:
+        return 2 * library.names.drop_nulls(column)["count"].sum() > library.size
+
     times = set(library.values("time_known"))
     calendar = None
     if times & {"full", "date"}:
@@ -26,9 +28,9 @@ def known_in(library: Library, zone: str | None) -> Known:
     places = Places(
         {name for column in PLACES[1:] for name in library.values(column)},
         library.values("place"),
-        is_mostly_mapped=2 * frames["country"].count() > frames.height,
-        is_mostly_logged=2 * frames["place"].count() > frames.height,
-        is_in_a_path=lambda name: bool(frames.select(has_in_path([name]).any()).item()),
+        is_mostly_mapped=is_mostly_given("country"),
+        is_mostly_logged=is_mostly_given("place"),
+        is_in_a_path=lambda name: bool(library.select(has_in_path([name])).to_series().any()),
     )
     return Known(calendar, bool(times & {"full", "time_of_day"}), places, library.values("owner"))
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from zoneinfo import available_timezones
 
 from stillery.ingest.regions import areas_called, country_names, plain_name
@@ -31,6 +31,8 @@ _CELEBRATION = re.compile(
 _EVERYDAY_COUNTRIES = ("china", "turkey")
 # Typed in lower case, the name of a smaller town is more likely some rare word.
 _KNOWN_POPULATION = 50_000
+# Every question meets all of a store's places.
+_plain_place = lru_cache(1 << 14)(plain_name)
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Places:
     def by_name(self) -> dict[str, list[str]]:
         names: dict[str, list[str]] = {}
         for place in sorted({*self.mapped, *self.logged}):
-            names.setdefault(plain_name(place), []).append(place)
+            names.setdefault(_plain_place(place), []).append(place)
         return names
 
 
