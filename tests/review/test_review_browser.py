@@ -197,3 +197,15 @@ def test_a_browsers_cookie_is_useless_alone_and_a_new_tab_works(browser, url):
             assert other.post("/api/explore", params=query, json={}).status_code == 401
             wanted = query | {"frame_id": frame_id}
             assert other.get("/media/picture", params=wanted).status_code == 401
+
+
+@pytest.mark.parametrize(("path", "name"), [("/", "Frames"), ("/summary", "Summary")])
+def test_a_chip_shows_what_was_understood_and_undoes_it(visit, path, name):
+    page = visit(path, "text=on+Thursday")
+    chip = page.get_by_role("button", name="Remove on Thursday: Thursday")
+    expect(chip).to_be_visible()
+    assert 0 < len(frames_in(page, name)) <= 12
+    chip.click()
+    expect(page.get_by_role("searchbox").first).to_have_value('"on Thursday"')
+    frames_in(page, name)
+    expect(chip).to_have_count(0)

@@ -96,6 +96,16 @@ def test_what_never_happened_gives_nothing(real_day):
         assert bool(stillery.search(store, text, then="a kitchen")) == is_there
 
 
+def test_occasions_are_the_two_drives_and_the_lunch(real_day):
+    def spells(text):
+        found = stillery.occasions(real_day[1], text)
+        return [one["start"][11:13] for one in found], sum(one["minutes"] for one in found)
+
+    assert spells("driving") == (["15", "16"], pytest.approx(27.5, abs=3))
+    assert spells("a meal") == (["11"], pytest.approx(17.4, abs=3))
+    assert spells("skiing") == spells("driving on Sunday") == ([], 0)
+
+
 def test_what_is_all_there_is_still_matches(real_day):
     found = stillery.search(real_day[1], "a kitchen", hours="17:11-17:21")
     assert [one["is_match"] for one in found] == 10 * [True]

@@ -7,7 +7,7 @@ from functools import cache, cached_property, lru_cache
 from zoneinfo import available_timezones
 
 from stillery.ingest.regions import areas_called, country_names, plain_name
-from stillery.ingest.towns import city_names, places_meant, town_names, towns_also_called
+from stillery.ingest.towns import city_names, town_names, towns_also_called
 from stillery.sentences.sentence import PICTURES, TAKEN, WORD, Sentence, is_everyday, is_filler
 
 _LONGEST_NAME = 6
@@ -138,6 +138,11 @@ def _famous_names() -> set[str]:
     return {*map(plain_name, (*cities, *country_names().values())), "usa", "america", "britain"}
 
 
+@cache
+def _known_cities() -> set[str]:
+    return {name.casefold() for name in city_names(_KNOWN_POPULATION)}
+
+
 def _runs_of_words(text: str) -> Iterator[tuple[int, list[int]]]:
     """Each word's start, and where a name that begins there could end, the farthest first."""
     for word in re.finditer(rf"(?i)(?<![\w'-])(?!the\b){WORD}", text):
@@ -199,22 +204,26 @@ class _Mention:
             return same if (self._is_mapped() if is_mapped else self._is_logged(places)) else []
         if places.mapped and self._is_worth_looking_up(places):
             # `--place Paris` makes do with the region around Paris, which a sentence does not mean.
-            called = areas_called(self.name) | towns_also_called(self.name)
-            meant = places_meant(self.name, [], set(places.mapped))
-            namesakes = [one for one in meant if plain_name(self.name) in plain_name(one)]
-            return namesakes or [one for one in meant if one in called]
+            named = {*areas_called(self.name), *self._other_names(), f"{self.name.title()} region"}
+            meant = sorted(named.intersection(places.mapped))
+            return [one for one in meant if plain_name(self.name) in plain_name(one)] or meant
         return []
 
     def is_well_known(self, places: Places) -> bool:
         if not self._is_worth_looking_up(places):
             return False
         name = self.name.casefold()
-        if areas_called(name) or name in {one.casefold() for one in city_names(_KNOWN_POPULATION)}:
+        if areas_called(name) or name in _known_cities():
             return True
         # "A present from Alice" is not about a town in Texas.
         is_place = self.is_alone or (self.is_capitalised and self.preposition in {"in", "near"})
-        is_town = name in town_names() or bool(towns_also_called(self.name))
-        return is_place and self.has_lead and not is_everyday(name) and is_town
+        if not is_place or not self.has_lead or is_everyday(name):
+            return False
+        return name in town_names() or bool(self._other_names())
+
+    def _other_names(self) -> set[str]:
+        """Finding those takes a second, so the words must look like a name."""
+        return towns_also_called(self.name) if self.is_capitalised or self.is_alone else set()
 
     def _stands_alone(self) -> bool:
         """Whether it is no part of a longer name, such as New York or Brussels sprouts."""
