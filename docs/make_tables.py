@@ -8,6 +8,7 @@ from stillery.engine.runs import RUNS
 from stillery.engine.table import Table
 from stillery.features.tables import FAILURES
 from stillery.stages.catalog import CATALOG
+from stillery.words.speech.tables import SPEECH_TABLES
 
 OPENING = """\
 <!-- Written by `python docs/make_tables.py`. Edit that file or the declarations. -->
@@ -33,7 +34,7 @@ _TYPES = {"float": "float32", "double": "float64", "timestamp[us]": "timestamp"}
 
 
 def page() -> str:
-    tables = sorted([*CATALOG.tables, FAILURES, RUNS], key=lambda table: table.name)
+    tables = sorted([*CATALOG.tables, *SPEECH_TABLES, FAILURES, RUNS], key=lambda table: table.name)
     contents = ", ".join(f"[{table.name}](#{table.name})" for table in tables)
     return "\n".join([OPENING, f"The tables are {contents}.\n", *map(_section, tables)])
 

@@ -85,7 +85,9 @@ def occasions(as_json: bool, **options: Any) -> None:
 @topic
 @ids
 @click.option(
-    "--format", required=True, help="json, csv, imageclef, sheet, skim, time-use, v3c, vtt or edl."
+    "--format",
+    required=True,
+    help="json, csv, imageclef, sheet, skim, time-use, transcripts, v3c, vtt or edl.",
 )
 @click.option("--out", required=True, metavar="DIR", help="The folder to write into.")
 @click.option(
@@ -95,10 +97,12 @@ def occasions(as_json: bool, **options: Any) -> None:
 @click.option("--coordinates", is_flag=True, help="Add latitude and longitude to json, csv or v3c.")
 @click.option("--source", metavar="SOURCE", help="Where the archive is, if it has moved.")
 def export(as_json: bool, **options: Any) -> None:
-    """Write a summary, a skim, the shots of videos, or the time-use table."""
+    """Write a summary, a skim, the shots of videos, transcripts, or the time-use table."""
     report = api.export(**given(options))
     if "videos" in report:
         what = f"{amount(report['rows'], 'shot')} of {amount(report['videos'], 'video')}"
+    elif "recordings" in report:
+        what = f"the words of {amount(report['recordings'], 'recording')}"
     elif "length_s" in report:
         what = f"a skim of {report['length_s']:g} s"
     else:

@@ -25,7 +25,8 @@ def run_lines(report: Mapping[str, Any]) -> Iterator[str]:
         size = f"{report['backlog_bytes'] / 1e9:,.1f} GB"
         yield f"The budget left {amount(report['backlog'], 'file')} ({size}) for later runs."
     for name, feature in report["features"].items():
-        behind, failed = (amount(feature[count], "picture") for count in ("behind", "failed"))
+        unit = "recording" if name == "speech" else "picture"
+        behind, failed = (amount(feature[count], unit) for count in ("behind", "failed"))
         if feature["behind"]:
             yield f"The feature {name} is {behind} behind. Runs that name it fill it in."
         if feature["failed"]:

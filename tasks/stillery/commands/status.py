@@ -12,6 +12,7 @@ from stillery.features.progress import failed_files
 from stillery.frames.tables import FRAMES
 from stillery.ingest.tables import ASSETS, COMPANIONS, PROBLEM
 from stillery.storage.failures import storage_errors
+from stillery.words.speech.failures import unheard_files
 
 _STATES = ("ok", "partial", "failed", "archived", "expired")
 
@@ -58,7 +59,8 @@ def read_status(tables: Snapshot) -> dict[str, Any]:
         },
         "skipped": run["skipped"],
         "failures": failures.select("key", "state", "error", "retry").to_dicts()
-        + failed_files(tables),
+        + failed_files(tables)
+        + unheard_files(tables),
         "features": run["features"],
         "problems": problems.drop_nulls().to_dicts(),
         "classifiers": [

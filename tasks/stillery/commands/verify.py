@@ -22,7 +22,7 @@ from stillery.engine.verify_files import (
 )
 from stillery.errors import StilleryError
 from stillery.events.tables import EVENTS
-from stillery.features.tables import stored_features
+from stillery.features.tables import of_pictures, stored_features
 from stillery.frames.tables import FRAMES, PICTURES
 from stillery.ingest.tables import ASSETS
 from stillery.privacy.forgotten import unfinished
@@ -130,7 +130,7 @@ def _disagreements(tables: Snapshot, sound: Mapping[str, list[Checked]]) -> Iter
         features = stored_features(tables)
         whole = [table for table in catalog_of(features).versioned if table.name in sound]
         checks = list(_orphans(whole, ids))
-        for table in (table for table in whole if table.name in features):
+        for table in (table for table in whole if table.name in of_pictures(features)):
             checks.append((table, "pictures that occur twice", _repeated(ids(table), "picture_id")))
     for table, what, rows in checks:
         if rows.height:

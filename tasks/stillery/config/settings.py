@@ -59,6 +59,8 @@ class Settings(BaseSettings):
     """`text`, `speech`, `captions`, or features of your own as `FILE.py:NAME` or `MODULE:NAME`."""
     text_model: ModelName | None = None
     """PP-OCR models for `text`: a Hugging Face name, or a folder. The default is RapidOCR's own."""
+    speech_model: ModelName = "openai/whisper-base"
+    """The Whisper model for `speech`: a Hugging Face name, or a folder."""
     caption_model: ModelName = "HuggingFaceTB/SmolVLM-256M-Instruct"
     """The vision-language model for `captions`: a Hugging Face name, or a folder."""
     caption_all: bool = False

@@ -12,6 +12,7 @@ from stillery.evaluation.benchmark_files import read_image_ids
 from stillery.exports import formats, shot_lists
 from stillery.exports.destination import Destination
 from stillery.exports.skim import write_skim
+from stillery.exports.transcripts import write_transcripts
 from stillery.exports.v3c import write_v3c
 from stillery.ingest.originals import Originals
 from stillery.ingest.recordings import hashed_recordings
@@ -26,7 +27,7 @@ from stillery.video.index import VideoIndex
 Place = str | PathLike[str]
 
 _SHOT_FORMATS = ("v3c", *shot_lists.WRITERS)
-_FORMATS = (*formats.FILE_NAMES, *_SHOT_FORMATS)
+_FORMATS = (*formats.FILE_NAMES, *_SHOT_FORMATS, "transcripts")
 _WITH_PICTURES = ("sheet", "skim", "v3c")
 _WITH_COORDINATES = ("json", "csv", "v3c")
 _LONGEST_SKIM_S = 4 * 3600
@@ -50,7 +51,7 @@ class Request:
             raise UsageError("Only a skim has a length.")
         if self.length_s is not None and not 0 < self.length_s <= _LONGEST_SKIM_S:
             raise UsageError(f"A skim's length must be above 0 and at most {_LONGEST_SKIM_S:,} s.")
-        if self.has_topic and self.format in _SHOT_FORMATS:
+        if self.has_topic and self.format in (*_SHOT_FORMATS, "transcripts"):
             raise UsageError(f"The {self.format} format takes filters, but no text or topic.")
         if self.has_coordinates and self.format not in _WITH_COORDINATES:
             raise UsageError(
@@ -74,6 +75,10 @@ class Request:
             blur.check()
         if self.format == "time-use":
             return formats.write_time_use(out, library, filters)
+        if self.format == "transcripts":
+            if blur.hides_words:
+                raise UsageError("A blurred export holds no speech unless you pass --show-words.")
+            return write_transcripts(out, library, filters)
         if self.format == "skim":
             results = [result for _, some in summaries for result in some]
             return write_skim(out, library, originals, results, self.length_s, blur)

@@ -1,7 +1,7 @@
 """A video's shots as text: WebVTT chapters, a CMX 3600 edit list, and V3C's boundary table."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 import polars as pl
@@ -22,25 +22,29 @@ def write_lists(out: Destination, footage: VideoIndex, format: str) -> dict[str,
     def write(parts: tuple[Row, pl.DataFrame, pl.DataFrame]) -> tuple[str, str]:
         video, shots, _ = parts
         text = WRITERS[format](video, shots.to_dicts())
-        return video["key"], out.write(_file_name(video["key"], format), text)
+        return video["key"], out.write(file_name(video["key"], format), text)
 
     return dict(ahead(write, footage))
 
 
-def _file_name(key: str, suffix: str) -> str:
+def file_name(key: str, suffix: str) -> str:
     """A plain name, whatever the key. The hash keeps videos of one name apart."""
     stem = re.sub(r"\W+", "-", PurePosixPath(key).stem)[:_LONGEST_STEM].strip("-")
     return f"{stem or 'video'}-{digest(key)}.{suffix}"
 
 
-def _as_vtt(video: Row, shots: Sequence[Row]) -> bytes:
-    cues = (
-        f"{shot['number']}\n{_stamp(shot['start_s'])} --> {_stamp(shot['end_s'])}\n"
-        f"Shot {shot['number']}\n"
-        for shot in shots
+def as_vtt(key: str, cues: Iterable[tuple[float, float, str]]) -> bytes:
+    blocks = (
+        f"{number}\n{_stamp(start_s)} --> {_stamp(end_s)}\n{text}\n"
+        for number, (start_s, end_s, text) in enumerate(cues, 1)
     )
-    note = _one_line(video["key"]).replace("-->", "--&gt;")
-    return "\n".join(["WEBVTT\n", f"NOTE {note}\n", *cues]).encode()
+    note = _one_line(key).replace("-->", "--&gt;")
+    return "\n".join(["WEBVTT\n", f"NOTE {note}\n", *blocks]).encode()
+
+
+def _as_chapters(video: Row, shots: Sequence[Row]) -> bytes:
+    cues = ((shot["start_s"], shot["end_s"], f"Shot {shot['number']}") for shot in shots)
+    return as_vtt(video["key"], cues)
 
 
 def _as_edl(video: Row, shots: Sequence[Row]) -> bytes:
@@ -96,4 +100,4 @@ def _one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-WRITERS = {"vtt": _as_vtt, "edl": _as_edl}
+WRITERS = {"vtt": _as_chapters, "edl": _as_edl}

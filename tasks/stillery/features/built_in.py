@@ -9,7 +9,7 @@ CAPTIONS = "captions"
 # What each one's extra installs, by the names that are imported.
 LIBRARIES: dict[str, tuple[str, ...]] = {
     "text": ("rapidocr", "onnxruntime"),
-    "speech": (),
+    "speech": ("ctranslate2", "silero_vad", "onnxruntime"),
     "captions": ("num2words",),
 }
 # Those that are functions of pixels: their module, and the setting that names their model.

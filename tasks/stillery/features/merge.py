@@ -14,7 +14,7 @@ from stillery.engine.partitions import write_file
 from stillery.engine.store import as_arrow
 from stillery.engine.table import Table
 from stillery.features.progress import is_current, picture_files, staged_results, with_parts
-from stillery.features.tables import FAILURES, PART, table_of
+from stillery.features.tables import FAILURES, PART, of_pictures, table_of
 from stillery.storage.files import DataFile, read_parquet
 from stillery.storage.location import Location
 from stillery.support.threads import ahead
@@ -27,7 +27,8 @@ def merge_features(build: Build) -> None:
     pictures = with_parts(picture_files(build.tables))
     inputs, before = fingerprints(pictures, PART), build.published.read(FAILURES)
     failures = []
-    for name, record in build.state.features.items():
+    for name in of_pictures(build.state.features):
+        record = build.state.features[name]
         table = table_of(name, record)
         staged = staged_results(build, name).join(pictures, on="picture_id")
         _merge_rows(build, table, pictures, inputs, staged)

@@ -40,8 +40,14 @@ def table_of(name: str, record: Mapping[str, Any]) -> Table:
     )
 
 
+def of_pictures(records: Records) -> Records:
+    """The features with a row for each picture. `speech` declares its own tables."""
+    return {name: record for name, record in records.items() if "columns" in record}
+
+
 def feature_tables(records: Records) -> tuple[Table, ...]:
     """A store without features has no table of their failures either."""
+    records = of_pictures(records)
     return (*(table_of(*item) for item in records.items()), FAILURES) if records else ()
 
 

@@ -9,7 +9,7 @@ from stillery.config.conditions import COMPARISONS, parse_condition
 from stillery.engine.store import Snapshot
 from stillery.engine.table import PRECISE, REAL, SMALL, Table
 from stillery.errors import UsageError
-from stillery.features.tables import stored_features, table_of
+from stillery.features.tables import of_pictures, stored_features, table_of
 from stillery.frames.tables import FRAMES, SCORES
 from stillery.ingest.tables import ASSETS
 from stillery.support.wording import near_matches
@@ -77,7 +77,7 @@ def _table(tables: Snapshot, name: str, column: str) -> Table:
             hint = hint or " For a feature, write FEATURE.COLUMN."
             raise UsageError(f"Frames have no column {column!r} to compare.{hint}")
         return FRAMES
-    if name not in (stored := stored_features(tables)):
+    if name not in (stored := of_pictures(stored_features(tables))):
         hint = near_matches(name, stored) or f" It has: {', '.join(stored) or 'none'}."
         raise UsageError(f"The store has no feature {name!r}.{hint}")
     if column not in (columns := stored[name]["columns"]):

@@ -11,6 +11,8 @@ from stillery.errors import StilleryError, UsageError
 # Raise this when a change to decoding or resizing makes new features differ from stored ones.
 PREPROCESSING = 1
 FAMILIES = ("siglip", "clip")
+WHISPER = ("whisper",)
+_NEEDED = {FAMILIES: "a fixed-resolution SigLIP, SigLIP 2 or CLIP", WHISPER: "a Whisper"}
 
 _MODEL_FILES = ("*.json", "*.safetensors")
 # A download that has all of these has all that is read.
@@ -39,10 +41,12 @@ class Recipe:
         return _download(self.model, self.revision, _MODEL_FILES)
 
 
-def resolve(model: str, revision: str | None, published: Recipe | None) -> Recipe:
+def resolve(
+    model: str, revision: str | None, published: Recipe | None, families: tuple[str, ...] = FAMILIES
+) -> Recipe:
     """Pin a model setting. A store keeps its revision when the hub's default branch moves."""
     if (folder := Path(model).expanduser()).is_dir():
-        _check_family(model, folder)
+        _check_family(model, folder, families)
         if not (folder / "tokenizer.json").exists():
             raise UsageError(f"The model folder {model} lacks tokenizer.json.")
         return Recipe(str(folder.resolve()), _digest(folder))
@@ -51,7 +55,7 @@ def resolve(model: str, revision: str | None, published: Recipe | None) -> Recip
     if model.startswith((".", "/", "~")):
         raise UsageError(f"The model folder {model} does not exist.")
     folder = _download(model, revision, ("config.json",))
-    _check_family(model, folder)
+    _check_family(model, folder, families)
     return Recipe(model, folder.name)
 
 
@@ -77,11 +81,10 @@ def read_config(folder: Path, name: str = "config.json") -> dict[str, Any]:
         raise UsageError(f"The model in {folder} has no readable {name}: {error}") from error
 
 
-def _check_family(model: str, folder: Path) -> None:
-    if (family := read_config(folder).get("model_type")) not in FAMILIES:
+def _check_family(model: str, folder: Path, families: tuple[str, ...]) -> None:
+    if (family := read_config(folder).get("model_type")) not in families:
         raise UsageError(
-            f"{model} is a {family!r} model. Stillery needs a fixed-resolution SigLIP, "
-            "SigLIP 2 or CLIP model."
+            f"{model} is a {family!r} model. Stillery needs {_NEEDED[families]} model."
         )
 
 

@@ -1,4 +1,4 @@
-"""Pictures and video. Each is asked for by a frame's id, so only what the tables name is served."""
+"""Pictures, video and sound. Only what the tables name is served."""
 
 import re
 import threading
@@ -11,6 +11,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from stillery.errors import UsageError
+from stillery.exports.listening import Wave
 from stillery.exports.viewing import large_picture, playable, preview
 from stillery.ingest.versions import Version
 from stillery.privacy.pictures import as_base64
@@ -37,6 +38,10 @@ Range = Annotated[str, Header()]
 
 class Screen(Body):
     frame_ids: Annotated[list[Text], Field(max_length=MOST_FRAMES)]
+
+
+class OneFile(Body):
+    key: str
 
 
 @router.post("/api/thumbnails")
@@ -67,6 +72,13 @@ def original(reviewed: Served, wanted: Wanted, range: Range = "") -> Response:
             raise UsageError("This frame has no original that a browser can play.")
         version = Version.current(source, video["key"])
     return _ranged(range, video["size"], video["media_type"], version.read)
+
+
+@router.get("/media/sound")
+def sound(reviewed: Served, wanted: Annotated[OneFile, Query()], range: Range = "") -> Response:
+    with reviewed.querying() as ask:
+        wave = Wave.of(ask.library.tables, reviewed.archive(ask.library), wanted.key)
+    return _ranged(range, wave.size, "audio/wav", wave.read)
 
 
 def _preview(library: Library, source: Location, frame_id: str) -> bytes:

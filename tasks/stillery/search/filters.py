@@ -12,6 +12,7 @@ from stillery.classifiers.verdicts import check_labels, has_label
 from stillery.config.filters import Filters, Hours, hour_spans, parse_dates, weekday_numbers
 from stillery.errors import UsageError
 from stillery.features.where import check_scored, rows_where
+from stillery.ingest.tables import ASSETS
 from stillery.ingest.towns import PLACES, places_meant
 from stillery.search.library import Library
 from stillery.support.arrays import Indices, Mask
@@ -141,6 +142,8 @@ def overnight_test(filters: Filters) -> pl.Expr | None:
 def is_named(library: Library, columns: Sequence[str], names: Sequence[str], kind: str) -> pl.Expr:
     """Whether a column has one of the names, in any letter case. Each must occur in the store."""
     known = {value for column in columns for value in library.values(column)}
+    if kind == "owner" and not known.issuperset(names):  # Some have only sound, and no frame.
+        known.update(library.tables.read(ASSETS, ["owner", "kind"]).filter(kind="sound")["owner"])
     spellings = []
     for name in names:
         same = [value for value in known if value.casefold() == name.strip().casefold()]

@@ -24,24 +24,31 @@ Sounds = dict[int, dict[str, Any]]
 def sounds_found(library: Library, hits: Hits, filters: Filters) -> Sounds:
     """The sound files that have all the words and pass the filters, by their row in the hits."""
     sounds = hits.mentions.filter(pl.col("row") < 0, "is_full").select("row", "key")
-    if sounds.is_empty() or filters.model_dump(exclude_defaults=True).keys() - _ANSWERED:
+    if sounds.is_empty():
         return {}
-    sounds, tables = sounds.sort("key").unique("row", keep="first"), library.tables
-    files = tables.read(ASSETS, ["key", "owner", "content_id", "modified"])
-    timed = tables.read(TIMELINE, ["key", "local_time", "time_known", "offset_s", "day", *PLACES])
-    offset = pl.duration(milliseconds=1000 * pl.col("offset_s").fill_null(0))
-    sounds = sounds.join(files, "key").join(timed, "key", "left")
-    sounds = sounds.with_columns(
-        local_time=(_TIME + offset).fill_null(pl.col("modified").dt.replace_time_zone(None)),
-        time_known=_KNOWN.fill_null("none"),
-    )
     return (
-        _passing(sounds, filters, library)
+        passing_sounds(library, sounds.sort("key").unique("row", keep="first"), filters)
         .select(
             "row", "key", "local_time", "owner", "time_known", "place", "town", "content_id", "day"
         )
         .rows_by_key("row", named=True, unique=True)
     )
+
+
+def passing_sounds(library: Library, sounds: pl.DataFrame, filters: Filters) -> pl.DataFrame:
+    """Those of some `key`s that are sound files and pass, with their owners, times and places."""
+    if filters.model_dump(exclude_defaults=True).keys() - _ANSWERED:
+        sounds = sounds.clear()
+    tables = library.tables
+    files = tables.read(ASSETS, ["key", "owner", "content_id", "modified", "kind"])
+    timed = tables.read(TIMELINE, ["key", "local_time", "time_known", "offset_s", "day", *PLACES])
+    offset = pl.duration(milliseconds=1000 * pl.col("offset_s").fill_null(0))
+    sounds = sounds.join(files.filter(kind="sound"), "key").join(timed, "key", "left")
+    sounds = sounds.with_columns(
+        local_time=(_TIME + offset).fill_null(pl.col("modified").dt.replace_time_zone(None)),
+        time_known=_KNOWN.fill_null("none"),
+    )
+    return sounds if sounds.is_empty() else _passing(sounds, filters, library)
 
 
 def _passing(sounds: pl.DataFrame, filters: Filters, library: Library) -> pl.DataFrame:
@@ -67,4 +74,4 @@ def _passing(sounds: pl.DataFrame, filters: Filters, library: Library) -> pl.Dat
         tests.append(pl.col("key").is_in(keys.implode()))
     # The last days are counted from the newest frame too.
     dates = library.coded("date").values.select("date")
-    return pl.concat([sounds, dates], how="diagonal").filter(pl.col("row").is_not_null(), *tests)
+    return pl.concat([sounds, dates], how="diagonal").filter(pl.col("key").is_not_null(), *tests)

@@ -64,7 +64,7 @@ def update_site(
     scenes = scenes.head(MOST_SCENES)
     # A caption can quote a sign or describe the person who is blurred.
     captions = stored_captions(tables).filter(not blur)
-    videos, clocks = VideoPages.of(tables, flags, captions), ClockPages.of(tables)
+    videos, clocks = VideoPages.of(tables, flags, captions, blur), ClockPages.of(tables)
     events = _on_pages(videos.marked(tables.read(EVENTS, _SHOWN + _OF_PERIODS)), scenes)
     events = with_trips(tables, events).with_columns(recorded_s=RECORDED_S)
     periods = PeriodPages(tables, events)

@@ -23,6 +23,7 @@ from stillery.site.storyboards import CARDS_PER_PAGE, Storyboard, write_storyboa
 from stillery.support.hashing import digest
 from stillery.video.index import VideoIndex
 from stillery.video.tables import KEYFRAMES, SUBTITLES
+from stillery.words.speech.tables import SPEECH
 
 _VIDEOS_PER_PAGE = 60
 _CARDS_PER_TASK = 4 * CARDS_PER_PAGE
@@ -43,7 +44,9 @@ class VideoPages:
     flags: pl.DataFrame
 
     @classmethod
-    def of(cls, tables: Snapshot, flagged: Sequence[str], captions: pl.DataFrame) -> Self:
+    def of(
+        cls, tables: Snapshot, flagged: Sequence[str], captions: pl.DataFrame, blur: Blur
+    ) -> Self:
         keyframes = tables.read(KEYFRAMES, ["frame_id", "day"]).drop_nulls("frame_id")
         frames = tables.read(FRAMES, _FRAME_COLUMNS, set(keyframes["day"]))
         moved = tables.read(CORRECTIONS, partitions=None if frames.height else ())
@@ -58,6 +61,11 @@ class VideoPages:
         tracks = cues.group_by(track).len().sort(-pl.col("len").cast(int), *track)
         fullest = tracks.drop_nulls("key").unique("key", keep="first")
         cues = cues.join(fullest, track, "semi", nulls_equal=True)
+        # Subtitles were written with more care than a transcript.
+        months = None if frames.height and not blur.hides_words else ()
+        heard = tables.read(SPEECH, ["key", "start_s", "end_s", "text"], months)
+        heard = heard.join(footage.videos, "key", "semi").join(cues, "key", "anti")
+        cues = pl.concat([cues, heard], how="diagonal")
         return cls(tables, footage, cues, flags.filter(has_label(flagged)).drop_nulls("start_s"))
 
     def marked(self, events: pl.DataFrame) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from stillery.privacy.pictures import by_file, outgoing_thumbnails
 from stillery.recognition.models import Models
 from stillery.search.library import Library
 from stillery.site.update import update_site
-from stillery.stages.catalog import BY_STAGE
+from stillery.stages.catalog import BY_STAGE, speech_tables
 from stillery.summaries.corrected import summary_frames
 from stillery.summaries.pools import Sources
 from stillery.summaries.topics import Topic, read_all_topics
@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 
 def export(build: Build) -> None:
     if build.state.changed:
-        build.update(BY_STAGE["export"])
+        build.update([*speech_tables(build.state.features), *BY_STAGE["export"]])
+    build.state.counts["behind"] = sum(one["behind"] for one in build.state.features.values())
     tables = build.tables
     models = Models(tables, build.recipe, build.settings, build.cluster, embeds_on_cluster=True)
     blur = Blur.of(build.settings)

@@ -11,6 +11,7 @@ import polars as pl
 from stillery.config.settings import Settings
 from stillery.engine.build import Build
 from stillery.engine.cleaning import note_writing
+from stillery.engine.table import Catalog
 from stillery.engine.work import State
 from stillery.errors import StilleryError, UsageError
 from stillery.features.plan import plan_features
@@ -55,6 +56,8 @@ from stillery.stages.folders import settle_folders, warn_of_newcomers
 from stillery.stages.idle import inputs_mark, is_finished
 from stillery.stages.upgrading import check_exclude
 from stillery.storage.location import Location
+from stillery.words.speech.plan import plan_speech
+from stillery.words.speech.tables import SPEECH_TABLES
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +66,8 @@ def plan(build: Build) -> None:
     settings, last = build.settings, build.published.run
     started = datetime.now(UTC).isoformat()
     erasures = unfinished(build.store)
-    features, has_feature_work = plan_features(build, CATALOG)
+    features, has_feature_work = plan_features(build, Catalog(CATALOG.tables + SPEECH_TABLES))
+    has_feature_work |= plan_speech(settings, features)
     held = catalog_of(stored_features(build.published)).versioned
     # A first run that was cut short keeps its settings until this one has written its own.
     held = [table for table in held if last or table is not SETTINGS]

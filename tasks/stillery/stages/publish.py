@@ -16,6 +16,7 @@ from stillery.privacy.withholding import erase_decisions
 from stillery.stages.catalog import catalog_of
 from stillery.storage.location import Location
 from stillery.version import __version__
+from stillery.words.speech.tables import SPEECH_PIECES
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ def clear_scratch(store: Location, features: Records) -> None:
         names = (store / scratch).names()
         paths = (f"{scratch}/{name}" for name in names)
         staged = {path.split("/")[2] for path in paths if path.startswith(f"{STAGED}/")}
-        for name in staged | {FAILURES.name} if staged else ():
+        for name in staged | {FAILURES.name, SPEECH_PIECES.name} if staged else ():
             if name not in held:
                 (store / f"tables/{name}").clear()
         (store / scratch).clear(names)

@@ -2,7 +2,7 @@
 
 import { changed } from "./address.js";
 import { el, toast } from "./dom.js";
-import { ask } from "./server.js";
+import { ask, withKey } from "./server.js";
 import { joined, position, when } from "./words.js";
 
 const BATCH = 120;
@@ -49,6 +49,13 @@ export function picture(frame) {
   return el("a.picture", { href, "aria-label": label }, thumbnail(frame.frame_id), at);
 }
 
+/** A sound file, which plays from the words that were found. */
+function player({ key, position_s }) {
+  const src = `${withKey("/media/sound", { key })}#t=${position_s ?? 0}`;
+  const audio = el("audio", { src, controls: true, preload: "none", "aria-label": `Play ${key}` });
+  return el("span.picture.sound", {}, key, audio);
+}
+
 function mention({ source, text, position_s }) {
   const where = position_s == null ? (SOURCES[source] ?? source) : position(position_s);
   return el("small.mention", { title: text }, `${where} `, el("q", {}, text));
@@ -58,7 +65,7 @@ export function card(frame, ...actions) {
   return el(
     "li.card",
     { "data-frame": frame.frame_id, "data-scope": true },
-    frame.frame_id ? picture(frame) : el("span.picture.sound", {}, frame.key),
+    frame.frame_id ? picture(frame) : player(frame),
     el("small", {}, joined(when(frame), frame.place ?? frame.town)),
     (frame.words ?? []).slice(0, MENTIONS_SHOWN).map(mention),
     frame.words?.length > MENTIONS_SHOWN &&

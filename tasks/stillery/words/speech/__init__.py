@@ -1,0 +1,1 @@
+"""The feature `speech`: timed transcripts of videos and sound files."""
