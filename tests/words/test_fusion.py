@@ -3,10 +3,17 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
+from PIL import Image, ImageDraw
 
 import stillery
-from archives import BLUE, GREEN, MORNING, Archive, cli
+from archives import BLUE, GREEN, MORNING, Archive, cli, encode
+from stillery.engine.store import Store
+from stillery.search.library import Library
+from stillery.search.ranking import fused
+from stillery.words import saved
+from traces import traces
 from videos import shot_frames, write_sound, write_video
 
 PARTY = "ann/Kids/Emma's 5th birthday"
@@ -97,3 +104,55 @@ def test_summaries_and_exports_have_the_words_of_their_owner_only(worded, tmp_pa
     assert exported("Emma", owner="ann") == {PARTY}
     assert not exported("kettle", blur="faces")
     assert "Where is the kettle?" in exported("kettle", blur="faces", show_words=True)
+
+
+def test_a_common_word_leaves_half_of_the_places_to_frames_that_look_right(worded):
+    # Ann's folder names all frames but Bob's, which is given the best cosine.
+    library = Library(Store.open(worded).published())
+    frames, hits = library.frames, library.words.hits("ann")
+    is_bobs = frames["owner"] == "bob"
+    rows, cosines = np.arange(frames.height), 0.1 * is_bobs.to_numpy()
+
+    def owners(looks_right):
+        chosen = fused(hits, rows, cosines, slice(0, 4), looks_right=looks_right)
+        return frames["owner"].gather(chosen["row"]).to_list()
+
+    assert owners(lambda some: cosines[some] > 0) == ["ann", "ann", "bob", "ann"]
+    assert owners(lambda some: cosines[some] > 1) == ["ann"] * 4
+
+
+def test_a_saved_index_is_used_and_loses_what_is_forgotten(
+    worded, store, forget, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(saved, "LEAST_ROWS", 1)
+    shutil.copytree(worded, store)
+    saved.save_segments(Store.open(store).published())
+    assert any(path.startswith("/cache/words/") for path in traces(store, ["clinic"]))
+    forget(owner="bob")
+    assert not traces(store, ["clinic"])
+
+    damaged = shutil.copytree(store, tmp_path / "damaged")
+    for file in (damaged / "cache/words").iterdir():
+        file.write_bytes(file.read_bytes()[:-100])
+    assert first(damaged, "Emma")[1] == [("folder", PARTY)]
+    monkeypatch.delattr(saved.Span, "indexed")
+    assert first(store, "Emma")[1] == [("folder", PARTY)]
+
+
+def test_a_sign_is_found_with_its_box_also_if_misread(archive, store, run):
+    sign = Image.new("RGB", (480, 240), "white")
+    for at, line in enumerate(["PLATFORN SEVEN", "COFFEESHOP"]):
+        ImageDraw.Draw(sign).text((20, 20 + 140 * at), line, "black", font_size=44)
+    archive.write("1.jpg", encode(sign))
+    run(features=["text"])
+
+    def words(text):
+        (found,) = stillery.search(store, text)
+        return [(one["text"], one["box"]) for one in found["words"]]
+
+    ((line, (left, top, right, bottom)),) = words("platform")
+    assert line == "PLATFORN SEVEN" and left < 0.1 < 0.4 < right < 0.65 and top < bottom < 0.4
+    for text in ("coffee", "coffee shop"):
+        ((line, box),) = words(text)
+        assert line == "COFFEESHOP" and box[1] > 0.6
+    assert words("even") == []

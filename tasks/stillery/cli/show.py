@@ -154,13 +154,20 @@ def result_lines(results: Sequence[Mapping[str, Any]], explain: bool = False) ->
             # The key shows names, and each cue is a result of its own.
             is_said = result["subtitle"] and words["position_s"] is not None
             if not is_said and words["source"] not in {"folder", "file"}:
-                line += f"  {words['source']} {_quoted(words['text'])}"
+                line += f"  {words['source']} {_quoted(words['text'])}{_where(words['box'])}"
         if explain:
             parts = [f"{name} {value:+.2f}" for name, value in result["parts"].items()]
             line += "  " + ", ".join([*parts, f"quality {result['quality']:.2f}"])
         yield line
         if "then" in result:
             yield from (f"   then {later}" for later in result_lines([result["then"]]))
+
+
+def _where(box: Sequence[float] | None) -> str:
+    if not box:
+        return ""
+    across, down = (min(int(1.5 * (box[at] + box[at + 2])), 2) for at in (0, 1))
+    return f" ({('top', 'middle', 'bottom')[down]} {('left', 'centre', 'right')[across]})"
 
 
 def _quoted(text: str) -> str:

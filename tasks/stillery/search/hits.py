@@ -22,6 +22,15 @@ from stillery.words.terms import Term, exact_terms, plain, plain_texts, telling_
 _DOUBTFUL = 0.25
 _QUESTIONS_KEPT = 8
 
+_JUDGED = pl.Schema(
+    {
+        "row": pl.Int64(),
+        **dict.fromkeys(("key", "picture_id", "part", "source", "text"), pl.String()),
+        **dict.fromkeys(("start_s", "bonus"), pl.Float64()),
+        **dict.fromkeys(("is_phrase", "is_full", "is_exact", "is_sure"), pl.Boolean()),
+    }
+)
+
 IS_CUE = pl.col("start_s").is_not_null()
 
 
@@ -70,8 +79,6 @@ class Words:
         self._tables, self._finder = tables, Finder(tables)
         self._frame_count, self._with_rows = frame_count, with_rows
         self._kept: dict[str, Hits] = {}
-        # Working out that nothing is found takes as long as a search, so it is done once.
-        self._no_mentions: pl.DataFrame | None = None
         self._lock = threading.Lock()
 
     def hits(self, text: str) -> Hits:
@@ -90,17 +97,13 @@ class Words:
     def _find(self, text: str) -> Hits:
         terms = telling_terms(text)
         found = pl.concat([self._finder.files_named(text, terms), self._finder.mentions(terms)])
-        is_unmentioned = found.is_empty()
-        if is_unmentioned and self._no_mentions is not None:
-            return Hits(self._no_mentions, terms, self._tables)
+        if found.is_empty():
+            return Hits(pl.DataFrame(schema=_JUDGED), terms, self._tables)
         found = located(_with_phrases(found, text, terms), self._tables, self._with_rows)
         # Copies repeat what is said, and so may a transcript and subtitles.
         found = found.sort("exact", "has", descending=True, maintain_order=True)
         found = found.unique(["row", "start_s", "text"], keep="first", maintain_order=True)
-        found = _judged(found, terms, self._frame_count)
-        if is_unmentioned:
-            self._no_mentions = found
-        return Hits(found, terms, self._tables)
+        return Hits(_judged(found, terms, self._frame_count), terms, self._tables)
 
 
 def _every(terms: Sequence[Term]) -> int:
@@ -142,14 +145,17 @@ def _judged(mentions: pl.DataFrame, terms: Sequence[Term], frame_count: int) -> 
         return pl.sum_horizontal(pl.lit(0.0), *each) * mask.bitwise_count_ones() / len(terms)
 
     exact = pl.col("exact")
-    return mentions.with_columns(
-        has=together(pl.col("has")),
-        exact=together(exact),
-        sure=together(exact * (pl.col("source") != "caption")),
-    ).select(
-        *("row", "key", "picture_id", "part", "source", "text", "start_s", "is_phrase"),
-        is_full=pl.col("has") == _every(terms),
-        is_exact=exact == _every(terms),
-        is_sure=pl.col("sure") == _every(terms),
-        bonus=_DOUBTFUL * bonus("has") + (1 - _DOUBTFUL) * bonus("sure"),
+    return (
+        mentions.with_columns(
+            has=together(pl.col("has")),
+            exact=together(exact),
+            sure=together(exact * (pl.col("source") != "caption")),
+        )
+        .with_columns(
+            is_full=pl.col("has") == _every(terms),
+            is_exact=exact == _every(terms),
+            is_sure=pl.col("sure") == _every(terms),
+            bonus=_DOUBTFUL * bonus("has") + (1 - _DOUBTFUL) * bonus("sure"),
+        )
+        .select(_JUDGED.names())
     )

@@ -30,8 +30,11 @@ def fused(
     rare word wins, and a common one hides no picture. The others that have every word go before the
     frames that follow the last one that `looks_right`.
     """
+    if hits.mentions.is_empty():
+        best = top(cosines, page.stop)[page]
+        return pl.DataFrame({"row": rows[best], "score": cosines[best]}).with_columns(start_s=None)
     worded = _with_words(hits, rows, cosines, sounds, by_mention)
-    unworded = cosines.copy() if worded.height else cosines
+    unworded = cosines.copy()
     unworded[np.searchsorted(rows, worded.filter(pl.col("row") >= 0)["row"])] = -np.inf
     best = top(unworded, page.stop)
     best = best[np.isfinite(unworded[best])]

@@ -101,6 +101,10 @@ def search_frames(
     fit = Fit.of(library, models, query.text, rows, count)
     hits = library.words.hits(query.text)
     sounds = sounds_found(library, hits, filters)
+    # The best of these may be far from the best of all.
+    if not library.is_exact and hits.frames.height:
+        own = np.flatnonzero(np.isin(fit.rows, hits.frames["row"]))
+        (fit.cosines[own],) = library.similarities(query.embedding[None], fit.rows[own], count)
 
     def looks_right(some: Indices) -> Mask:
         return fit.leads(np.searchsorted(fit.rows, some)) >= 0

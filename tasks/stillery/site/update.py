@@ -63,7 +63,7 @@ def update_site(
     scenes = recurring_scenes(tables).sort("days", "visits", "scene_id", descending=True)
     scenes = scenes.head(MOST_SCENES)
     # A caption can quote a sign or describe the person who is blurred.
-    captions = stored_captions(tables).filter(not blur)
+    captions = stored_captions(tables).filter(not blur.hides_words)
     videos, clocks = VideoPages.of(tables, flags, captions, blur), ClockPages.of(tables)
     events = _on_pages(videos.marked(tables.read(EVENTS, _SHOWN + _OF_PERIODS)), scenes)
     events = with_trips(tables, events).with_columns(recorded_s=RECORDED_S)
@@ -93,7 +93,7 @@ def update_site(
         mark = digest(own, shared_marks.get(page))
         wanted |= {f"days/{page}.html": mark, f"days/{page}.jpg": mark}
     wanted |= videos.fingerprints() | clocks.fingerprints() | periods.fingerprints()
-    made_with = design(), blur.face_model, blur.people_model
+    made_with = design(), blur.face_model, blur.people_model, blur.hides_words
     wanted = {name: digest(mark, made_with) for name, mark in wanted.items()}
     stills_folder = f"stills/{digest(made_with)}/"
     stills = _linked_stills(events, stills_folder)

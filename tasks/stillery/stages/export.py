@@ -17,6 +17,7 @@ from stillery.stages.catalog import BY_STAGE, speech_tables
 from stillery.summaries.corrected import summary_frames
 from stillery.summaries.pools import Sources
 from stillery.summaries.topics import Topic, read_all_topics
+from stillery.words.saved import save_segments
 
 _SUMMARY_LENGTH = 10
 
@@ -28,6 +29,8 @@ def export(build: Build) -> None:
         build.update([*speech_tables(build.state.features), *BY_STAGE["export"]])
     build.state.counts["behind"] = sum(one["behind"] for one in build.state.features.values())
     tables = build.tables
+    if build.state.changed:
+        save_segments(tables)
     models = Models(tables, build.recipe, build.settings, build.cluster, embeds_on_cluster=True)
     blur = Blur.of(build.settings)
     update_site(

@@ -30,7 +30,7 @@ def with_boxes(mentions: pl.DataFrame, tables: Snapshot, terms: Sequence[Term]) 
         for term in terms
         for word in (*term.spellings, *term.doubtful, *term.misread(segment.vocabulary))
     ]
-    words = words.join(segment.having(spellings), "id", "semi")
+    words = words.filter(pl.col("id").is_in(segment.having(spellings)))
     lines = own.select("picture_id", line=pl.col("text").str.split("\n")).explode("line").unique()
     lines = lines.join(words, "picture_id").filter(
         pl.col("line").str.contains(pl.col("indexed"), literal=True)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from functools import partial
 
 import polars as pl
 
@@ -10,7 +9,8 @@ from stillery.engine.owners import whole
 from stillery.engine.store import Snapshot
 from stillery.storage.files import Partition
 from stillery.support.threads import ahead
-from stillery.words.index import Segment, Span, spans_of
+from stillery.words.index import ID_BITS, Segment, Span, spans_of
+from stillery.words.saved import load_segment
 from stillery.words.sources import FILE_NAME, MENTION, NAMES, RECOGNISED, SOURCES, Source
 from stillery.words.terms import Term
 
@@ -24,10 +24,9 @@ class Finder:
     def __init__(self, tables: Snapshot) -> None:
         self._tables = tables = whole(tables)
         self._read: dict[tuple[str, str], pl.DataFrame] = {}
-        self._segments = [
-            (span, Segment.of(ahead(partial(span.source.read, tables), span.partitions)))
-            for span in spans_of(tables)
-        ]
+        spans = list(spans_of(tables))
+        segments = ahead(lambda span: load_segment(tables, span), spans, threads=4)
+        self._segments = list(zip(spans, segments, strict=True))
 
     def mentions(
         self, terms: Sequence[Term], sources: Collection[Source] = SOURCES
@@ -55,29 +54,33 @@ class Finder:
                 )
         return _together(found)
 
-    def _within(
-        self, span: Span, segment: Segment, terms: Sequence[Term]
-    ) -> Iterator[pl.DataFrame]:
-        def having(at: int, term: Term) -> Iterator[pl.DataFrame]:
-            misread = term.misread(segment.vocabulary) if span.source is RECOGNISED else []
-            for words, exact in ((term.spellings, 1 << at), ([*term.doubtful, *misread], 0)):
-                yield segment.having(words).with_columns(
-                    has=pl.lit(1 << at, pl.Int64), exact=pl.lit(exact, pl.Int64)
-                )
-
+    def _within(self, span: Span, segment: Segment, terms: Sequence[Term]) -> list[pl.DataFrame]:
         def in_partition(texts: pl.DataFrame) -> pl.DataFrame:
             partition = span.partitions[texts["number"][0]]
             found = self._mentions_in(span.source, partition).join(texts, "id")
             return found.with_columns(part=pl.lit(partition.name))
 
-        texts = pl.concat(some for at, term in enumerate(terms) for some in having(at, term))
-        texts = texts.group_by("number", "id").agg(pl.col("has", "exact").bitwise_or())
-        return ahead(in_partition, texts.partition_by("number"))
+        if not (found := list(_texts_with(terms, segment, span.source))):
+            return []
+        texts = pl.concat(found).group_by("id").agg(pl.col("has", "exact").bitwise_or())
+        size = 1 << ID_BITS
+        texts = texts.with_columns(number=pl.col("id") // size, id=pl.col("id") % size)
+        return list(ahead(in_partition, texts.partition_by("number")))
 
     def _mentions_in(self, source: Source, partition: Partition) -> pl.DataFrame:
         if (name := (source.name, partition.name)) not in self._read:
             self._read[name] = source.read(self._tables, partition).drop("indexed")
         return self._read[name]
+
+
+def _texts_with(terms: Sequence[Term], segment: Segment, source: Source) -> Iterator[pl.DataFrame]:
+    for at, term in enumerate(terms):
+        misread = term.misread(segment.vocabulary) if source is RECOGNISED else []
+        for words, exact in ((term.spellings, 1 << at), ([*term.doubtful, *misread], 0)):
+            if ids := segment.having(words):
+                yield pl.DataFrame({"id": ids}).with_columns(
+                    has=pl.lit(1 << at, pl.Int64), exact=pl.lit(exact, pl.Int64)
+                )
 
 
 def _together(found: Sequence[pl.DataFrame]) -> pl.DataFrame:

@@ -56,8 +56,15 @@ function player({ key, position_s }) {
   return el("span.picture.sound", {}, key, audio);
 }
 
-function mention({ source, text, position_s }) {
-  const where = position_s == null ? (SOURCES[source] ?? source) : position(position_s);
+function inPicture([left, top, right, bottom]) {
+  const third = (start, end) => Math.min(Math.floor(1.5 * (start + end)), 2);
+  const down = ["top", "middle", "bottom"][third(top, bottom)];
+  return `${down} ${["left", "centre", "right"][third(left, right)]}`;
+}
+
+function mention({ source, text, position_s, box }) {
+  const named = box ? inPicture(box) : (SOURCES[source] ?? source);
+  const where = position_s == null ? named : position(position_s);
   return el("small.mention", { title: text }, `${where} `, el("q", {}, text));
 }
 
