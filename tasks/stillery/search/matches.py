@@ -13,6 +13,7 @@ from stillery.recognition.models import Models
 from stillery.recognition.zero_shot import ODDS_PER_COSINE
 from stillery.search.library import Library
 from stillery.search.relevance import top
+from stillery.search.vectors import SAMPLE
 from stillery.support.arrays import Floats, Indices, Mask, thinned
 
 # "A photo of" ranks frames well, but these forms tell better whether a thing is there at all.
@@ -30,7 +31,7 @@ _FAINT, _CLEAR = 6, 12
 _SHARE, _BEST_FEW = 0.62, 10
 # The say of a frame's likeness to those few, and of another description that fits it well.
 _LIKENESS, _RIVALRY = 0.35, 0.75
-_SAMPLE, _ALL_STUDIED, _BATCH = 500, 4096, 4096
+_ALL_STUDIED, _BATCH = 4096, 4096
 # A lead that is estimated to be at most so far behind is worked out exactly.
 _DOUBT = 1
 
@@ -73,8 +74,8 @@ class Fit:
         both = np.vstack([_unit(asked + _PULL * np.maximum(kinship, 0) ** 4 @ everyday), short])
         (cosines,) = library.similarities(asked[None], rows, best)
         rows = np.arange(len(cosines)) if rows is None else rows
-        sample = np.arange(0, len(rows), 1 if len(rows) <= _ALL_STUDIED else len(rows) // _SAMPLE)
-        positions = np.union1d(nearest := top(cosines, _SAMPLE), sample)
+        sample = np.arange(0, len(rows), 1 if len(rows) <= _ALL_STUDIED else len(rows) // SAMPLE)
+        positions = np.union1d(nearest := top(cosines, SAMPLE), sample)
         studied, is_sampled = rows[positions], np.isin(positions, sample)
         scanned = library.similarities(np.vstack([both, typical]), studied)
         # The more a text says, the further its cosines swing, both by right and by chance.
@@ -90,7 +91,7 @@ class Fit:
             )
             odds = peak + np.log(np.average(np.exp(signs - peak), weights=weights))
             # Every kitchen is a little like a laundry, but it is more like a kitchen.
-            strongest = top(signs, _SAMPLE)
+            strongest = top(signs, SAMPLE)
             behind = _best_fit(library.embeddings(studied[strongest]), rivals + typical - short)
             shown = max(min(odds - _SHOWN, (signs[strongest] - behind).max() - _FAINT), shown)
         measure = studied, strengths, is_sampled, min(float(shown), 0)
@@ -110,7 +111,7 @@ class Fit:
         if len(others := self.studied[self.is_sampled & (self.strengths < bar)]):
             # Likeness goes from 0 for the frames that do not match to 1 for the best. It finds
             # those that the words describe less well.
-            usual = library.embeddings(thinned(others, _SAMPLE)).mean(0)
+            usual = library.embeddings(thinned(others, SAMPLE)).mean(0)
             apart = examples.mean(0) - usual
             likeness = _LIKENESS * level * apart / (apart @ apart)
             gain *= 1 - _LIKENESS

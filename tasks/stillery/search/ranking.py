@@ -63,7 +63,7 @@ def _with_words(
     """A row for each cue that has every word, and one for each other frame with any."""
     row, is_said = pl.col("row"), IS_CUE & pl.col("is_full")
     found = hits.mentions.with_columns(is_said=is_said, start_s=pl.when(is_said).then("start_s"))
-    is_among = pl.Series(np.isin(found["row"], rows, kind="table" if len(rows) else None))
+    is_among = pl.Series(rows.searchsorted(found["row"]) < rows.searchsorted(found["row"], "right"))
     found = found.filter(is_among | (row.is_in(list(sounds)) & pl.col("is_full")))
     # Where a name has all the words, they need not be said.
     found = found.filter(pl.col("is_said") | ~pl.col("is_said").any().over("row"))

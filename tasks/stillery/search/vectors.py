@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -29,6 +30,8 @@ _MARGIN = 1.3
 # How many frames each round reads at most, for each one that is wanted.
 _ROUNDS = (4, 24, 128)
 _FEWEST_WANTED = 100
+# So many evenly spaced frames stand for all.
+SAMPLE = 500
 # Rows between two that are wanted are read with them, up to so many.
 _LOCAL_GAP, _REMOTE_GAP = 3, 128
 _SCANNED_AT_ONCE = 1 << 16
@@ -129,7 +132,8 @@ class CodedVectors:
     def similarities(self, queries: Floats, rows: Indices | None, best: int) -> Floats:
         if rows is not None and len(rows) <= _FEW:
             return self._exact(queries, rows)
-        return np.stack([self._ranked(query, rows, best) for query in queries])
+        found = [self._ranked(query, rows, best) for query in queries]
+        return found[0][None] if len(found) == 1 else np.stack(found)
 
     def halves(self, rows: Indices) -> Halves:
         found = np.empty((len(rows), self._centres.shape[1]), np.float16)
@@ -199,6 +203,25 @@ class CodedVectors:
 
     def _read(self, rows: Indices) -> Iterator[tuple[Indices, Halves, Indices]]:
         """In batches: positions in `rows`, the embeddings that were read, and which is whose."""
+        if (step := self._starts[-1] // SAMPLE) < 2:
+            yield from self._from_files(rows)
+            return
+        is_held = rows % step == 0
+        held, others = np.flatnonzero(is_held), np.flatnonzero(~is_held)
+        if len(held) < SAMPLE // 10:  # Too few to be a question for the sample.
+            others = np.arange(len(rows))
+        else:
+            yield held, self._sample, rows[held] // step
+        for positions, halves, places in self._from_files(rows[others]):
+            yield others[positions], halves, places
+
+    @cached_property
+    def _sample(self) -> Halves:
+        """Every text is judged against these frames, and nearly each is in a file of its own."""
+        rows = np.arange(0, self._starts[-1], self._starts[-1] // SAMPLE)
+        return np.vstack([halves[places] for _, halves, places in self._from_files(rows)])
+
+    def _from_files(self, rows: Indices) -> Iterator[tuple[Indices, Halves, Indices]]:
         stride = LENGTH_BYTES + self._centres[0].nbytes
         gap, order = _LOCAL_GAP if self._store.is_local else _REMOTE_GAP, np.argsort(rows)
         for start in range(0, len(rows), _FEW):
