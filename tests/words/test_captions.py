@@ -6,6 +6,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from archives import BLUE, MORNING, table
+from reviewing import ask, signed_in
 from stillery.config.settings import Settings
 from stillery.models.captioner import plain_sentence
 from traces import traces
@@ -62,6 +63,9 @@ def test_best_frames_are_captioned_shown_and_forgotten(archive, store, run, forg
     assert shown(store / f"site/days/{MORNING:%F}.html") == [label]
     (storyboard,) = set((store / "site/videos").glob("*.html")) - {store / "site/videos/index.html"}
     assert shown(storyboard) == [label] * 2
+    with signed_in(store, store.with_name("log")) as app:
+        (event,) = ask(app, "events", day=f"{MORNING:%F}")["events"]
+    assert event["caption"] == SAID
 
     # A run that does not name the feature only counts what is missing.
     assert run(caption_all=True)["behind"] == 4
