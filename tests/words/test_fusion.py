@@ -80,7 +80,7 @@ def test_every_mention_in_a_shot_is_a_result(worded):
 
 @pytest.mark.parametrize("text", ['"', "kettle* OR NEAR(", "words: ^", "?", "x " * 99, "(100"])
 def test_nothing_in_a_question_is_syntax(worded, text):
-    assert len(stillery.search(worded, text, n=3)) == 3
+    assert len(stillery.search(worded, text, n=3, literal=True)) == 3
     assert stillery.summarize(worded, said=text) == []
 
 
