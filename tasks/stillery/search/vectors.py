@@ -114,9 +114,9 @@ class CodedVectors:
             if not self.files:
                 self._signs = np.empty((most, file.signs.shape[1]), np.uint8)
             own = slice(starts[-1], starts[-1] + len(file.signs))
+            self._signs[own], self._factors[:, own] = file.signs, file.factors
+            self._numbers[:, own] = file.numbers
             views = self._signs[own], self._factors[:, own], self._numbers[:, own]
-            for view, values in zip(views, (file.signs, file.factors, file.numbers), strict=True):
-                view[:] = values
             self._runs[own] = file.numbers[1] + np.int32(runs)
             self.files.append(
                 FileCodes(file.path, file.start, file.text_axis, file.centres, *views)
