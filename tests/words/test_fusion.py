@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
+from test_tags import bag, jpeg, xmp
 
 import stillery
 from archives import BLUE, GREEN, MORNING, Archive, cli, encode
@@ -41,6 +42,9 @@ def worded(tmp_path_factory, model, scheduler):
     write_video(archive.root / "ann/talk.mp4", shot_frames(0, 50))
     archive.write("ann/talk.srt", SRT)
     archive.photo("bob/Emma at the clinic/1.jpg", GREEN)
+    tagged = xmp(bag("dc:subject", "Paris"), bag("mp:PersonInImage", "Victoria"))
+    archive.write("ann/Old phone/DCIM/Camera/2.jpg", jpeg(0, packet=tagged))
+    archive.photo("ann/Victoria Falls in Paris/3.jpg", BLUE)
     write_sound(archive.root / "bob/Interview 2015-04-01 100000.wav", 1)
     stillery.run(archive.root, folder / "store", model=model, scheduler=scheduler, owner_level=1)
     return folder / "store"
@@ -64,6 +68,23 @@ def test_a_file_is_found_by_its_name_and_by_that_of_a_copy(worded):
     (found,) = stillery.search(worded, "grandma", n=1)
     assert found["is_match"] and found["local_time"] == MORNING.isoformat()
     assert found["words"][0]["text"] == "ann/Selected for Grandma"
+
+
+@pytest.mark.parametrize("text", ["phone", "a camera"])
+def test_a_folder_named_for_a_device_shows_none(worded, text):
+    assert not any(one["words"] for one in stillery.search(worded, text, n=50))
+
+
+@pytest.mark.parametrize("text", ["photos from Paris", "pictures of Victoria"])
+def test_a_tag_is_found_though_a_town_has_its_name(worded, text):
+    found = stillery.search(worded, text, n=4)
+    assert {one["key"][-5:] for one in found[:2]} == {"2.jpg", "3.jpg"}
+
+
+@pytest.mark.parametrize("word", ["lake", "clinic"])
+def test_a_name_does_not_lead_in_a_question_for_a_thing(worded, word):
+    named, a_thing = (stillery.search(worded, text)[0]["score"] for text in (word, f"a {word}"))
+    assert a_thing < 1 < named
 
 
 def test_every_mention_in_a_shot_is_a_result(worded):
@@ -156,3 +177,6 @@ def test_a_sign_is_found_with_its_box_also_if_misread(archive, store, run):
         ((line, box),) = words(text)
         assert line == "COFFEESHOP" and box[1] > 0.6
     assert words("even") == []
+    # Every word of a sign puts it first, unless the question is for a thing.
+    seven, a_seven = (stillery.search(store, text)[0]["score"] for text in ("seven", "a seven"))
+    assert a_seven < 1 < seven

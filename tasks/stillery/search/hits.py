@@ -1,5 +1,6 @@
 """Where the words of a question occur, and what that says for each frame."""
 
+import re
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +22,9 @@ from stillery.words.terms import Term, exact_terms, plain, plain_texts, telling_
 # The say of a word that may be misread, and of a caption, which mostly repeats what the looks say.
 _DOUBTFUL = 0.25
 _QUESTIONS_KEPT = 8
+# "A rose" asks for a thing. A sign for Rose Street, Rose herself and her folder need not show one.
+_A_THING = re.compile(r"\s*[Aa]n? [a-z]")
+_ONLY_NAMES = pl.col("source").is_in(["text", "person", "folder", "file"]) & ~pl.col("is_phrase")
 
 _JUDGED = pl.Schema(
     {
@@ -103,6 +107,8 @@ class Words:
         # Copies repeat what is said, and so may a transcript and subtitles.
         found = found.sort("exact", "has", descending=True, maintain_order=True)
         found = found.unique(["row", "start_s", "text"], keep="first", maintain_order=True)
+        if _A_THING.match(text):
+            found = found.with_columns(pl.col("exact") * ~_ONLY_NAMES)
         return Hits(_judged(found, terms, self._frame_count), terms, self._tables)
 
 

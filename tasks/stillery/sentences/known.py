@@ -7,7 +7,9 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from stillery.frames.tables import FRAMES
+from stillery.ingest.tables import TAGS
 from stillery.ingest.towns import PLACES
+from stillery.media.tags import FIELDS
 from stillery.search.filters import has_in_path
 from stillery.search.library import Library
 from stillery.sentences.dates import Calendar
@@ -31,8 +33,15 @@ def known_in(library: Library, zone: str | None) -> Known:
         is_mostly_mapped=is_mostly_given("country"),
         is_mostly_logged=is_mostly_given("place"),
         is_in_a_path=lambda name: bool(library.select(has_in_path([name])).to_series().any()),
+        tagged_as=partial(_tagged_as, library),
     )
     return Known(calendar, bool(times & {"full", "time_of_day"}), places, library.values("owner"))
+
+
+def _tagged_as(library: Library, name: str) -> set[str]:
+    if not library.tables.files(TAGS):
+        return set()
+    return set(library.words.hits(name).mentions.filter("is_phrase")["source"]) & set(FIELDS)
 
 
 def _today(library: Library, zone: str | None) -> date:

@@ -46,6 +46,8 @@ class Places:
     is_mostly_mapped: bool
     is_mostly_logged: bool
     is_in_a_path: Callable[[str], bool]
+    # The fields of `tags` that hold a name.
+    tagged_as: Callable[[str], Collection[str]] = lambda _: ()
 
     @cached_property
     def by_name(self) -> dict[str, list[str]]:
@@ -100,6 +102,8 @@ def read_places(sentence: Sentence, places: Places) -> None:
             first = lead.start() if lead else start
             found = mention.own_places(places)
             is_lacking = not found and mention.is_well_known(places)
+            if (found or is_lacking) and mention.is_a_tag(places, is_own_place=bool(found)):
+                break
             if (
                 link
                 and link["link"] in {",", " in", ""}
@@ -220,6 +224,12 @@ class _Mention:
         if not is_place or not self.has_lead or is_everyday(name):
             return False
         return name in town_names() or bool(self._other_names())
+
+    def is_a_tag(self, places: Places, *, is_own_place: bool) -> bool:
+        """Whether it names a tagged person, or a place that only tags know. Words find those."""
+        if is_own_place:
+            return self.preposition in {"", "of"} and "person" in places.tagged_as(self.name)
+        return bool(places.tagged_as(self.name))
 
     def _other_names(self) -> set[str]:
         """Finding those takes a second, so the words must look like a name."""

@@ -18,7 +18,7 @@ from stillery.words.sources import SOURCES, Source
 from stillery.words.terms import plain
 
 # Raise it when the same rows give other words or ids.
-_VERSION = 1
+_VERSION = 2
 # A row id is a partition's number, followed by so many bits for a text's id in that partition.
 ID_BITS = 32
 # Words come split and folded, and this tokenizer only parts them at spaces. It keeps no text.

@@ -24,6 +24,8 @@ _NOT_CHOSEN = (
     r"(?i)\.[a-z0-9]{1,5}$|[0-9a-f]{4,}(-[0-9a-f]{4,}){3,}|[0-9a-f]{16,}"
     r"|(img|dsc[nf]?|pxl|vid|mvi|dji|gopr|frame)?[-_]?\d{3,}"
 )
+# A folder such as DCIM/Camera or Ann's phone tells where its files came from, not what they show.
+_DEVICE = r"(?i)(\b|_)(camera([ _-](roll|uploads))?|phone|tablet|laptop|computer|desktop)/"
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,13 @@ class Source:
 
 def _names(assets: pl.DataFrame) -> pl.DataFrame:
     names = assets.select("key", text=FILE_NAME)
-    folder = pl.col("key").str.strip_suffix(pl.col("text")).str.strip_suffix("/")
-    folders = names.select("key", text=folder, source=pl.lit("folder"), indexed=folder)
+    folder = pl.col("key").str.strip_suffix(pl.col("text"))
+    folders = names.select(
+        "key",
+        text=folder.str.strip_suffix("/"),
+        source=pl.lit("folder"),
+        indexed=folder.str.replace_all(_DEVICE, "/").str.strip_chars("/"),
+    )
     chosen = pl.col("text").str.replace_all(_NOT_CHOSEN, " ").str.strip_chars(" _-")
     both = pl.concat([folders, names.with_columns(source=pl.lit("file"), indexed=chosen)])
     # The parts of EmmaBirthday2015 count as well as the whole.
