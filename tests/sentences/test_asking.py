@@ -53,6 +53,8 @@ def test_filters_alone_need_no_model(week, monkeypatch):
     assert found(store, "June 2023") == []
     with pytest.raises(stillery.UsageError, match="or a filter"):
         stillery.search(store)
+    with pytest.raises(stillery.UsageError, match="something to follow"):
+        stillery.search(store, "July 2023", then="a cake")
 
 
 def test_a_sentence_filters_unless_it_is_literal(week):

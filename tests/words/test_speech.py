@@ -58,6 +58,11 @@ def test_recordings_are_heard_once_found_played_exported_and_forgotten(
     assert {hit["key"] for hit in stillery.search(store, "a car", said="voiture")} == {
         "bob/race.mp4"
     }
+    found = stillery.search(store, said=["feathers", "voiture"])
+    assert {hit["key"] for hit in found} == {"ann/memo.flac", "bob/race.mp4"}
+    (hit,) = stillery.search(store, said="feathers")
+    assert "feathers" in hit["subtitle"] and 297 < hit["position_s"] < 303
+    assert stillery.search(store, said="feathers", owner="bob") == []
 
     def exported(**options):
         return stillery.export(store, format="transcripts", out=tmp_path / "vtt", **options)[

@@ -88,7 +88,12 @@ def search_frames(
     is_browsing = not any(words and words.strip() for words in (text, like, then))
     if is_browsing and (masks := filter_masks(filters, library)):
         first = library.in_time[passing(masks, library)[library.in_time]][:count]
-        return [one | {"is_match": True} for one in results(library, first, np.zeros(len(first)))]
+        found = results(library, first, np.zeros(len(first)))
+        if said := _said_in_sounds(library, filters):
+            found = sorted([*found, *said], key=_time_order)[:count]
+        return [one | {"is_match": True} for one in found]
+    if then and then.strip() and not (text or like):
+        raise UsageError("`--then` needs something to follow: a thing to look for, or an example.")
     query, page = Query.of(library, models, text, like, reads_files=True), slice(0, count)
     if then and then.strip():
         passes = passing(filter_masks(filters, library), library)
@@ -114,6 +119,25 @@ def search_frames(
     is_match = np.isin(rows, hits.matching(any_by_looks=fit.shown >= 0)) | (rows < 0)
     is_match[rows >= 0] |= looks_right(rows[rows >= 0])
     return [one | {"is_match": own} for one, own in zip(found, is_match.tolist(), strict=True)]
+
+
+def _said_in_sounds(library: Library, filters: Filters) -> list[dict[str, Any]]:
+    """The cues of sound files that `said` asks for. No frame stands for those."""
+    found = {}
+    for text in filters.said:
+        if (cues := library.words.saying(text).filter(pl.col("row") < 0)).is_empty():
+            continue
+        hits = library.words.hits(text)
+        sounds = sounds_found(library, hits, filters)
+        chosen = hits.mentions.filter(pl.col("row").is_in(list(sounds)))
+        chosen = chosen.join(cues, ["key", "start_s"], "semi").with_columns(score=0.0)
+        for one in _with_words(library, hits, chosen, sounds):
+            found[one["key"], one["position_s"]] = one
+    return list(found.values())
+
+
+def _time_order(result: dict[str, Any]) -> tuple[bool, str]:
+    return result["time_known"] not in {"full", "date"}, result["local_time"]
 
 
 def ranked(
