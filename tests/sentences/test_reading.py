@@ -20,7 +20,7 @@ KNOWN = Known(
     has_clock=True,
     places=Places(
         f"{TOWNS},{AREAS}".split(","),
-        ["Home", "Work", "kitchen", "Park", "Costa Coffee"],
+        ["Home", "Work", "kitchen", "Park", "Costa Coffee", "laundromat", "Izakaya"],
         is_mostly_mapped=True,
         is_mostly_logged=False,
         is_in_a_path=lambda name: False,
@@ -92,6 +92,7 @@ cafes in Paris in July 2023 | cafes | place=Paris; dates=2023-07-01..2023-07-31
 photos from Rome | | path=Rome
 pasta in rome | pasta | path=rome
 laptop at work | laptop | place=Work
+socks at my laundromat | socks | place=laundromat
 cooking in my kitchen | cooking | place=kitchen
 cake at Costa Coffee | cake | place=Costa Coffee
 Ann's photos from Normandy | | owner=ann; place=Normandy
@@ -113,7 +114,7 @@ a kitchen|home|work boots|baby in the bath|Brussels sprouts|Paris Hilton|a slice
 soldiers march|sun on the water|a cat sat on a mat|spring onions|stars in the night sky
 a rose in a vase|cake with Ann|photos of Ann|Ann's birthday|not on Sunday|between 2 and 4 people
 a present from Alice|man in red|in nice weather|31 February 2020|John 3:16|the last day of school
-a crowd of 2000|Windows 2000 laptop|April's dog
+a crowd of 2000|Windows 2000 laptop|April's dog|laundromat|in a laundromat|dinner in an izakaya
 """
 
 

@@ -203,7 +203,12 @@ class _Mention:
         """The store's places that are meant."""
         if same := places.by_name.get(plain_name(self.name)):
             is_mapped = any(place in places.mapped for place in same)
-            if not is_everyday(self.name):
+            # A log may call a place by its kind, in a word that the list of everyday ones lacks.
+            is_a_kind = not is_mapped and (
+                any(map(str.islower, same))
+                or self.sentence.before(self.start).lower() in {"a", "an"}
+            )
+            if not (is_a_kind or is_everyday(self.name)):
                 return same if self._stands_alone() else []
             return same if (self._is_mapped() if is_mapped else self._is_logged(places)) else []
         if places.mapped and self._is_worth_looking_up(places):
