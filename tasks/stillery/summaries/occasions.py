@@ -15,6 +15,8 @@ from stillery.summaries.summarize import SMOOTHING_GAP_S, every_lead
 
 # With this many frames, at most a minute apart, an event comes from a camera that keeps running.
 _MANY_FRAMES = 10
+# A thing that is just coming into view, or leaving it, is missed for about so many frames.
+_EDGE_FRAMES = 2
 _SECONDS, _LEAD, _IS_MATCH = pl.col("seconds"), pl.col("lead"), pl.col("is_match")
 _HAS_CLOCK = pl.col("time_known").is_in(["full", "time_of_day"])
 
@@ -81,11 +83,16 @@ def _with_events(evidence: Evidence) -> pl.DataFrame:
 def _taking_part(frames: pl.DataFrame) -> pl.DataFrame:
     """The matches, read together with their events where a camera keeps running.
 
-    Such an event counts whole if most of it matches. If not, a few weak matches in it are chance.
+    If most of such an event matches, it counts from its first match to its last. If not, a few weak
+    matches in it are chance.
     """
     frames = frames.with_columns(is_match=_LEAD >= 0)
     is_most = (_IS_MATCH.mean() > 0.5).over("event")
-    frames = frames.with_columns(is_most=is_most).filter(_IS_MATCH | (is_most & pl.col("is_dense")))
+    number = pl.col("number").cast(pl.Int64)
+    first, last = number.filter(_IS_MATCH).min(), number.filter(_IS_MATCH).max()
+    is_between = number.is_between(first - _EDGE_FRAMES, last + _EDGE_FRAMES).over("event")
+    frames = frames.with_columns(is_most=is_most)
+    frames = frames.filter(_IS_MATCH | (is_most & is_between & pl.col("is_dense")))
     stretch = number_runs(
         frames["person"].to_numpy(), frames["seconds"].to_numpy(), SMOOTHING_GAP_S
     )
