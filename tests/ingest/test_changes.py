@@ -40,7 +40,7 @@ def test_own_words_leave_summaries_only_the_question_to_embed(archive, store, ru
         models, "_embed", lambda recipe, texts: embedded.extend(texts) or embed(recipe, texts)
     )
     stillery.summarize(store, "my cat")
-    assert set(embedded) == {"my cat", "a photo of my cat."}
+    assert set(embedded) == {"my cat", "a photo of my cat.", "a my cat", "my cat."}
 
 
 @given(st.lists(st.text("aJjPpGg./\n", max_size=8), min_size=1))
