@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 import stillery
 from archives import HOME, MORNING
 from stillery.events.clustering import Views, find_scenes
+from stillery.events.global_clustering import _lasting_ids
 from stillery.events.keyframes import choose_keyframes
 from stillery.events.segmentation import event_starts
 from stillery.support.metrics import boundary_f1
@@ -135,4 +137,8 @@ def test_new_events_join_their_scene_or_found_one(seed, count):
     unknown = np.zeros(len(places), int)
     events = Views(views(rng, places, 0.1), unknown + 1, unknown[:, None], unknown)
     numbers = find_scenes(events, np.r_[places[:15], np.full(count, -1)], 0.9)
+    old = [*map(str, places[:15]), *[None] * count]
+    rows = pl.DataFrame({"event_id": [f"e{row}" for row in range(len(old))], "scene_id": old})
+    ids = _lasting_ids(rows, "scene_id", numbers).to_numpy()
+    assert (ids[places < 3] == places[places < 3].astype(str)).all()
     assert ((numbers[:, None] == numbers) == (places[:, None] == places)).all()
