@@ -25,6 +25,7 @@ from stillery.ingest.towns import with_towns
 
 UNDATED = "undated"
 IS_DATED = pl.col("time_known").is_in(["full", "date"])
+HAS_CLOCK = pl.col("time_known").is_in(["full", "time_of_day"])
 
 _IS_TIMED = pl.col("time_known") == "full"
 _AHEAD = pl.col("local_time") - pl.col("utc_time").dt.replace_time_zone(None)

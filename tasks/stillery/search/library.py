@@ -16,7 +16,7 @@ from stillery.errors import UsageError
 from stillery.events.tables import EVENTS, SCENES, THEMES, TRIPS
 from stillery.frames.tables import FRAMES
 from stillery.ingest.tables import ASSETS
-from stillery.ingest.timeline import IS_DATED
+from stillery.ingest.timeline import HAS_CLOCK, IS_DATED
 from stillery.ingest.towns import PLACES
 from stillery.recognition.scores import KINDS
 from stillery.search.codes import Coded
@@ -29,11 +29,10 @@ from stillery.video.tables import KEYFRAMES, SHOTS
 
 # A camera's name without its owner's.
 DEVICE = pl.col("camera").str.replace("^[^/]*/", "")
-_HAS_CLOCK = pl.col("time_known").is_in(["full", "time_of_day"])
 _TIME = pl.col("local_time")
 _CODED: dict[str, list[str | pl.Expr]] = {
     "date": [pl.when(IS_DATED).then(_TIME.dt.date()).alias("date")],
-    "clock": [pl.when(_HAS_CLOCK).then(_TIME.dt.truncate("1m").dt.time()).alias("clock")],
+    "clock": [pl.when(HAS_CLOCK).then(_TIME.dt.truncate("1m").dt.time()).alias("clock")],
     **{
         name: [pl.col(name).cast(pl.Categorical)]
         for name in ("owner", "camera", "activity", "kind")

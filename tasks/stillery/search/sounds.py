@@ -7,6 +7,7 @@ import polars as pl
 from stillery.config.filters import Filters
 from stillery.frames.tables import TIMELINE
 from stillery.ingest.tables import ASSETS
+from stillery.ingest.timeline import HAS_CLOCK, IS_DATED
 from stillery.ingest.towns import PLACES
 from stillery.search.filters import date_tests, has_in_path, hours_test, is_named, overnight_test
 from stillery.search.hits import Hits
@@ -53,8 +54,8 @@ def passing_sounds(library: Library, sounds: pl.DataFrame, filters: Filters) -> 
 
 def _passing(sounds: pl.DataFrame, filters: Filters, library: Library) -> pl.DataFrame:
     sounds = sounds.with_columns(
-        date=pl.when(_KNOWN.is_in(["full", "date"])).then(_TIME.dt.date()),
-        clock=pl.when(_KNOWN.is_in(["full", "time_of_day"])).then(_TIME.dt.time()),
+        date=pl.when(IS_DATED).then(_TIME.dt.date()),
+        clock=pl.when(HAS_CLOCK).then(_TIME.dt.time()),
     )
     tests = list(date_tests(filters).values())
     if filters.hours:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from stillery.ingest.timeline import HAS_CLOCK
 from stillery.ingest.towns import PLACES
 from stillery.recognition.models import Models
 from stillery.recognition.zero_shot import ODDS_PER_COSINE
@@ -20,7 +21,7 @@ _SAMPLE = 500
 _BARE_MATCH = 0.1
 
 # A frame without a time of day has no neighbours, so it is a stream of its own.
-_APART = pl.when(~pl.col("time_known").is_in(["full", "time_of_day"])).then("row")
+_APART = pl.when(~HAS_CLOCK).then("row")
 _FOLDER = pl.when(time_known="time_of_day").then("day")
 _STREAM = pl.struct("camera", _APART, _FOLDER).hash().reinterpret(signed=True)
 PERSON = pl.struct("owner", _APART, _FOLDER).hash().reinterpret(signed=True)

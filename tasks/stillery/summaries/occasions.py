@@ -7,6 +7,7 @@ import polars as pl
 
 from stillery.events.tables import EVENTS
 from stillery.events.time_use import LONGEST_FRAME_S, RECORDED_S
+from stillery.ingest.timeline import HAS_CLOCK, IS_DATED
 from stillery.search.relevance import number_occasions, number_runs
 from stillery.search.search import results
 from stillery.summaries.evidence import Evidence
@@ -18,7 +19,6 @@ _MANY_FRAMES = 10
 # A thing that is just coming into view, or leaving it, is missed for about so many frames.
 _EDGE_FRAMES = 2
 _SECONDS, _LEAD, _IS_MATCH = pl.col("seconds"), pl.col("lead"), pl.col("is_match")
-_HAS_CLOCK = pl.col("time_known").is_in(["full", "time_of_day"])
 
 
 def list_occasions(evidence: Evidence) -> list[dict[str, Any]]:
@@ -27,8 +27,8 @@ def list_occasions(evidence: Evidence) -> list[dict[str, Any]]:
         return []
     frames = _with_events(evidence).with_columns(lead=pl.Series(every_lead(evidence)))
     # Frames without a time of day are one occasion if they are one event.
-    person = pl.when(_HAS_CLOCK).then("person").otherwise("event")
-    frames = frames.with_columns(person=person, seconds=_SECONDS * _HAS_CLOCK)
+    person = pl.when(HAS_CLOCK).then("person").otherwise("event")
+    frames = frames.with_columns(person=person, seconds=_SECONDS * HAS_CLOCK)
     frames = frames.sort("person", "seconds", "row").with_row_index("number")
     frames = _taking_part(frames)
     if frames.is_empty():
@@ -48,7 +48,7 @@ def list_occasions(evidence: Evidence) -> list[dict[str, Any]]:
             frame_count=pl.len(),
         )
         .join(minutes.group_by("occasion").agg(pl.col("minutes").sum().round(2)), "occasion")
-        .sort(~pl.col("time_known").is_in(["full", "date"]), "start", "row")
+        .sort(~IS_DATED, "start", "row")
     )
     best = results(evidence.library, found["row"].to_numpy().astype(np.intp), None)
     times = pl.col("start", "end").dt.strftime("%Y-%m-%dT%H:%M:%S")
@@ -77,7 +77,7 @@ def _with_events(evidence: Evidence) -> pl.DataFrame:
     )
     frames = evidence.frames.hstack(library.events.select("event", "event_id")[evidence.rows])
     frames = frames.join(events, "event_id", "left", maintain_order="left")
-    return frames.with_columns(pl.col("frame_s") * _HAS_CLOCK, pl.col("is_dense") & _HAS_CLOCK)
+    return frames.with_columns(pl.col("frame_s") * HAS_CLOCK, pl.col("is_dense") & HAS_CLOCK)
 
 
 def _taking_part(frames: pl.DataFrame) -> pl.DataFrame:
